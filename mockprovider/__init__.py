@@ -1,0 +1,1 @@
+"""A provider of made-up machines that speaks the HTTP protocol."""

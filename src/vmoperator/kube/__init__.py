@@ -1,0 +1,1 @@
+"""The way to the API server: client, cache, Lease election and Events."""

@@ -1,0 +1,1 @@
+"""The process: kopf wiring, work queue, probes and settings."""
