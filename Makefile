@@ -27,3 +27,7 @@ $(BIN)/uv:
 lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.toml
 	$(LOCK) --all-extras --group dev --output-file requirements/dev.txt
 	$(LOCK) --constraint requirements/dev.txt --output-file requirements/runtime.txt
+
+.PHONY: sandbox
+sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-C
+	@$(BIN)/python -m vmoperator.sandbox

@@ -1,0 +1,57 @@
+"""The real kubectl, bound to one cluster."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vmoperator.sandbox.errors import SandboxError
+
+
+@dataclass(frozen=True)
+class Kubectl:
+    program: Path
+    kubeconfig: str
+    """A value for KUBECONFIG, which may list several files."""
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables with which any other program finds this kubectl and this cluster."""
+        path = os.pathsep.join([str(self.program.parent), *os.get_exec_path()])
+        return {"KUBECONFIG": self.kubeconfig, "PATH": path}
+
+    @property
+    def export_line(self) -> str:
+        """The same, for a shell."""
+        directory = shlex.quote(str(self.program.parent))
+        return f'export KUBECONFIG={shlex.quote(self.kubeconfig)} PATH={directory}:"$PATH"'
+
+    def run(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.program, *args],
+            input=stdin,
+            env=os.environ | self.env,
+            capture_output=True,
+            encoding="utf-8",
+        )
+
+    def __call__(self, *args: str, stdin: str = "") -> str:
+        """The output of a command that must succeed."""
+        result = self.run(*args, stdin=stdin)
+        if result.returncode:
+            raise SandboxError(f"kubectl {shlex.join(args)} failed: {result.stderr.strip()}")
+        return result.stdout
+
+    def create_crds(self, crds: Sequence[dict[str, Any]]) -> None:
+        """Create the CRDs and wait until they are served. It never replaces one."""
+        if crds:
+            manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": crds})
+            self("create", "--validate=false", "--filename=-", stdin=manifest)
+            # Unlike --for=condition, this tolerates a status that has no conditions yet.
+            established = '{.status.conditions[?(@.type=="Established")].status}=True'
+            names = [f"crd/{crd['metadata']['name']}" for crd in crds]
+            self("wait", f"--for=jsonpath={established}", "--timeout=60s", *names)
