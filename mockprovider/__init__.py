@@ -1,1 +1,12 @@
-"""A provider of made-up machines that speaks the HTTP protocol."""
+"""A provider of made-up machines that speaks the HTTP protocol.
+
+async with serve(Settings(delay=0)) as url:
+    ...
+"""
+
+from mockprovider.clock import Clock
+from mockprovider.problems import CannotStart
+from mockprovider.server import serve
+from mockprovider.settings import Settings
+
+__all__ = ["CannotStart", "Clock", "Settings", "serve"]

@@ -1,0 +1,86 @@
+"""The routes under /_mock/. They have no names, so they are neither faulted nor counted."""
+
+from typing import get_args
+
+from aiohttp import web
+from pydantic import Field
+
+from mockprovider.bodies import Body
+from mockprovider.faults import REDIRECT_TARGET, Faults
+from mockprovider.gate import Gate
+from mockprovider.provider import Provider
+from mockprovider.rules import Operation, Rules
+from mockprovider.store import Store
+from mockprovider.wire import number, reply
+
+
+class Failure(Body):
+    message: str = "The machine was failed on request."
+
+
+class NewToken(Body):
+    token: str | None = Field(min_length=1)
+
+
+class ControlRoutes:
+    def __init__(self, provider: Provider, store: Store, faults: Faults, gate: Gate) -> None:
+        self._provider = provider
+        self._store = store
+        self._faults = faults
+        self._gate = gate
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/_mock/faults", self.show_faults),
+            web.put("/_mock/faults", self.replace_faults),
+            web.delete("/_mock/faults", self.clear_faults),
+            web.get("/_mock/stats", self.stats),
+            web.get("/_mock/machines", self.machines),
+            web.post("/_mock/machines/{id}/fail", self.fail),
+            web.get("/_mock/journal", self.journal),
+            web.put("/_mock/token", self.replace_token),
+            web.route("*", REDIRECT_TARGET, self.redirected),
+        ]
+
+    async def show_faults(self, request: web.Request) -> web.Response:
+        return reply(self._faults.report())
+
+    async def replace_faults(self, request: web.Request) -> web.Response:
+        self._faults.replace(Rules.parse(await request.read()))
+        return reply(self._faults.report())
+
+    async def clear_faults(self, request: web.Request) -> web.Response:
+        self._faults.clear()
+        return reply(self._faults.report())
+
+    async def stats(self, request: web.Request) -> web.Response:
+        self._provider.catch_up()
+        created, deleted = self._store.totals()
+        return reply(
+            {
+                "requests": {name: self._gate.requests[name] for name in get_args(Operation)},
+                "created": created,
+                "deleted": deleted,
+                "machines": created - deleted,
+                "redirectsFollowed": self._gate.redirects_followed,
+            }
+        )
+
+    async def machines(self, request: web.Request) -> web.Response:
+        self._provider.catch_up()
+        return reply({"items": self._store.everything()})
+
+    async def fail(self, request: web.Request) -> web.Response:
+        failure = Failure.parse(await request.read() or b"{}")
+        return reply(self._provider.fail(request.match_info["id"], failure.message))
+
+    async def journal(self, request: web.Request) -> web.Response:
+        self._provider.catch_up()
+        return reply(self._store.journal(after=number(request, "after", default=0)))
+
+    async def replace_token(self, request: web.Request) -> web.Response:
+        self._gate.token = NewToken.parse(await request.read()).token
+        return reply({})
+
+    async def redirected(self, request: web.Request) -> web.Response:
+        return reply({"followed": True})

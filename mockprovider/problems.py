@@ -1,0 +1,30 @@
+"""Errors, as RFC 9457 problem documents."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+
+class Problem(Exception):
+    """A refusal. Raised inside a transaction, it undoes all that the request has changed."""
+
+    def __init__(
+        self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.status = HTTPStatus(status)
+        self.code = code
+        self.detail = detail
+        self.headers = headers
+
+    def document(self, site: str) -> dict[str, str | int]:
+        return {
+            "title": self.status.phrase,
+            "status": self.status.value,
+            "detail": self.detail,
+            "code": self.code,
+            "site": site,
+        }
+
+
+class CannotStart(Exception):
+    """The mock cannot listen or use its state file. The message is one line, for the user."""

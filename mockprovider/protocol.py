@@ -1,0 +1,104 @@
+"""The protocol's routes. A route's name is its operation, in fault rules and in the statistics."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+import yaml
+from aiohttp import web
+
+from mockprovider.bodies import Create, Update
+from mockprovider.problems import Problem
+from mockprovider.provider import Provider
+from mockprovider.store import Tag
+from mockprovider.wire import number, reply
+
+DEFAULT_PAGE = 500
+LARGEST_PAGE = 1000
+MOST_FILTERS = {"id": 1000, "tag": 64}
+
+
+class ProtocolRoutes:
+    def __init__(self, provider: Provider, site: str) -> None:
+        self._provider = provider
+        self._site = site
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/healthz", self.health),
+            web.get("/openapi.json", self.openapi),
+            web.get("/v1/info", self.info, name="info"),
+            web.get("/v1/vms", self.page, name="list"),
+            web.post("/v1/vms", self.create, name="create"),
+            web.get("/v1/vms/{id:[^/]+}", self.get, name="get"),
+            web.patch("/v1/vms/{id:[^/]+}", self.update, name="update"),
+            web.delete("/v1/vms/{id:[^/]+}", self.delete, name="delete"),
+            web.delete("/v1/creates/{key:[^/]+}", self.cancel, name="cancel"),
+        ]
+
+    async def health(self, request: web.Request) -> web.Response:
+        return reply({"status": "ok"})
+
+    async def openapi(self, request: web.Request) -> web.Response:
+        return reply(_openapi_document())
+
+    async def info(self, request: web.Request) -> web.Response:
+        return reply(self._provider.info())
+
+    async def page(self, request: web.Request) -> web.Response:
+        items, resume_after = self._provider.page(
+            after=number(request, "cursor", default=0),
+            limit=min(number(request, "limit", default=DEFAULT_PAGE, least=1), LARGEST_PAGE),
+            tags=_tags(request),
+            ids=_filters(request, "id"),
+        )
+        return reply({"items": items, "next": None if resume_after is None else str(resume_after)})
+
+    async def create(self, request: web.Request) -> web.Response:
+        key = _key(request.headers.get("Idempotency-Key", ""))
+        # Read first: an await between the look and the create would let two requests both create.
+        body = await request.read()
+        if machine := self._provider.replay(key):
+            return reply(machine)
+        return reply(self._provider.create(key, Create.parse(body)), 201)
+
+    async def get(self, request: web.Request) -> web.Response:
+        return reply(self._provider.get(request.match_info["id"]))
+
+    async def update(self, request: web.Request) -> web.Response:
+        wanted = Update.parse(await request.read())
+        return reply(self._provider.update(request.match_info["id"], wanted))
+
+    async def delete(self, request: web.Request) -> web.Response:
+        return reply(self._provider.delete(request.match_info["id"]), 202)
+
+    async def cancel(self, request: web.Request) -> web.Response:
+        machine = self._provider.cancel(_key(request.match_info["key"]), _tags(request))
+        return reply({"site": self._site, "machine": machine})
+
+
+@cache
+def _openapi_document() -> object:
+    return yaml.safe_load(files("mockprovider").joinpath("openapi.yaml").read_bytes())
+
+
+def _key(text: str) -> str:
+    if not re.fullmatch("[ -~]{1,255}", text):
+        raise Problem(
+            400, "BadRequest", "Give an Idempotency-Key of 1 to 255 printable ASCII characters."
+        )
+    return text
+
+
+def _filters(request: web.Request, name: str) -> list[str]:
+    values = request.query.getall(name, [])
+    if len(values) > MOST_FILTERS[name]:
+        raise Problem(400, "BadRequest", f"Give at most {MOST_FILTERS[name]} {name} filters.")
+    return values
+
+
+def _tags(request: web.Request) -> list[Tag]:
+    parts = [text.partition("=") for text in _filters(request, "tag")]
+    if not all(equals for _, equals, _ in parts):
+        raise Problem(400, "BadRequest", "A tag filter is key=value, such as tag=team=web.")
+    return [(key, value) for key, _, value in parts]

@@ -1,0 +1,56 @@
+"""Putting the mock together, and listening."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+from aiohttp import web
+
+from mockprovider import statefile
+from mockprovider.clock import Clock
+from mockprovider.controls import ControlRoutes
+from mockprovider.faults import Faults
+from mockprovider.gate import Gate
+from mockprovider.problems import CannotStart
+from mockprovider.protocol import ProtocolRoutes
+from mockprovider.provider import Provider
+from mockprovider.settings import Settings
+from mockprovider.store import Store
+
+
+@asynccontextmanager
+async def serve(settings: Settings | None = None, clock: Clock | None = None) -> AsyncIterator[str]:
+    """Run a mock on the present event loop, and yield its URL. Raises CannotStart."""
+    settings, clock = settings or Settings(), clock or Clock()
+    async with AsyncExitStack() as stack:
+        db = stack.enter_context(closing(statefile.connect(settings.state)))
+        store = Store(db, settings.site)
+        provider = Provider(store, settings, clock)
+        faults = Faults(clock)
+        stack.push_async_callback(faults.close)
+        gate = Gate(faults, store.site, settings.token)
+
+        app = web.Application(middlewares=[gate.admit])
+        app.add_routes(ProtocolRoutes(provider, store.site).routes())
+        app.add_routes(ControlRoutes(provider, store, faults, gate).routes())
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,  # A hung request ends when its client leaves.
+            shutdown_timeout=0.1,  # Only a request held by a fault takes longer.
+            max_line_size=65536,  # Room for a listing by ids.
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        yield await _listen(runner, settings.host, settings.port)
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
+    authority = f"[{host}]" if ":" in host else host
+    try:
+        await web.TCPSite(runner, host, port, backlog=1024).start()
+    except (OSError, UnicodeError) as error:
+        raise CannotStart(
+            f"Cannot listen on {authority}:{port}: {getattr(error, 'strerror', error)}."
+            " Give another --host or --port."
+        ) from None
+    return f"http://{authority}:{runner.addresses[0][1]}"

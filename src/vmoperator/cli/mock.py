@@ -1,0 +1,97 @@
+"""`vmoperator mock`."""
+
+import math
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _seconds(value: float) -> float:
+    if not 0 <= value < math.inf:
+        raise typer.BadParameter("give a number of seconds, 0 or more, such as 0.5")
+    return value
+
+
+def _not_empty(value: str | None) -> str | None:
+    if value == "":
+        raise typer.BadParameter("it must not be empty")
+    return value
+
+
+def mock(
+    host: Annotated[
+        str, typer.Option(callback=_not_empty, help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    delay: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=_seconds,
+            help="How long an operation takes. With 0 it is complete in the reply.",
+        ),
+    ] = 1,
+    consistency_window: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=_seconds,
+            help="How long a new machine is hidden from get and list.",
+        ),
+    ] = 0,
+    site: Annotated[
+        str | None,
+        typer.Option(
+            callback=_not_empty,
+            help="The provider's identity. By default random, and kept in the state file.",
+        ),
+    ] = None,
+    token: Annotated[
+        str | None,
+        typer.Option(
+            envvar="VMOPERATOR_MOCK_TOKEN", callback=_not_empty, help="Require this bearer token."
+        ),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", readable=False, help="Keep the machines in this file, not in memory."
+        ),
+    ] = None,
+    live_resize: Annotated[
+        bool, typer.Option("--live-resize", help="Resize running machines too.")
+    ] = False,
+) -> None:
+    """Run a provider of made-up machines that speaks the HTTP protocol."""
+    import asyncio
+
+    import uvloop
+
+    from mockprovider import CannotStart, Settings, serve
+
+    settings = Settings(
+        host=host,
+        port=port,
+        delay=delay,
+        consistency_window=consistency_window,
+        site=site,
+        token=token,
+        state=state,
+        live_resize=live_resize,
+    )
+
+    async def serve_until_signalled() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with serve(settings) as url:
+            typer.echo(f"Mock provider listening on {url}")
+            await stop.wait()
+
+    try:
+        uvloop.run(serve_until_signalled())
+    except CannotStart as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None
