@@ -31,3 +31,7 @@ lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.tom
 .PHONY: sandbox
 sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-C
 	@$(BIN)/python -m vmoperator.sandbox
+
+.PHONY: test-e2e
+test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
+	$(BIN)/pytest e2e

@@ -1,0 +1,48 @@
+"""The operator and the mock provider as real processes, with ways to question them."""
+
+import httpx
+
+from vmoperator.api import names
+from vmoperator.sandbox.programs import MockProcess, OperatorProcess
+
+
+class Operator(OperatorProcess):
+    @property
+    def url(self):
+        return self.wait_listening()
+
+    def get(self, path):
+        """The response of one of its probes."""
+        return httpx.get(self.url + path, timeout=30, trust_env=False)
+
+
+class Mock(MockProcess):
+    """Listening once it is made. `http` is a client for the routes that have no method here."""
+
+    def __init__(self, log, args):
+        super().__init__(log, args)
+        self.url = self.wait_listening()
+        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+
+    def kill(self):
+        self.http.close()
+        return super().kill()
+
+    def machines(self, namespace=None):
+        """The machines that exist: all, or those stamped with that namespace."""
+        machines = self._control("GET", "machines")["items"]
+        return [m for m in machines if namespace in (None, m["tags"].get(names.NAMESPACE_TAG))]
+
+    def stats(self):
+        return self._control("GET", "stats")
+
+    def faults(self, *rules, **settings):
+        """Replace the fault rules. With none, clear them and release the requests that hang."""
+        if rules:
+            return self._control("PUT", "faults", json={"rules": rules} | settings)
+        return self._control("DELETE", "faults")
+
+    def _control(self, method, path, **arguments):
+        response = self.http.request(method, f"/_mock/{path}", **arguments)
+        assert response.is_success, f"{method} /_mock/{path}: {response.text}"
+        return response.json()
