@@ -58,11 +58,13 @@ class Provider:
             )
             if wanted.name is not None:
                 machine["name"] = wanted.name
-            record = Record(machine, {}, address, now + self._settings.consistency_window)
+            # With no window, not even a clock that steps back may hide the machine.
+            window = self._settings.consistency_window
+            record = Record(machine, {}, address, visible_at=now + window if window else 0)
             self._store.add(record, key)
             self._store.note("create", record)
             self._begin(record, "Provisioning", Outcome(phase=wanted.power_state), now)
-            return machine
+            return record.machine
 
     def get(self, machine_id: str) -> Machine:
         with self._present() as now:
@@ -165,17 +167,16 @@ class Provider:
             self._finish(record)
 
     def _finish(self, record: Record) -> None:
-        machine = record.machine
-        if machine["phase"] == "Deleting":
+        if record.machine["phase"] == "Deleting":
             self._store.note("gone", record)
             self._store.remove(record)
             return
         self._store.note("finish", record)
-        machine.update({**record.outcome})
+        machine: Machine = {**record.machine, **record.outcome}
         if machine["phase"] != "Failed":
             machine["addresses"] = [{"type": "InternalIP", "address": record.address}]
             machine.pop("message", None)
-        record.outcome, record.due_at = {}, None
+        record.machine, record.outcome, record.due_at = machine, {}, None
         self._store.save(record)
 
 

@@ -1,0 +1,117 @@
+"""A clock that tests move, and a client that holds each reply against the OpenAPI document."""
+
+import asyncio
+import itertools
+import re
+from importlib.resources import files
+from typing import NamedTuple
+
+import yaml
+from jsonschema import Draft202012Validator
+
+from mockprovider import Clock
+
+OPENAPI = yaml.safe_load(files("mockprovider").joinpath("openapi.yaml").read_bytes())
+SMALL = {"image": "debian-12", "cpu": 1, "memoryMiB": 512}
+
+
+class ManualClock(Clock):
+    def __init__(self):
+        self._now = 1000.0
+        self._moved = asyncio.Event()
+
+    def now(self):
+        return self._now
+
+    def advance(self, seconds):
+        self._now += seconds
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def sleep(self, seconds):
+        deadline = self._now + seconds
+        while self._now < deadline:
+            await self._moved.wait()
+
+
+class Reply(NamedTuple):
+    status: int
+    body: dict
+    headers: dict
+
+    @property
+    def error(self):
+        return self.status, self.body.get("code")
+
+
+def check_against_openapi(method, path, reply, content_type):
+    for template, item in OPENAPI["paths"].items():
+        if re.fullmatch(re.sub("{.*?}", "[^/]+", template), path) and method.lower() in item:
+            responses = item[method.lower()]["responses"]
+            transient = reply.status == 429 or reply.status >= 500
+            response = responses["default" if transient else str(reply.status)]
+            if "$ref" in response:
+                response = OPENAPI["components"]["responses"][response["$ref"].split("/")[-1]]
+            schema = response["content"][content_type]["schema"]
+            Draft202012Validator(schema | {"components": OPENAPI["components"]}).validate(
+                reply.body
+            )
+
+
+class Client:
+    def __init__(self, session):
+        self.session = session
+        self._keys = (f"key-{n}" for n in itertools.count())
+
+    async def call(self, method, path, json=None, **options):
+        async with self.session.request(method, path, json=json, **options) as response:
+            reply = Reply(response.status, await response.json(), response.headers)
+        check_against_openapi(method, path, reply, response.content_type)
+        return reply
+
+    async def ok(self, method, path, json=None, **options):
+        reply = await self.call(method, path, json, **options)
+        assert reply.status < 300, reply.body
+        return reply.body
+
+    async def post(self, key, **fields):
+        return await self.call("POST", "/v1/vms", SMALL | fields, headers={"Idempotency-Key": key})
+
+    async def create(self, key=None, **fields):
+        reply = await self.post(key or next(self._keys), **fields)
+        assert reply.status == 201, reply.body
+        return reply.body["id"]
+
+    async def get(self, machine):
+        return await self.ok("GET", f"/v1/vms/{machine}")
+
+    async def patch(self, machine, **fields):
+        return await self.call("PATCH", f"/v1/vms/{machine}", fields)
+
+    async def delete(self, machine):
+        return await self.call("DELETE", f"/v1/vms/{machine}")
+
+    async def page(self, **params):
+        page = await self.ok("GET", "/v1/vms", params=params)
+        return [machine["id"] for machine in page["items"]], page["next"]
+
+    async def listed(self, **params):
+        found, cursor = await self.page(**params)
+        while cursor:
+            more, cursor = await self.page(**params, cursor=cursor)
+            found += more
+        return found
+
+    async def stats(self):
+        return await self.ok("GET", "/_mock/stats")
+
+    async def journal(self):
+        return (await self.ok("GET", "/_mock/journal"))["entries"]
+
+    async def inject(self, *rules, seed=None):
+        await self.ok("PUT", "/_mock/faults", {"seed": seed, "rules": rules})
+
+    async def until_held(self, count):
+        async with asyncio.timeout(60):
+            while (await self.ok("GET", "/_mock/faults"))["held"] != count:
+                pass

@@ -1,0 +1,72 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from mockprovider import CannotStart, Settings, serve, statefile
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state.db"
+
+
+def execute(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+
+
+async def site(mock):
+    return (await mock.ok("GET", "/v1/info"))["site"]
+
+
+async def test_keys_and_unfinished_operations_survive_a_restart(start, state, clock):
+    mock = await start(state=state)
+    machine = await mock.create("used", tags={"a": "1"})
+    await mock.ok("DELETE", "/v1/creates/cancelled")
+    clock.advance(1)
+    mock = await start(state=state)
+    assert (await mock.get(machine))["phase"] == "Running"
+    assert await mock.listed(tag="a=1") == [machine]
+    assert (await mock.post("used")).body["id"] == machine
+    assert (await mock.post("cancelled")).status == 410
+
+
+async def test_the_site_belongs_to_the_state_unless_it_is_given(start, state):
+    first = await site(await start(state=state))
+    assert await site(await start(state=state)) == first
+    assert await site(await start()) != first
+    await start(state=state, site="lab")
+    assert await site(await start(state=state)) == "lab"
+
+
+async def test_a_later_release_upgrades_the_file_and_an_earlier_one_refuses_it(
+    start, state, monkeypatch
+):
+    machine = await (await start(state=state)).create()
+    with monkeypatch.context() as patch:
+        patch.setattr(statefile, "MIGRATIONS", (*statefile.MIGRATIONS, "CREATE TABLE later (a)"))
+        assert await (await start(state=state)).listed() == [machine]
+    with pytest.raises(CannotStart, match="from a newer release"):
+        await start(state=state)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: path.write_text("Some notes."), "not a database"),
+        (lambda path: execute(path, "CREATE TABLE theirs (a)"), "another program's"),
+    ],
+)
+async def test_some_other_file_is_refused_and_left_alone(start, state, make, cause):
+    make(state)
+    before = state.read_bytes()
+    with pytest.raises(CannotStart, match=cause):
+        await start(state=state)
+    assert state.read_bytes() == before
+
+
+async def test_two_mocks_cannot_share_a_file(start, state):
+    async with serve(Settings(state=state)):
+        with pytest.raises(CannotStart, match="another process is using it"):
+            await start(state=state)
