@@ -2,6 +2,7 @@
 
 import typer
 
+from vmoperator.cli.demo import demo
 from vmoperator.cli.mock import mock
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -13,3 +14,4 @@ def main() -> None:
 
 
 app.command()(mock)
+app.command()(demo)

@@ -30,6 +30,7 @@ class Process:
         command: Sequence[str | Path],
         log: Path,
         env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.name = name
         self.log = log
@@ -48,6 +49,7 @@ class Process:
                     stdout=output,
                     stderr=output,
                     env={**os.environ, **(env or {})},
+                    cwd=cwd,
                     process_group=self._guard.pid,
                 )
         except OSError as error:
