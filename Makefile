@@ -35,3 +35,11 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
 	$(BIN)/pytest e2e
+
+.PHONY: test-kuttl
+test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
+	$(BIN)/python -m harness.scenarios $(SCENARIOS)
+
+.PHONY: demo
+demo: setup ## Run a control plane, the mock and the operator, and make a machine
+	@$(BIN)/vmoperator demo

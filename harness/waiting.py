@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 
 def wait_for(condition, what, timeout=60):
     """The first true value of `condition()`. `what` completes "timed out waiting for ..."."""
@@ -14,3 +16,15 @@ def wait_for(condition, what, timeout=60):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)
     return value
+
+
+def wait_for_exit(processes):
+    """Wait until these psutil processes have ended, whether or not anyone reaps them."""
+
+    def ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(ended, processes)), f"the end of {processes}")

@@ -1,0 +1,4 @@
+apiVersion: kuttl.dev/v1beta1
+kind: TestStep
+commands:
+  - script: kubectl -n "$NAMESPACE" delete --wait=false secret/web-connection service/web-vm endpointslice/web-vm-ipv4

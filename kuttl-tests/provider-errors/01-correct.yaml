@@ -1,0 +1,7 @@
+# A terminal error waits for a change.
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+spec:
+  cpu: 2

@@ -1,0 +1,11 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+status:
+  phase: Running
+  observedGeneration: 3
+  conditions:
+    - {type: Ready, status: "False"}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "True", reason: ProviderRejected}

@@ -1,0 +1,4 @@
+apiVersion: kuttl.dev/v1beta1
+kind: TestStep
+delete:
+  - {apiVersion: compute.example.com/v1, kind: VirtualMachine, name: web}

@@ -1,0 +1,9 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+---
+apiVersion: compute.example.com/v1
+kind: ProviderConfig
+metadata:
+  name: web

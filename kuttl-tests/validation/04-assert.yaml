@@ -1,0 +1,12 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+  generation: 2
+status:
+  phase: Running
+  observedGeneration: 2
+  conditions:
+    - {type: Ready, status: "True", reason: Running}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "False"}

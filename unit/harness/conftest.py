@@ -1,0 +1,3 @@
+from unit.sandbox.standins import standins
+
+__all__ = ["standins"]
