@@ -2,8 +2,10 @@
 
 import typer
 
+from vmoperator.cli.crds import crds
 from vmoperator.cli.demo import demo
 from vmoperator.cli.mock import mock
+from vmoperator.cli.run import run
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -13,5 +15,7 @@ def main() -> None:
     """Manage virtual machines outside the cluster as Kubernetes objects."""
 
 
+app.command()(run)
+app.command()(crds)
 app.command()(mock)
 app.command()(demo)

@@ -1,0 +1,3 @@
+from vmoperator.cli.main import app
+
+app(prog_name="vmoperator")

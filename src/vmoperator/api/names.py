@@ -1,0 +1,21 @@
+"""Names that are stored in clusters and at providers, and so can never change."""
+
+GROUP = "compute.example.com"
+VERSION = "v1"
+API_VERSION = f"{GROUP}/{VERSION}"
+MANAGER = "vmoperator"
+
+CLEANUP_FINALIZER = f"{GROUP}/vm-cleanup"
+IN_USE_FINALIZER = f"{GROUP}/in-use"
+
+INTENT_ANNOTATION = f"{GROUP}/intent"
+OWNER_ANNOTATION = f"{GROUP}/owner"
+
+SECRET_LABEL = f"{GROUP}/secret"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+
+STAMP_PREFIX = "vmoperator-"
+CLUSTER_TAG = f"{STAMP_PREFIX}cluster"
+NAMESPACE_TAG = f"{STAMP_PREFIX}namespace"
+NAME_TAG = f"{STAMP_PREFIX}name"
+TOKEN_TAG = f"{STAMP_PREFIX}token"

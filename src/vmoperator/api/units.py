@@ -1,0 +1,25 @@
+"""Sizes and durations as manifests spell them."""
+
+import math
+import re
+from decimal import Decimal
+
+_BYTES = {"Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "M": 10**6, "G": 10**9, "T": 10**12}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+# Both CEL and Python read these patterns.
+SIZE = f"([0-9]+(?:[.][0-9]+)?)({'|'.join(_BYTES)})"
+DURATION_PART = f"([0-9]+(?:[.][0-9]+)?)({'|'.join(_SECONDS)})"
+
+
+def mebibytes(size: str) -> int:
+    """The size, rounded up to whole MiB."""
+    if not (match := re.fullmatch(SIZE, size)):
+        raise ValueError(f"{size!r} is not a size such as 4Gi")
+    return math.ceil(Decimal(match[1]) * _BYTES[match[2]] / _BYTES["Mi"])
+
+
+def seconds(duration: str) -> float:
+    if not re.fullmatch(f"({DURATION_PART})+", duration):
+        raise ValueError(f"{duration!r} is not a duration such as 10s")
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(DURATION_PART, duration))

@@ -1,0 +1,130 @@
+"""`vmoperator run`."""
+
+import re
+import signal
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from ipaddress import ip_network
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+T = TypeVar("T")
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def _option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
+    variable = f"VMOPERATOR_{name.upper().replace('-', '_')}"
+    flag = f"--{name}" if metavar else f"--{name}/--no-{name}"
+    return typer.Option(flag, envvar=variable, metavar=metavar, help=help, **more)
+
+
+def run(
+    namespace: Annotated[
+        list[str] | None,
+        _option("namespace", "NAME", "Serve only this namespace. Repeatable. Default: all."),
+    ] = None,
+    cluster_id: Annotated[
+        str | None,
+        _option("cluster-id", "ID", "Goes into each machine's stamp. Default: kube-system's UID."),
+    ] = None,
+    workers: Annotated[
+        int,
+        _option("workers", "N", "Reconciles at once for each ProviderConfig.", min=1, max=1000),
+    ] = 16,
+    http_address: Annotated[
+        str, _option("http-address", "HOST:PORT", "Where to serve probes. Port 0 picks one.")
+    ] = "127.0.0.1:8081",
+    leader_elect: Annotated[
+        bool, _option("leader-elect", None, "Work only while holding the Lease.")
+    ] = False,
+    operator_namespace: Annotated[
+        str, _option("operator-namespace", "NAME", "Where the Lease is.")
+    ] = "vmoperator-system",
+    allow_endpoint: Annotated[
+        list[str] | None,
+        _option(
+            "allow-endpoint",
+            "CIDR|HOST",
+            "Let ProviderConfigs reach only these. Repeatable. Default: all but link-local.",
+        ),
+    ] = None,
+    deny_address: Annotated[
+        list[str] | None,
+        _option("deny-address", "CIDR", "Never publish these in an EndpointSlice. Repeatable."),
+    ] = None,
+    log_level: Annotated[
+        Level, _option("log-level", "LEVEL", "debug, info, warning or error.")
+    ] = Level.INFO,
+) -> None:
+    """Run the operator against the cluster that KUBECONFIG names.
+
+    A repeatable option also takes a list with commas.
+    """
+    # Until kopf takes the signals over, there is nothing to drain.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    import uvloop
+
+    from vmoperator.providers.allowlist import AllowList
+    from vmoperator.runtime import logs, process
+    from vmoperator.runtime.settings import CannotStart, Settings
+
+    host, port = _parsed("--http-address", lambda: _host_and_port(http_address))
+    settings = Settings(
+        namespaces=_parsed("--namespace", lambda: [_namespace(n) for n in _split(namespace)]),
+        cluster_id=_parsed("--cluster-id", lambda: _cluster_id(cluster_id)),
+        workers=workers,
+        operator_namespace=_parsed("--operator-namespace", lambda: _namespace(operator_namespace)),
+        leader_elect=leader_elect,
+        http_host=host,
+        http_port=port,
+        allowed_endpoints=_parsed("--allow-endpoint", lambda: AllowList(_split(allow_endpoint))),
+        denied_addresses=_parsed(
+            "--deny-address", lambda: [ip_network(n) for n in _split(deny_address)]
+        ),
+    )
+    logs.configure(log_level)
+    try:
+        uvloop.run(process.run(settings))
+    except CannotStart as error:
+        sys.exit(f"vmoperator: {error}")
+
+
+def _parsed(flag: str, parse: Callable[[], T]) -> T:
+    try:
+        return parse()
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None
+
+
+def _split(values: list[str] | None) -> list[str]:
+    # An empty value stays, to be refused: `--namespace "$UNSET"` must not mean all of them.
+    parts = (part.strip() for value in values or [] for part in value.strip(",").split(","))
+    return list(dict.fromkeys(parts))
+
+
+def _namespace(name: str) -> str:
+    if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise ValueError(f"{name!r} is not the name of a namespace, such as team-a")
+    return name
+
+
+def _cluster_id(text: str | None) -> str | None:
+    if text is not None and not re.fullmatch("[A-Za-z0-9][-A-Za-z0-9_.:]{0,127}", text):
+        raise ValueError(f"{text!r} is not up to 128 letters, digits and -_.: such as prod-eu")
+    return text
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) <= 65535):
+        raise ValueError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:8081")
+    return host.strip("[]") or "0.0.0.0", int(port)

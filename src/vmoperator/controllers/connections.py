@@ -1,0 +1,127 @@
+"""The state of each ProviderConfig: set by its controller, read by those of its objects."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from vmoperator.api.base import Key
+from vmoperator.api.providerconfig import ProviderConfig, ProviderConfigSpec
+from vmoperator.core.observation import Provider
+from vmoperator.core.verdict import Verdict
+from vmoperator.providers.driver import Driver
+from vmoperator.providers.errors import ProviderError
+from vmoperator.providers.gateway import Gateway
+from vmoperator.providers.poller import Poller
+
+Credentials = Mapping[str, str] | None
+DriverFactory = Callable[[ProviderConfigSpec, Credentials], Driver]
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+DEFAULT_QPS = 50.0
+
+
+class Listener(Protocol):
+    def machine_changed(self, config: Key, name: str) -> None: ...
+    def health_changed(self, config: Key) -> None: ...
+    def provider_changed(self, config: Key) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What the ProviderConfig's controller has established."""
+
+    revision: str = ""
+    protected: bool = False
+    deleting: bool = False
+
+
+@dataclass(slots=True)
+class Connection:
+    config: ProviderConfig
+    credentials: Credentials = field(repr=False)
+    gateway: Gateway
+    poller: Poller
+    polling: asyncio.Task[None]
+    terms: Terms = Terms()
+
+    @property
+    def provider(self) -> Provider | Verdict | None:
+        info = self.gateway.info
+        if info is None or not self.poller.recent:
+            return None if self.gateway.obsolete else self.poller.problem
+        return Provider(
+            site=info.site,
+            revision=self.terms.revision,
+            images=self.config.spec.images,
+            live_resize=info.live_resize,
+            protected=self.terms.protected,
+            deleting=self.terms.deleting,
+        )
+
+
+class Connections:
+    def __init__(
+        self, drivers: DriverFactory, fence: Callable[[], None], spawn: Spawn, listener: Listener
+    ) -> None:
+        self._drivers = drivers
+        self._fence = fence
+        self._spawn = spawn
+        self._listener = listener
+        self._states: dict[Key, Connection | Verdict] = {}
+
+    def get(self, config: Key) -> Connection | Verdict | None:
+        """A verdict says why there is no connection. None means that it is not known yet."""
+        return self._states.get(config)
+
+    async def connect(self, config: ProviderConfig, credentials: Credentials) -> None:
+        key, old = config.key, self.get(config.key)
+        if (
+            isinstance(old, Connection)
+            and (old.config.spec, old.credentials) == (config.spec, credentials)
+            and not old.gateway.obsolete
+        ):
+            return
+        try:
+            driver = self._drivers(config.spec, credentials)
+        except ProviderError as error:
+            await self.put(key, error.verdict)
+            return
+        limit = config.spec.rate_limit
+        qps = limit.qps or DEFAULT_QPS
+        gateway = Gateway(
+            driver,
+            key.namespace,
+            qps=qps,
+            burst=limit.burst or max(1, round(2 * qps)),
+            fence=self._fence,
+            on_change=partial(self._listener.machine_changed, key),
+        )
+        poller = Poller(
+            gateway,
+            config.spec.poll_seconds,
+            on_health=partial(self._listener.health_changed, key),
+            on_usable=partial(self._listener.provider_changed, key),
+        )
+        polling = self._spawn(poller.run())
+        await self.put(key, Connection(config, credentials, gateway, poller, polling))
+
+    def set_terms(self, config: Key, terms: Terms) -> None:
+        if isinstance(state := self.get(config), Connection) and state.terms != terms:
+            state.terms = terms
+            self._listener.provider_changed(config)
+
+    async def put(self, config: Key, state: Connection | Verdict | None) -> None:
+        old = self._states.pop(config, None)
+        if state is not None:
+            self._states[config] = state
+        if state != old:
+            self._listener.provider_changed(config)
+        if isinstance(old, Connection):
+            old.polling.cancel()
+            await old.gateway.close()
+
+    async def close(self) -> None:
+        for config in list(self._states):
+            await self.put(config, None)

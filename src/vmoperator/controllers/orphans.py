@@ -1,0 +1,50 @@
+"""Finds machines that carry our stamp but that no object looks after. It only ever reports."""
+
+from vmoperator.api import names
+from vmoperator.api.base import Key
+from vmoperator.api.providerconfig import Orphan
+from vmoperator.controllers.connections import Connection
+from vmoperator.controllers.context import Context
+from vmoperator.controllers.users import Users
+from vmoperator.core.identity import read_intent
+from vmoperator.kube.api import VIRTUAL_MACHINES
+
+
+class OrphanFinder:
+    def __init__(self, context: Context, users: Users) -> None:
+        self._context = context
+        self._users = users
+        self._confirmed: dict[Key, set[Orphan]] = {}
+
+    async def find(self, connection: Connection, site: str) -> list[Orphan]:
+        config = connection.config.key
+        suspects = self._suspects(connection, site)
+        if suspects - self._confirmed.get(config, set()):
+            # The cache may lack a new object. If this fails, nothing is taken for an orphan.
+            await self._context.cluster.relist(VIRTUAL_MACHINES, config.namespace)
+            suspects &= self._suspects(connection, site)
+        self._confirmed[config] = suspects
+        return sorted(suspects, key=lambda orphan: (orphan.name, orphan.id))
+
+    def forget(self, config: Key) -> None:
+        self._confirmed.pop(config, None)
+
+    def _suspects(self, connection: Connection, site: str) -> set[Orphan]:
+        config = connection.config.key
+        return {
+            Orphan(id=machine.id, name=owner.name)
+            for machine in connection.gateway.inventory.listed()
+            if (owner := machine.owner)
+            and owner.cluster == self._context.policy.cluster_id
+            and machine.phase != "Deleting"
+            and not self._looked_after(Key(owner.namespace, owner.name), config, site)
+        }
+
+    def _looked_after(self, key: Key, config: Key, site: str) -> bool:
+        if self._users.main_config(key) == config:
+            return True
+        if (vm := self._context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
+            return False
+        # Another ProviderConfig may reach the same site. Without an intent that is not known yet.
+        intent = read_intent(vm["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
+        return intent is None or intent.site == site

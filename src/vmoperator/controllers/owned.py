@@ -1,0 +1,78 @@
+"""Makes and repairs a VirtualMachine's Secret, Service and EndpointSlices.
+
+They are made with POST and repaired with PUT. Server-side apply would take over a stranger's object
+of the same name.
+"""
+
+from vmoperator.api.base import Json, Key
+from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
+from vmoperator.controllers.context import Context
+from vmoperator.core import messages, owned, repair
+from vmoperator.core.verdict import Reason, Verdict
+from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, ApiError, Kind
+
+
+class OwnedObjects:
+    def __init__(self, context: Context, vm: VirtualMachine) -> None:
+        self._cluster = context.cluster
+        self._denied = context.policy.denied_addresses
+        self._vm = vm
+
+    async def sync(self, status: VirtualMachineStatus) -> Verdict | None:
+        """Returns the first thing that stands in the way, if any."""
+        vm = self._vm
+        problems = [
+            await self._ensure(SECRETS, owned.secret(vm, status)),
+            await self._ensure(SERVICES, owned.service(vm)),
+        ]
+        # A slice for a stranger's Service would draw that Service's traffic to our machine.
+        has_service = problems[-1] is None
+        for family in owned.FAMILIES:
+            wanted = owned.endpoint_slice(vm, status, family, self._denied)
+            if wanted and has_service:
+                problems.append(await self._ensure(ENDPOINT_SLICES, wanted))
+            else:
+                await self._remove_slice(owned.slice_name(vm.metadata.name, family))
+        return next(filter(None, problems), None)
+
+    async def _ensure(self, kind: Kind, wanted: Json) -> Verdict | None:
+        key = Key.of(wanted)
+        try:
+            found = self._cluster.cache[kind].get(key) or await self._create(kind, wanted)
+            if not repair.belongs_to(found, self._vm):
+                return messages.name_conflict(kind.kind, key.name)
+            if not repair.matches(found, wanted):
+                await self._repair(kind, found, wanted)
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            return messages.owned_object_refused(kind.kind, key.name, str(error))
+        return None
+
+    async def _create(self, kind: Kind, wanted: Json) -> Json:
+        """Returns what has the name now. The cache lacks a stranger's, or ours with no label."""
+        key, ready = Key.of(wanted), self._vm.status.ready
+        known_conflict = ready and ready.reason == Reason.NAME_CONFLICT
+        if known_conflict and (found := await self._cluster.read_metadata(kind, key)):
+            return found
+        try:
+            return await self._cluster.create(kind, wanted)
+        except ApiError as error:
+            if error.status == 409 and (found := await self._cluster.read_metadata(kind, key)):
+                return found
+            raise
+
+    async def _repair(self, kind: Kind, found: Json, wanted: Json) -> None:
+        try:
+            await self._cluster.replace(kind, repair.repaired(found, wanted))
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            # Someone set what cannot be changed back, such as a Secret's `immutable`.
+            await self._cluster.delete(kind, found)
+            await self._cluster.create(kind, wanted)
+
+    async def _remove_slice(self, name: str) -> None:
+        found = self._cluster.cache[ENDPOINT_SLICES].get(Key(self._vm.metadata.namespace, name))
+        if found and repair.belongs_to(found, self._vm):
+            await self._cluster.delete(ENDPOINT_SLICES, found)

@@ -1,0 +1,101 @@
+"""Everything that a decision may depend on besides the object itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.virtualmachine import Intent, Refusal
+from vmoperator.core.verdict import Verdict
+
+
+class Proof(Enum):
+    """How much is known about a machine."""
+
+    LISTED = auto()
+    """The inventory has it. That is enough to report on it, but not to bind or touch it."""
+    READ = auto()
+    """The provider answered for this very machine during this reconcile."""
+    DOUBTED = auto()
+    """A listing lacked it, which proves nothing."""
+    HIDDEN = auto()
+    """A direct read missed it, but within the provider's consistency window."""
+    GONE = auto()
+    """A direct read missed it after the window."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    id: str
+    proof: Proof
+    machine: Machine | None = None
+    """Set when the proof is LISTED or READ."""
+    hidden_for: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """A provider that has given a complete, recent inventory."""
+
+    site: str
+    revision: str = ""
+    images: Mapping[str, str] = field(default_factory=dict)
+    live_resize: bool = False
+    protected: bool = True
+    """The in-use finalizer is on the ProviderConfig and its credentials."""
+    deleting: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    owner: Owner
+    provider: Provider | Verdict | None
+    """A verdict says why the provider cannot be used. None means that it is not known yet."""
+    default_cluster_id: bool = True
+    intent: Intent | None = None
+    recorded: str | None = None
+    """The id in status."""
+    sightings: tuple[Sighting, ...] = ()
+    """The recorded machine, and all that are stamped with this namespace and name."""
+    answered: str | None = None
+    """The id that a create returned during this reconcile."""
+    live: bool = False
+    """The API server has confirmed the object since the last machine was read."""
+    token_spent: bool = False
+    """The intent's token has no machine, and the provider will never make one for it."""
+    refusals: tuple[Refusal, ...] = ()
+
+    def first(self, proof: Proof) -> Sighting | None:
+        return next((s for s in self.sightings if s.proof is proof), None)
+
+    def was_read(self, machine: Machine) -> bool:
+        return any(s.id == machine.id and s.proof is Proof.READ for s in self.sightings)
+
+    def refusal(self, operation: str) -> Refusal | None:
+        return next((r for r in self.refusals if r.operation == operation), None)
+
+    @property
+    def machines(self) -> list[Machine]:
+        return [s.machine for s in self.sightings if s.machine]
+
+    @property
+    def own(self) -> list[Machine]:
+        return [m for m in self.machines if m.owner == self.owner]
+
+    @property
+    def alive(self) -> list[Machine]:
+        return [m for m in self.own if m.phase != "Deleting"]
+
+    @property
+    def lost(self) -> Machine | None:
+        """A machine that the object claims, but whose stamp disagrees."""
+        claimed = (m for m in self.machines if m.id in (self.recorded, self.answered))
+        return next((m for m in claimed if m.owner != self.owner), None)
+
+    @property
+    def bound(self) -> Machine | None:
+        """The machine that status should describe."""
+        alive = self.alive
+        if len(alive) == 1 and self.was_read(alive[0]):
+            return alive[0]
+        return next((m for m in self.own if m.id == self.recorded), None)

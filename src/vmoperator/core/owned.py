@@ -1,0 +1,128 @@
+"""The Secret, Service and EndpointSlices of a VirtualMachine, built from its spec and status."""
+
+import base64
+import re
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+
+from vmoperator.api import names
+from vmoperator.api.base import Json
+from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
+from vmoperator.core.identity import digest
+from vmoperator.core.verdict import READY, Verdict
+
+Network = IPv4Network | IPv6Network
+FAMILIES = {"IPv4": 4, "IPv6": 6}
+MAX_NAME = 253
+MAX_SERVICE_NAME = 63
+
+
+def are_due(vm: VirtualMachine, status: VirtualMachineStatus, verdict: Verdict) -> bool:
+    """Waiting until the machine is first up saves writing each of them twice."""
+    up = verdict.reason in READY or (status.addresses and status.phase != "Provisioning")
+    return bool(status.secret_name or up) and not vm.deleting
+
+
+def with_names(vm: VirtualMachine, status: VirtualMachineStatus) -> VirtualMachineStatus:
+    name = vm.metadata.name
+    used = {"secret_name": secret_name(name), "service_name": service_name(name)}
+    return status.model_copy(update=used)
+
+
+def secret_name(name: str) -> str:
+    wanted = f"{name}-connection"
+    return wanted if len(wanted) <= MAX_NAME else _hashed(name, name, "-connection", MAX_NAME)
+
+
+def service_name(name: str) -> str:
+    wanted = f"{name}-vm"
+    if len(wanted) <= MAX_SERVICE_NAME and re.fullmatch("[a-z][-a-z0-9]*", name):
+        return wanted
+    stem = name.replace(".", "-") if name[0].isalpha() else f"vm-{name.replace('.', '-')}"
+    return _hashed(name, stem, "-vm", MAX_SERVICE_NAME)
+
+
+def slice_name(name: str, family: str) -> str:
+    return f"{service_name(name)}-{family.lower()}"
+
+
+def _hashed(name: str, stem: str, suffix: str, limit: int) -> str:
+    tail = f"-{digest(name, length=10)}{suffix}"
+    return stem[: limit - len(tail)].rstrip("-.") + tail
+
+
+def secret(vm: VirtualMachine, status: VirtualMachineStatus) -> Json:
+    internal_first = sorted(status.addresses, key=lambda a: a.type != "InternalIP")
+    values = {
+        "id": status.id or "",
+        "host": internal_first[0].address if internal_first else "",
+        "port": str(next((p.port for p in vm.spec.ports if p.name == "ssh"), 22)),
+    }
+    return {
+        "metadata": _metadata(
+            vm, secret_name(vm.metadata.name), {names.SECRET_LABEL: "connection"}
+        ),
+        "type": "Opaque",
+        "data": {k: base64.b64encode(v.encode()).decode() for k, v in values.items()},
+    }
+
+
+def service(vm: VirtualMachine) -> Json:
+    ports = [p.model_dump() | {"targetPort": p.port} for p in vm.spec.ports]
+    return {
+        "metadata": _metadata(vm, service_name(vm.metadata.name), {}),
+        "spec": {"type": "ClusterIP", "clusterIP": "None", "selector": None, "ports": ports},
+    }
+
+
+def endpoint_slice(
+    vm: VirtualMachine, status: VirtualMachineStatus, family: str, denied: Sequence[Network]
+) -> Json | None:
+    """The slice for one address family, or None if the machine has no such address."""
+    ips = (_publishable(a.address, denied) for a in status.addresses)
+    addresses = dict.fromkeys(str(ip) for ip in ips if ip and ip.version == FAMILIES[family])
+    if not addresses:
+        return None
+    labels = {
+        "kubernetes.io/service-name": service_name(vm.metadata.name),
+        "endpointslice.kubernetes.io/managed-by": names.MANAGER,
+    }
+    ready = {"ready": status.phase == "Running"}
+    return {
+        "metadata": _metadata(vm, slice_name(vm.metadata.name, family), labels),
+        "addressType": family,
+        "endpoints": [{"addresses": [address], "conditions": ready} for address in addresses],
+        "ports": [p.model_dump() for p in vm.spec.ports],
+    }
+
+
+def _publishable(address: str, denied: Sequence[Network]) -> IPv4Address | IPv6Address | None:
+    try:
+        ip = ip_address(address)
+    except ValueError:
+        return None
+    if isinstance(ip, IPv6Address):
+        if ip.scope_id:
+            return None
+        ip = ip.ipv4_mapped or ip
+    # The API server refuses these in an EndpointSlice.
+    special = ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast
+    return None if special or any(ip in network for network in denied) else ip
+
+
+def _metadata(vm: VirtualMachine, name: str, labels: dict[str, str]) -> Json:
+    return {
+        "name": name,
+        "namespace": vm.metadata.namespace,
+        "labels": {names.MANAGED_BY_LABEL: names.MANAGER} | labels,
+        "annotations": {names.OWNER_ANNOTATION: str(vm.key)},
+        "ownerReferences": [
+            {
+                "apiVersion": names.API_VERSION,
+                "kind": "VirtualMachine",
+                "name": vm.metadata.name,
+                "uid": vm.metadata.uid,
+                "controller": True,
+            }
+        ],
+    }

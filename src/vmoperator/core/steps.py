@@ -1,0 +1,70 @@
+"""What the core can ask a controller to do. Each step is one request, except Rest."""
+
+from dataclasses import dataclass
+
+from vmoperator.api.machine import Blueprint, Change
+from vmoperator.api.virtualmachine import Intent
+from vmoperator.core.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Write the finalizer and the intent, in one write guarded by resourceVersion."""
+
+    intent: Intent
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Remove the finalizer and the intent: nothing is left at the provider."""
+
+
+@dataclass(frozen=True, slots=True)
+class Confirm:
+    """Read the object from the API server, since the cache may be behind."""
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    id: str
+    change: Change
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    """Make sure that a create with this token, answered or not, leaves no machine."""
+
+    token: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rest:
+    """Nothing to do until something changes. Without a verdict, status stays as it is."""
+
+    verdict: Verdict | None = None
+    recheck_after: float | None = None
+    """For a change that no watch or poll would report."""
+
+
+Action = Record | Release | Confirm | Read | Create | Update | Delete | Cancel
+Step = Action | Rest
+
+
+def operation(step: Create | Update) -> str:
+    """The name under which a rejection of the step is remembered."""
+    return type(step.change if isinstance(step, Update) else step).__name__

@@ -1,0 +1,129 @@
+"""Why an object is as it is. The three conditions are derived from a verdict, in one place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from vmoperator.api.base import Condition
+
+
+class Reason(StrEnum):
+    RUNNING = "Running"
+    STOPPED = "Stopped"
+    REACHABLE = "Reachable"
+
+    PROVISIONING = "Provisioning"
+    WAITING_FOR_ADDRESS = "WaitingForAddress"
+    UPDATING = "Updating"
+    DELETING = "Deleting"
+    MACHINE_NOT_VISIBLE = "MachineNotVisible"
+    MACHINE_MISSING = "MachineMissing"
+    OWNED_OBJECT_REFUSED = "OwnedObjectRefused"
+    PROVIDER_UNREACHABLE = "ProviderUnreachable"
+    PROVIDER_ERROR = "ProviderError"
+    PROVIDER_THROTTLED = "ProviderThrottled"
+    INVALID_REPLY = "InvalidReply"
+
+    INVALID_SPEC = "InvalidSpec"
+    PROVIDER_CONFIG_NOT_FOUND = "ProviderConfigNotFound"
+    PROVIDER_CONFIG_DELETING = "ProviderConfigDeleting"
+    CREDENTIALS_NOT_FOUND = "CredentialsNotFound"
+    CREDENTIALS_NOT_LABELLED = "CredentialsNotLabelled"
+    CREDENTIALS_INVALID = "CredentialsInvalid"
+    CREDENTIALS_REJECTED = "CredentialsRejected"
+    ENDPOINT_NOT_ALLOWED = "EndpointNotAllowed"
+    PROVIDER_REJECTED = "ProviderRejected"
+    PROVIDER_CHANGED = "ProviderChanged"
+    OWNED_ELSEWHERE = "OwnedElsewhere"
+    OWNERSHIP_LOST = "OwnershipLost"
+    DUPLICATE = "Duplicate"
+    MACHINE_FAILED = "MachineFailed"
+    SPEC_MISMATCH = "SpecMismatch"
+    NAME_CONFLICT = "NameConflict"
+
+
+READY = frozenset({Reason.RUNNING, Reason.STOPPED, Reason.REACHABLE})
+PROGRESS = frozenset(
+    {Reason.PROVISIONING, Reason.WAITING_FOR_ADDRESS, Reason.UPDATING, Reason.DELETING}
+)
+OUTAGES = frozenset(
+    {
+        Reason.PROVIDER_UNREACHABLE,
+        Reason.PROVIDER_ERROR,
+        Reason.PROVIDER_THROTTLED,
+        Reason.INVALID_REPLY,
+    }
+)
+RECONCILING = frozenset(
+    {
+        *PROGRESS,
+        *OUTAGES,
+        Reason.MACHINE_NOT_VISIBLE,
+        Reason.MACHINE_MISSING,
+        Reason.OWNED_OBJECT_REFUSED,
+    }
+)
+STALLED = frozenset(Reason) - READY - RECONCILING
+
+_DETAIL = " Detail: "
+MAX_DETAIL = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    reason: Reason
+    summary: str
+    """Names the cause and the way out."""
+    detail: str = ""
+    """Text from elsewhere, which may differ on each try. A change in it alone writes nothing."""
+
+    @property
+    def short_detail(self) -> str:
+        return " ".join(self.detail[:MAX_DETAIL].split())
+
+    @property
+    def message(self) -> str:
+        return f"{self.summary}{_DETAIL}{self.short_detail}" if self.detail else self.summary
+
+
+def conditions(
+    verdict: Verdict,
+    previous: Sequence[Condition],
+    generation: int,
+    now: datetime,
+    *,
+    unknown: bool = False,
+) -> tuple[Condition, ...]:
+    """Ready, Reconciling and Stalled, by the kstatus rules: exactly one of them is True."""
+    before = {c.type: c for c in previous}
+    message = verdict.message
+    if (ready := before.get("Ready")) and (
+        ready.reason == verdict.reason
+        and ready.observed_generation == generation
+        and _gist(ready.message) == _gist(message)
+    ):
+        message = ready.message
+
+    def condition(kind: str, holds: bool) -> Condition:
+        status = "True" if holds else "Unknown" if unknown and kind == "Ready" else "False"
+        old = before.get(kind)
+        unchanged_since = old.last_transition_time if old and old.status == status else None
+        return Condition(
+            type=kind,
+            status=status,
+            reason=verdict.reason.value,
+            message=message if holds or kind == "Ready" else "",
+            observed_generation=generation,
+            last_transition_time=unchanged_since or f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        )
+
+    return (
+        condition("Ready", verdict.reason in READY),
+        condition("Reconciling", verdict.reason in RECONCILING),
+        condition("Stalled", verdict.reason in STALLED),
+    )
+
+
+def _gist(message: str) -> str:
+    return message.partition(_DETAIL)[0]

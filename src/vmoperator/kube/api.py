@@ -1,0 +1,82 @@
+"""The few API server calls that the operator makes, and the kinds that it makes them for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+
+
+class Kind(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    selector: str = ""
+    """Lists and watches see only what matches, so other people's objects never reach us."""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def type_meta(self) -> Json:
+        return {"apiVersion": self.api_version, "kind": self.kind}
+
+
+_OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER}"
+
+VIRTUAL_MACHINES = Kind(names.API_VERSION, "VirtualMachine", "virtualmachines")
+PROVIDER_CONFIGS = Kind(names.API_VERSION, "ProviderConfig", "providerconfigs")
+SECRETS = Kind("v1", "Secret", "secrets", names.SECRET_LABEL)
+SERVICES = Kind("v1", "Service", "services", _OURS)
+ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _OURS)
+EVENTS = Kind("v1", "Event", "events")
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NAMESPACES = Kind("v1", "Namespace", "namespaces")
+
+WATCHED = (PROVIDER_CONFIGS, SECRETS, VIRTUAL_MACHINES, SERVICES, ENDPOINT_SLICES)
+
+
+class ApiError(Exception):
+    """The API server said no. Status 0 means no answer, so the request may have been applied."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def outdated(self) -> bool:
+        """The request was based on a view of the object that no longer holds."""
+        return self.status in (404, 409)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    items: list[Json]
+    resource_version: str
+
+
+class Api(Protocol):
+    """Every method raises ApiError. With `metadata_only`, the reply holds nothing else."""
+
+    async def get(self, kind: Kind, key: Key, *, metadata_only: bool = False) -> Json | None: ...
+
+    async def list(self, kind: Kind, namespace: str | None) -> Listing: ...
+
+    async def create(self, kind: Kind, body: Json) -> Json: ...
+
+    async def replace(self, kind: Kind, body: Json) -> Json: ...
+
+    async def patch(
+        self,
+        kind: Kind,
+        key: Key,
+        patch: Json,
+        *,
+        status: bool = False,
+        metadata_only: bool = False,
+    ) -> Json:
+        """A JSON merge patch, of the object or of its status subresource."""
+
+    async def delete(self, kind: Kind, found: Json) -> None:
+        """Delete the object, provided that it is still exactly the one that was found."""

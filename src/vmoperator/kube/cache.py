@@ -1,0 +1,139 @@
+"""The newest known version of each watched object.
+
+Watch events, replies to our own writes and listings all arrive here, in any order. resourceVersion
+decides which is newest, so a listener hears of each change at most once and never goes back.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from vmoperator.api.base import Json, Key
+from vmoperator.kube.api import WATCHED, Api, Kind
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    kind: Kind
+    key: Key
+    old: Json | None
+    new: Json | None
+    own: bool
+    """The change is this process's own write."""
+
+
+def version(body: Json) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
+class Store:
+    """The objects of one kind. Nobody may modify what it returns."""
+
+    def __init__(self, kind: Kind, listeners: list[Callable[[Changed], None]]) -> None:
+        self.kind = kind
+        self._listeners = listeners
+        self._objects: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        self._deleted_at: dict[Key, int] = {}
+        self._listed_at: dict[str | None, int] = {}
+        self._held: dict[Key, list[tuple[Json, bool]]] = {}
+
+    def get(self, key: Key) -> Json | None:
+        objects = self._objects.get(key.namespace)
+        return objects.get(key.name) if objects else None
+
+    def items(self, namespace: str | None = None) -> Iterator[tuple[Key, Json]]:
+        for where in [namespace] if namespace else self._objects:
+            for name, body in self._objects.get(where, {}).items():
+                yield Key(where, name), body
+
+    def observe(self, body: Json, *, deleted: bool = False, own: bool = False) -> None:
+        key = Key.of(body)
+        if not own and key in self._held:
+            self._held[key].append((body, deleted))
+            return
+        old = self.get(key)
+        if old is None:
+            known = max(self._deleted_at.get(key, 0), self._floor(key.namespace))
+        else:
+            known = version(old)
+        # The reply to the write that ends an object can carry its previous version.
+        if version(body) > known or (deleted and version(body) == known):
+            if deleted:
+                self._deleted_at[key] = version(body)
+            self._set(key, None if deleted else body, own=own)
+
+    def is_being_written(self, key: Key) -> bool:
+        return key in self._held
+
+    @contextmanager
+    def writing(self, key: Key) -> Iterator[None]:
+        """Hold back the object's events, so that the echo of our write is known for what it is."""
+        held = self._held[key] = []
+        try:
+            yield
+        finally:
+            del self._held[key]
+            for body, deleted in held:
+                self.observe(body, deleted=deleted)
+
+    async def relist(self, api: Api, namespace: str | None) -> None:
+        """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
+        before = dict(self.items(namespace))
+        tombstones = [k for k in self._deleted_at if namespace in (None, k.namespace)]
+        listing = await api.list(self.kind, namespace)
+        listed = {Key.of(body): body for body in listing.items}
+
+        for key, body in listed.items():
+            old = self.get(key)
+            # A listing is newer than all we knew before it, even after etcd was restored.
+            if old is not None and old is before.get(key) and version(body) < version(old):
+                self._set(key, body)
+            else:
+                self.observe(body)
+        listed_at = int(listing.resource_version)
+        for key, old in list(self.items(namespace)):
+            if key not in listed and (old is before.get(key) or version(old) <= listed_at):
+                self._set(key, None)
+
+        if namespace is None:
+            self._listed_at.clear()
+        self._listed_at[namespace] = listed_at
+        for key in tombstones:
+            if self._deleted_at.get(key, 0) <= listed_at:
+                self._deleted_at.pop(key, None)
+
+    def _floor(self, namespace: str) -> int:
+        return max(self._listed_at.get(None, 0), self._listed_at.get(namespace, 0))
+
+    def _set(self, key: Key, body: Json | None, *, own: bool = False) -> None:
+        objects = self._objects[key.namespace]
+        old = objects.pop(key.name, None)
+        if body is not None:
+            objects[key.name] = _slim(self.kind, body)
+        elif not objects:
+            del self._objects[key.namespace]
+        if old is not None or body is not None:
+            change = Changed(self.kind, key, old, body, own)
+            for listener in self._listeners:
+                listener(change)
+
+
+def _slim(kind: Kind, body: Json) -> Json:
+    metadata = body["metadata"]
+    metadata.pop("managedFields", None)
+    # Our own kinds are only ever patched, so their copy need not be whole.
+    if not kind.selector:
+        metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
+    return body
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[Changed], None]] = []
+        self._stores = {kind: Store(kind, self.listeners) for kind in WATCHED}
+
+    def __getitem__(self, kind: Kind) -> Store:
+        return self._stores[kind]

@@ -1,0 +1,115 @@
+"""The API server over aiohttp. The generated client is too slow and heavy for the hot path."""
+
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+from vmoperator.kube.api import ApiError, Kind, Listing
+
+PAGE = 500
+TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
+_JSON = "application/json"
+_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_MANAGER = {"fieldManager": names.MANAGER}
+
+
+class Client:
+    """Implements `Api`."""
+
+    def __init__(self, session: aiohttp.ClientSession, server: str) -> None:
+        self._session = session
+        self._server = server
+
+    async def get(self, kind: Kind, key: Key, *, metadata_only: bool = False) -> Json | None:
+        try:
+            return await self._send("GET", _path(kind, *key), metadata_only=metadata_only)
+        except ApiError as error:
+            if isinstance(error, _NoSuchObject):
+                return None
+            raise
+
+    async def list(self, kind: Kind, namespace: str | None) -> Listing:
+        items: list[Json] = []
+        query = {"limit": str(PAGE), "labelSelector": kind.selector}
+        while True:
+            page = await self._send("GET", _path(kind, namespace), query)
+            for item in page["items"]:
+                item["metadata"].pop("managedFields", None)
+                items.append(item)
+            if not (cursor := page["metadata"].get("continue")):
+                return Listing(items, page["metadata"]["resourceVersion"])
+            query["continue"] = cursor
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        path = _path(kind, body["metadata"].get("namespace"))
+        return await self._send("POST", path, _MANAGER, kind.type_meta | body)
+
+    async def replace(self, kind: Kind, body: Json) -> Json:
+        return await self._send("PUT", _path(kind, *Key.of(body)), _MANAGER, body | kind.type_meta)
+
+    async def patch(
+        self,
+        kind: Kind,
+        key: Key,
+        patch: Json,
+        *,
+        status: bool = False,
+        metadata_only: bool = False,
+    ) -> Json:
+        path = _path(kind, *key) + ("/status" if status else "")
+        return await self._send("PATCH", path, _MANAGER, patch, metadata_only=metadata_only)
+
+    async def delete(self, kind: Kind, found: Json) -> None:
+        same = {field: found["metadata"][field] for field in ("uid", "resourceVersion")}
+        path = _path(kind, *Key.of(found))
+        await self._send("DELETE", path, body={"preconditions": same}, metadata_only=True)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        body: Json | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> Json:
+        headers = {
+            "Accept": _METADATA if metadata_only else _JSON,
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else _JSON,
+        }
+        try:
+            async with self._session.request(
+                method,
+                URL(self._server + path, encoded=True),
+                params=query,
+                data=None if body is None else orjson.dumps(body),
+                headers=headers,
+                timeout=TIMEOUT,
+            ) as response:
+                text = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, str(error) or "The API server did not answer in time.") from error
+        try:
+            reply: Json = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            raise ApiError(response.status, f"HTTP {response.status} {response.reason}") from None
+        if response.ok:
+            return reply
+        # A 404 without a name is about the route: a missing CRD, or a server that is starting.
+        absent = response.status == 404 and reply.get("details", {}).get("name")
+        raise (_NoSuchObject if absent else ApiError)(response.status, reply.get("message", ""))
+
+
+class _NoSuchObject(ApiError):
+    pass
+
+
+def _path(kind: Kind, namespace: str | None, name: str = "") -> str:
+    path = f"/{'apis' if kind.group else 'api'}/{kind.api_version}"
+    if namespace:
+        path += f"/namespaces/{quote(namespace, safe='')}"
+    return f"{path}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")

@@ -1,0 +1,96 @@
+"""The cluster as controllers see it: reads from the cache, writes through it.
+
+Every write is guarded by resourceVersion, so one that is based on a stale view fails instead of
+overwriting, and every request first passes the fence.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from vmoperator.api.base import Json, Key, Status
+from vmoperator.kube.api import Api, ApiError, Kind
+from vmoperator.kube.cache import Cache
+
+
+class Cluster:
+    def __init__(self, api: Api, cache: Cache, fence: Callable[[], None]) -> None:
+        self._api = api
+        self.cache = cache
+        self._fence = fence
+
+    async def read_live(self, kind: Kind, key: Key) -> Json | None:
+        """Read one of our own kinds from the API server, and let the cache learn from it."""
+        self._fence()
+        store = self.cache[kind]
+        known = store.get(key)
+        body = await self._api.get(kind, key)
+        if body is not None:
+            store.observe(body)
+        elif known is not None:
+            store.observe(known, deleted=True)
+        return body
+
+    async def read_metadata(self, kind: Kind, key: Key) -> Json | None:
+        """Look at an object that the watches may not see, without reading what it holds."""
+        self._fence()
+        return await self._api.get(kind, key, metadata_only=True)
+
+    async def relist(self, kind: Kind, namespace: str) -> None:
+        self._fence()
+        await self.cache[kind].relist(self._api, namespace)
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        return await self._write(kind, Key.of(body), lambda: self._api.create(kind, body))
+
+    async def replace(self, kind: Kind, body: Json) -> Json:
+        return await self._write(kind, Key.of(body), lambda: self._api.replace(kind, body))
+
+    async def delete(self, kind: Kind, found: Json) -> None:
+        self._fence()
+        await self._api.delete(kind, found)
+        self.cache[kind].observe(found, deleted=True, own=True)
+
+    async def write_status(self, kind: Kind, found: Json, status: Status) -> Json:
+        # A merge patch removes what is null.
+        fields = {k: None if v == [] else v for k, v in status.model_dump(mode="json").items()}
+        patch = {"metadata": _guard(found), "status": fields}
+        key = Key.of(found)
+        return await self._write(kind, key, lambda: self._api.patch(kind, key, patch, status=True))
+
+    async def set_finalizer(
+        self,
+        kind: Kind,
+        found: Json,
+        finalizer: str,
+        *,
+        present: bool,
+        annotations: dict[str, str | None] | None = None,
+    ) -> Json:
+        others = [f for f in found["metadata"].get("finalizers", []) if f != finalizer]
+        metadata = _guard(found) | {"finalizers": [*others, finalizer] if present else others}
+        if annotations:
+            metadata["annotations"] = annotations
+        key, patch = Key.of(found), {"metadata": metadata}
+        if found.get("kind") == "PartialObjectMetadata":
+            self._fence()
+            return await self._api.patch(kind, key, patch, metadata_only=True)
+        ends = "deletionTimestamp" in found["metadata"] and not metadata["finalizers"]
+        return await self._write(kind, key, lambda: self._api.patch(kind, key, patch), ends=ends)
+
+    async def _write(
+        self, kind: Kind, key: Key, send: Callable[[], Awaitable[Json]], *, ends: bool = False
+    ) -> Json:
+        self._fence()
+        store = self.cache[kind]
+        try:
+            with store.writing(key):
+                body = await send()
+                store.observe(body, deleted=ends, own=True)
+                return body
+        except ApiError as error:
+            if error.outdated and not kind.selector:
+                await self.read_live(kind, key)  # the watch may be far behind
+            raise
+
+
+def _guard(found: Json) -> Json:
+    return {"resourceVersion": found["metadata"]["resourceVersion"]}

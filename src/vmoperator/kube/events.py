@@ -1,0 +1,71 @@
+"""Posts Events in the background. They are a courtesy: none is retried, and none holds up work."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import structlog
+
+from vmoperator.api import names
+from vmoperator.api.base import Json
+from vmoperator.core.identity import digest
+from vmoperator.core.status import Notice
+from vmoperator.kube.api import EVENTS, Api, ApiError, Kind
+
+log = structlog.get_logger()
+
+BACKLOG = 10_000
+SENDERS = 4
+
+
+class Events:
+    def __init__(self, api: Api, fence: Callable[[], None], now: Callable[[], datetime]) -> None:
+        self._api = api
+        self._fence = fence
+        self._now = now
+        self._backlog: asyncio.Queue[Json] = asyncio.Queue(BACKLOG)
+
+    def post(self, kind: Kind, about: Json, notices: Iterable[Notice]) -> None:
+        metadata = about["metadata"]
+        subject = {field: metadata[field] for field in ("namespace", "name", "uid")}
+        for notice in notices:
+            log.info(notice.message, reason=notice.reason)
+            if self._backlog.full():
+                continue
+            unique = digest(metadata["uid"], metadata["resourceVersion"], notice.reason, length=16)
+            now = f"{self._now():%Y-%m-%dT%H:%M:%SZ}"
+            self._backlog.put_nowait(
+                {
+                    "metadata": {
+                        "namespace": metadata["namespace"],
+                        "name": f"{metadata['name'][:200].rstrip('-.')}.{unique}",
+                    },
+                    "involvedObject": kind.type_meta | subject,
+                    "type": "Warning" if notice.warning else "Normal",
+                    "reason": notice.reason,
+                    "message": notice.message,
+                    "source": {"component": names.MANAGER},
+                    "firstTimestamp": now,
+                    "lastTimestamp": now,
+                    "count": 1,
+                }
+            )
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as senders:
+            for _ in range(SENDERS):
+                senders.create_task(self._send())
+
+    async def flush(self) -> None:
+        await self._backlog.join()
+
+    async def _send(self) -> None:
+        while True:
+            event = await self._backlog.get()
+            try:
+                self._fence()
+                await self._api.create(EVENTS, event)
+            except ApiError as error:  # a terminating namespace refuses them all
+                log.debug("dropped an Event", error=str(error))
+            finally:
+                self._backlog.task_done()

@@ -1,0 +1,65 @@
+"""Provider failures, typed by what the loop should do about them."""
+
+from typing import ClassVar
+
+from vmoperator.core.verdict import Reason, Verdict
+
+SLOW_RETRY = 30.0
+MAX_RETRY_AFTER = 3600.0
+
+
+class ProviderError(Exception):
+    """Transient: try again with backoff. The request may have taken effect.
+
+    `summary` must be the same each time for one kind of failure; what varies goes in `detail`.
+    Neither may hold a secret, as both end up in status.
+    """
+
+    reason: ClassVar[Reason] = Reason.PROVIDER_ERROR
+    least_wait: ClassVar[float] = 0
+
+    def __init__(self, summary: str, detail: str = "", *, retry_after: float = 0) -> None:
+        self.verdict = Verdict(self.reason, summary, detail)
+        self.retry_after = min(max(retry_after, self.least_wait), MAX_RETRY_AFTER)
+        super().__init__(self.verdict.message)
+
+
+class Unreachable(ProviderError):
+    reason = Reason.PROVIDER_UNREACHABLE
+
+
+class InvalidReply(ProviderError):
+    reason = Reason.INVALID_REPLY
+
+
+class Throttled(ProviderError):
+    """`retry_after` applies to every call to this provider, not only to the one that failed."""
+
+    reason = Reason.PROVIDER_THROTTLED
+
+
+class SiteChanged(ProviderError):
+    def __init__(self) -> None:
+        super().__init__("The endpoint has begun to answer for another site.")
+
+
+class CredentialsRejected(ProviderError):
+    reason = Reason.CREDENTIALS_REJECTED
+    least_wait = SLOW_RETRY
+
+
+class CredentialsInvalid(ProviderError):
+    reason = Reason.CREDENTIALS_INVALID
+    least_wait = SLOW_RETRY
+
+
+class EndpointNotAllowed(ProviderError):
+    reason = Reason.ENDPOINT_NOT_ALLOWED
+    least_wait = SLOW_RETRY
+
+
+class Rejected(ProviderError):
+    """Terminal: the request took no effect, and would be refused again."""
+
+    reason = Reason.PROVIDER_REJECTED
+    least_wait = SLOW_RETRY

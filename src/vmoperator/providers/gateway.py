@@ -1,0 +1,165 @@
+"""The only way to a driver: one for each ProviderConfig, with its rate limit and inventory.
+
+A gateway serves one configuration and one site. When either changes it is replaced, so that nothing
+learned about one site is ever applied to another.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TypeVar
+
+from aiolimiter import AsyncLimiter
+
+from vmoperator.api import names
+from vmoperator.api.machine import Blueprint, Change, Machine
+from vmoperator.providers.driver import Driver, Info, Page
+from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged, Throttled
+from vmoperator.providers.inventory import Inventory
+
+T = TypeVar("T")
+
+MAX_PAGES = 2_000
+MAX_LISTING_BYTES = 64 * 2**20
+PAGE_ATTEMPTS = 3
+
+
+def now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+class Gateway:
+    def __init__(
+        self,
+        driver: Driver,
+        namespace: str,
+        *,
+        qps: float,
+        burst: int,
+        fence: Callable[[], None],
+        on_change: Callable[[str], None],
+    ) -> None:
+        self._driver = driver
+        self._namespace = namespace
+        self._limiter = AsyncLimiter(burst, burst / qps)
+        self._fence = fence
+        self._on_change = on_change
+        self._throttled: Throttled | None = None
+        self._throttled_until = 0.0
+        self._closed = False
+        self.info: Info | None = None
+        self.inventory = Inventory(namespace, 0, on_change)
+        self.obsolete = False
+        """The provider is no longer what `info` says."""
+        self.stirred = asyncio.Event()
+        """Set when the poll has reason to look sooner than it planned."""
+
+    async def read(self, machine_id: str, asker: str) -> Machine | None:
+        return await self._about(machine_id, asker, lambda: self._driver.get(machine_id))
+
+    async def update(self, machine_id: str, asker: str, change: Change) -> Machine | None:
+        return await self._about(machine_id, asker, lambda: self._driver.update(machine_id, change))
+
+    async def delete(self, machine_id: str, asker: str) -> Machine | None:
+        return await self._about(machine_id, asker, lambda: self._driver.delete(machine_id))
+
+    async def create(self, blueprint: Blueprint) -> Machine | None:
+        token, asker = blueprint.token, blueprint.name
+        return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
+
+    async def cancel(self, token: str, asker: str) -> Machine | None:
+        return await self._for_token(token, asker, lambda: self._driver.cancel(token))
+
+    async def identify(self) -> None:
+        info = await self._call(self._driver.info)
+        if self.info is None:
+            self.info = info
+            self.inventory = Inventory(self._namespace, info.consistency_window, self._on_change)
+        elif info != self.info:
+            self.obsolete = True
+
+    async def refresh(self, ids: Sequence[str] | None = None) -> None:
+        """List these machines, or all of the namespace. A listing that fails counts for nothing."""
+        tags = {} if ids else {names.NAMESPACE_TAG: self._namespace}
+        asked_at = now()
+        machines: list[Machine] = []
+        cursors: set[str] = set()
+        cursor, size = None, 0
+        while len(cursors) < MAX_PAGES and size <= MAX_LISTING_BYTES:
+            page = await self._page(tags, ids or (), cursor)
+            machines += page.machines
+            size += page.size
+            if (cursor := page.cursor) is None:
+                self.inventory.merge(machines, asked_at, now(), ids)
+                return
+            if cursor in cursors:
+                raise InvalidReply("The provider's list of machines repeats a cursor.")
+            cursors.add(cursor)
+        raise InvalidReply(
+            f"The provider's list of machines is longer than {MAX_PAGES} pages or"
+            f" {MAX_LISTING_BYTES // 2**20} MiB."
+        )
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._driver.close()
+
+    async def _page(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
+        # Without another try at a later page, a long listing would never finish on a flaky link.
+        for _ in range(PAGE_ATTEMPTS - 1 if cursor else 0):
+            try:
+                return await self._call(lambda: self._driver.list(tags, ids, cursor))
+            except ProviderError as error:
+                if error.retry_after:
+                    raise
+        return await self._call(lambda: self._driver.list(tags, ids, cursor))
+
+    async def _about(
+        self, machine_id: str, asker: str, call: Callable[[], Awaitable[Machine | None]]
+    ) -> Machine | None:
+        asked_at = now()
+        if machine := await self._call(call):
+            self._found(machine, asker)
+        else:
+            self.inventory.missed(machine_id, asker, asked_at, now())
+        return machine
+
+    async def _for_token(
+        self, token: str, asker: str, call: Callable[[], Awaitable[Machine | None]]
+    ) -> Machine | None:
+        if machine := await self._call(call):
+            self._found(machine, asker)
+        else:
+            self.inventory.spend(token, now())
+        return machine
+
+    def _found(self, machine: Machine, asker: str) -> None:
+        self.inventory.found(machine, asker, now())
+        if machine.in_transition:
+            self.stirred.set()
+
+    async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
+        self._check_open()
+        await self._limiter.acquire()
+        self._check_open()
+        self._fence()
+        try:
+            return await call()
+        except Throttled as error:
+            self._throttled = error
+            self._throttled_until = max(self._throttled_until, now() + error.retry_after)
+            raise
+        except SiteChanged:
+            self.obsolete = True
+            self.stirred.set()
+            raise
+
+    def _check_open(self) -> None:
+        if self._closed or self.obsolete:
+            raise Superseded
+        if self._throttled and (left := self._throttled_until - now()) > 0:
+            verdict = self._throttled.verdict
+            raise Throttled(verdict.summary, verdict.detail, retry_after=left)
+
+
+class Superseded(Exception):
+    """Another gateway takes this one's place, and wakes its objects when it is ready."""

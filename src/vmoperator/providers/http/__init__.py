@@ -1,0 +1,1 @@
+"""The driver for services that speak the HTTP provider protocol."""

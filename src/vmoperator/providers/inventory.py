@@ -1,0 +1,147 @@
+"""What is known about one provider's machines, from listings and from direct answers.
+
+Listings may lag, be partial or be overtaken by a direct answer, so they add and update machines but
+never remove one: they only cast doubt, which a direct read settles. Times are when a request began.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from vmoperator.api import names
+from vmoperator.api.machine import Machine
+from vmoperator.core.observation import Proof, Sighting
+
+# How long, beyond the consistency window, a gone or doubted machine is remembered.
+MEMORY = 120.0
+
+
+@dataclass(slots=True)
+class _Entry:
+    known_since: float
+    as_of: float
+    proof: Proof
+    machine: Machine | None = None
+    name: str | None = None
+    """The object to wake: the last one that the machine's stamp named, or that asked for it."""
+
+
+class Inventory:
+    def __init__(self, namespace: str, window: float, on_change: Callable[[str], None]) -> None:
+        self._namespace = namespace
+        self._window = window
+        self._on_change = on_change
+        self._entries: dict[str, _Entry] = {}
+        self._by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._spent: dict[str, float] = {}
+        self.in_transition: dict[str, None] = {}
+
+    def sightings(self, name: str, recorded: str | None, now: float) -> list[Sighting]:
+        ids = dict.fromkeys([*([recorded] if recorded else []), *self._by_name.get(name, ())])
+        return [self._sighting(machine_id, now) for machine_id in ids]
+
+    def listed(self) -> Iterable[Machine]:
+        return (e.machine for e in self._entries.values() if e.machine and self._is_listed(e))
+
+    def is_spent(self, token: str) -> bool:
+        return token in self._spent
+
+    def spend(self, token: str, now: float) -> None:
+        self._spent[token] = now
+
+    def found(self, machine: Machine, asker: str, now: float) -> None:
+        """Take in a direct answer. The object that asked knows, so it is not woken."""
+        self._store(machine, now, now, but=asker)
+
+    def missed(self, machine_id: str, asker: str, asked_at: float, now: float) -> None:
+        """Take in a direct answer that there is no such machine."""
+        entry = self._entries.setdefault(machine_id, _Entry(asked_at, now, Proof.HIDDEN))
+        gone = asked_at >= entry.known_since + self._window
+        if gone and entry.machine and entry.machine.token:
+            self.spend(entry.machine.token, now)
+        entry.as_of = now
+        self._file(machine_id, entry, entry.name or asker)
+        if entry.proof is Proof.LISTED:
+            self._wake(entry.name, but=asker)
+        self._set_proof(machine_id, entry, Proof.GONE if gone else Proof.HIDDEN)
+
+    def merge(
+        self, machines: Iterable[Machine], asked_at: float, now: float, ids: Collection[str] | None
+    ) -> None:
+        """Take in a complete listing: of the given ids, or else of everything."""
+        lacking = dict.fromkeys(self._entries if ids is None else ids)
+        for machine in machines:
+            lacking.pop(machine.id, None)
+            entry = self._entries.get(machine.id)
+            if entry is None or (entry.proof is not Proof.GONE and entry.as_of <= asked_at):
+                self._store(machine, asked_at, now)
+        for machine_id in lacking:
+            self._doubt(machine_id, asked_at)
+        if ids is None:
+            self._forget(before=now - self._window - MEMORY)
+
+    def _doubt(self, machine_id: str, asked_at: float) -> None:
+        entry = self._entries.get(machine_id)
+        if entry is None or not self._is_listed(entry) or entry.as_of > asked_at:
+            return
+        if asked_at >= entry.known_since + self._window:
+            entry.as_of = asked_at
+            self._set_proof(machine_id, entry, Proof.DOUBTED)
+            self._wake(entry.name)
+
+    def _sighting(self, machine_id: str, now: float) -> Sighting:
+        entry = self._entries.get(machine_id)
+        if entry is None:
+            return Sighting(machine_id, Proof.DOUBTED)
+        if entry.proof is Proof.HIDDEN:
+            left = entry.known_since + self._window - now
+            return Sighting(machine_id, Proof.HIDDEN if left > 0 else Proof.DOUBTED, None, left)
+        machine = entry.machine if entry.proof is Proof.LISTED else None
+        return Sighting(machine_id, entry.proof, machine)
+
+    def _is_listed(self, entry: _Entry) -> bool:
+        """Whether listings, which ask for one namespace, should have the machine."""
+        if entry.proof is not Proof.LISTED or entry.machine is None:
+            return False
+        return entry.machine.tags.get(names.NAMESPACE_TAG) == self._namespace
+
+    def _store(self, machine: Machine, as_of: float, now: float, but: str | None = None) -> None:
+        if (entry := self._entries.get(machine.id)) is None:
+            entry = self._entries[machine.id] = _Entry(now, as_of, Proof.DOUBTED)
+        entry.as_of = as_of
+        if entry.proof is Proof.LISTED and entry.machine == machine:
+            return
+        former, entry.machine = entry.name, machine
+        self._file(machine.id, entry, machine.tags.get(names.NAME_TAG) or former)
+        self._set_proof(machine.id, entry, Proof.LISTED)
+        self._wake(former, entry.name, but=but)
+
+    def _set_proof(self, machine_id: str, entry: _Entry, proof: Proof) -> None:
+        entry.proof = proof
+        if entry.machine and entry.machine.in_transition and self._is_listed(entry):
+            self.in_transition[machine_id] = None
+        else:
+            self.in_transition.pop(machine_id, None)
+
+    def _file(self, machine_id: str, entry: _Entry, name: str | None) -> None:
+        if entry.name == name:
+            return
+        if entry.name is not None:
+            del self._by_name[entry.name][machine_id]
+            if not self._by_name[entry.name]:
+                del self._by_name[entry.name]
+        entry.name = name
+        if name is not None:
+            self._by_name[name][machine_id] = None
+
+    def _forget(self, before: float) -> None:
+        for machine_id, entry in list(self._entries.items()):
+            if entry.as_of < before and not self._is_listed(entry):
+                self._file(machine_id, entry, None)
+                del self._entries[machine_id]
+        self._spent = {token: at for token, at in self._spent.items() if at >= before}
+
+    def _wake(self, *object_names: str | None, but: str | None = None) -> None:
+        for name in dict.fromkeys(object_names):
+            if name is not None and name != but:
+                self._on_change(name)

@@ -1,0 +1,122 @@
+"""Keeps a gateway's inventory recent, and knows whether its provider answers.
+
+Everything is listed once in each interval. Machines in transition are asked for together, by id,
+twice a second. So the calls grow with pages, not with machines.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from vmoperator.core.verdict import Verdict
+from vmoperator.providers.errors import ProviderError
+from vmoperator.providers.gateway import Gateway, Superseded, now
+
+log = structlog.get_logger()
+
+TRANSITION_INTERVAL = 0.5
+IDS_PER_CALL = 100
+FIRST_RETRY = 0.5
+GRACE = 1.0
+"""A failure shorter than this is not reported."""
+LEAST_STALE_AFTER = 30.0
+
+
+class Poller:
+    def __init__(
+        self,
+        gateway: Gateway,
+        interval: float,
+        *,
+        on_health: Callable[[], None],
+        on_usable: Callable[[], None],
+    ) -> None:
+        """`on_health` follows a change of `problem`; `on_usable` one that objects must act on."""
+        self._gateway = gateway
+        self._interval = interval
+        self._on_health = on_health
+        self._on_usable = on_usable
+        self._listed_at = -math.inf
+        self._failing_since: float | None = None
+        self._announced: Verdict | None = None
+        self.problem: Verdict | None = None
+
+    @property
+    def recent(self) -> bool:
+        """Whether the inventory is good enough to decide on. It outlasts a short outage."""
+        fresh = now() - self._listed_at < max(3 * self._interval, LEAST_STALE_AFTER)
+        return fresh and not self._gateway.obsolete
+
+    async def run(self) -> None:
+        """Poll until the gateway is obsolete."""
+        full_due = transitions_due = now()
+        with suppress(Superseded):
+            while not self._gateway.obsolete:
+                self._gateway.stirred.clear()
+                moving = bool(self._gateway.inventory.in_transition) and self.problem is None
+                if now() >= full_due:
+                    wait = await self._list_all()
+                    full_due, transitions_due = now() + wait, now() + TRANSITION_INTERVAL
+                elif moving and now() >= transitions_due:
+                    wait = await self._list_transitions()
+                    transitions_due = now() + wait
+                else:
+                    await self._rest_until(min(full_due, transitions_due if moving else math.inf))
+                    if not moving:
+                        transitions_due = now() + TRANSITION_INTERVAL
+        await asyncio.sleep(GRACE)  # an endpoint that flips between sites must not make us spin
+        self._on_health()
+
+    async def _rest_until(self, deadline: float) -> None:
+        with suppress(TimeoutError):
+            # Timers round, and one that fires early would make this loop spin.
+            async with asyncio.timeout_at(deadline + 0.001):
+                await self._gateway.stirred.wait()
+
+    async def _list_all(self) -> float:
+        """Returns how long to wait before the next time."""
+        began = now()
+        try:
+            await self._gateway.identify()
+            await self._gateway.refresh()
+        except ProviderError as error:
+            return self._failed(error, began)
+        was_recent, had_problem = self.recent, self.problem
+        self._listed_at = now()
+        self._failing_since = self.problem = self._announced = None
+        if had_problem or not was_recent:
+            self._on_health()
+        if not was_recent:
+            self._on_usable()
+        return self._interval
+
+    def _failed(self, error: ProviderError, began: float) -> float:
+        log.debug("the inventory poll failed", error=str(error))
+        if self._failing_since is None:
+            self._failing_since = began
+        failing_for = now() - self._failing_since
+        if failing_for >= GRACE or error.retry_after >= GRACE:
+            if not _alike(self.problem, error.verdict):
+                self.problem = error.verdict
+                self._on_health()
+            if not self.recent and not _alike(self._announced, error.verdict):
+                self._announced = error.verdict
+                self._on_usable()
+        backoff = min(max(failing_for, FIRST_RETRY), self._interval, LEAST_STALE_AFTER)
+        return max(backoff, error.retry_after)
+
+    async def _list_transitions(self) -> float:
+        ids = list(self._gateway.inventory.in_transition)
+        for start in range(0, len(ids), IDS_PER_CALL):
+            try:
+                await self._gateway.refresh(ids[start : start + IDS_PER_CALL])
+            except ProviderError as error:  # the full poll reports it, if it lasts
+                return max(2 * TRANSITION_INTERVAL, error.retry_after)
+        return TRANSITION_INTERVAL
+
+
+def _alike(old: Verdict | None, new: Verdict) -> bool:
+    return old is not None and (old.reason, old.summary) == (new.reason, new.summary)

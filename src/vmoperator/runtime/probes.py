@@ -1,0 +1,44 @@
+"""The HTTP listener for probes."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from vmoperator.runtime.settings import CannotStart
+
+log = structlog.get_logger()
+
+Check = Callable[[], str | None]
+"""Returns what is wrong, or None."""
+
+
+@asynccontextmanager
+async def serve(host: str, port: int, *, health: Check, readiness: Check) -> AsyncIterator[str]:
+    app = web.Application()
+    app.router.add_get("/healthz", _probe(health))
+    app.router.add_get("/readyz", _probe(readiness))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise CannotStart(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Give another --http-address."
+            ) from None
+        address = f"{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+        log.info("listening", address=address)
+        yield address
+    finally:
+        await runner.cleanup()
+
+
+def _probe(check: Check) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        problem = check()
+        return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
+
+    return handle

@@ -1,0 +1,122 @@
+"""`vmoperator run`: builds the real parts, and keeps a replica and its watches running."""
+
+import asyncio
+import secrets
+import signal
+import socket
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from random import Random
+
+import structlog
+
+from vmoperator.api import names
+from vmoperator.api.base import Key
+from vmoperator.controllers.context import Policy
+from vmoperator.kube.client import Client
+from vmoperator.kube.lease import Elector
+from vmoperator.kube.login import Login, LoginError
+from vmoperator.providers.http.driver import HttpDriver
+from vmoperator.runtime import preflight, probes, watches
+from vmoperator.runtime.replica import Replica
+from vmoperator.runtime.settings import CannotStart, Settings
+from vmoperator.runtime.term import Parts
+
+log = structlog.get_logger()
+
+RESTART_AFTER = 2.0
+
+
+async def run(settings: Settings) -> None:
+    try:
+        login = Login()
+    except LoginError as error:
+        raise CannotStart(str(error)) from None
+    async with login.session() as session:
+        api = Client(session, login.server)
+        lease = Key(settings.operator_namespace, names.MANAGER)
+        cluster_id = await preflight.check(api, login.server, settings, lease)
+        parts = Parts(
+            api=api,
+            drivers=lambda spec, credentials: HttpDriver(
+                spec.endpoint, credentials, settings.allowed_endpoints
+            ),
+            policy=Policy(cluster_id, settings.cluster_id is None, settings.denied_addresses),
+            workers=settings.workers,
+            now=partial(datetime.now, UTC),
+            rng=Random(),
+        )
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        elector = Elector(api, lease, identity, time.monotonic, parts.now)
+        process = Process(login, settings, parts, elector if settings.leader_elect else None)
+        async with probes.serve(
+            settings.http_host,
+            settings.http_port,
+            health=process.health,
+            readiness=process.readiness,
+        ):
+            log.info("configured", cluster_id=cluster_id, identity=identity)
+            await process.run()
+    log.info("stopped")
+
+
+class Process:
+    def __init__(
+        self, login: Login, settings: Settings, parts: Parts, elector: Elector | None
+    ) -> None:
+        self._login = login
+        self._namespaces = settings.namespaces
+        self._new_replica = partial(Replica, parts, settings.namespaces, elector)
+        self._replica = self._new_replica()
+        self._task_died = False
+
+    def health(self) -> str | None:
+        return "a task of the operator has died; see its log" if self._task_died else None
+
+    def readiness(self) -> str | None:
+        return self.health() or (None if self._replica.synced else "the caches are not filled yet")
+
+    async def run(self) -> None:
+        terminated = asyncio.Event()
+        while not terminated.is_set():
+            try:
+                await self._run_with_watches(terminated)
+                return
+            except Exception as error:  # kopf ends on watch errors that a restart cures
+                log.warning("the watches failed; starting over", error=repr(error))
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, terminated.set)
+            self._replica = self._new_replica()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(terminated.wait(), RESTART_AFTER)
+
+    async def _run_with_watches(self, terminated: asyncio.Event) -> None:
+        started, stop = asyncio.Event(), asyncio.Event()
+        working = asyncio.create_task(self._supervise(started, stop))
+
+        async def drain() -> None:
+            stop.set()
+            started.set()
+            await working
+
+        try:
+            await watches.watch(
+                self._login,
+                self._namespaces,
+                self._replica,
+                on_start=started.set,
+                on_stop=drain,
+                stop_flag=terminated,
+            )
+        finally:
+            await drain()
+
+    async def _supervise(self, started: asyncio.Event, stop: asyncio.Event) -> None:
+        await started.wait()
+        try:
+            await self._replica.run(stop)
+        except Exception:  # kopf would not notice; the liveness probe gets us restarted
+            self._task_died = True
+            log.exception("a task of the operator died")

@@ -1,0 +1,139 @@
+"""The work queue: runs one controller's reconciles.
+
+A key is reconciled by one task at a time, and any number of wakes before that count as one. Keys
+are sorted into lanes, each with its own workers, so that work which hangs holds up only its lane.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+from random import Random
+
+import structlog
+
+from vmoperator.api.base import Key
+from vmoperator.controllers.connections import Spawn
+from vmoperator.controllers.result import Again, Result, Retry
+from vmoperator.kube.api import ApiError
+from vmoperator.kube.lease import NotLeader
+from vmoperator.providers.gateway import Superseded
+
+log = structlog.get_logger()
+
+FIRST_BACKOFF = 0.5
+MAX_BACKOFF = 60.0
+JITTER = 0.2
+
+
+@dataclass(slots=True)
+class _Lane:
+    waiting: deque[Key] = field(default_factory=deque)
+    workers: int = 0
+
+
+class WorkQueue:
+    def __init__(
+        self,
+        name: str,
+        reconcile: Callable[[Key], Awaitable[Result]],
+        *,
+        workers: int,
+        spawn: Spawn,
+        rng: Random,
+        lane: Callable[[Key], Hashable] = lambda key: None,
+    ) -> None:
+        self._name = name
+        self._reconcile = reconcile
+        self._workers = workers
+        self._spawn = spawn
+        self._rng = rng
+        self._lane_of = lane
+        self._lanes: dict[Hashable, _Lane] = {}
+        self._due: set[Key] = set()
+        self._running: set[Key] = set()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._failures: dict[Key, int] = {}
+        self._closed = False
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    def add(self, key: Key, after: float = 0) -> None:
+        """Of several calls for one key, the earliest time wins."""
+        if self._closed or key in self._due:
+            return
+        loop = asyncio.get_running_loop()
+        if timer := self._timers.get(key):
+            if after > 0 and timer.when() <= loop.time() + after:
+                return
+            self._timers.pop(key).cancel()
+        if after > 0:
+            # uvloop rounds to milliseconds, and gives no timer for less than one.
+            self._timers[key] = loop.call_later(after + 0.001, self.add, key)
+            return
+        self._due.add(key)
+        if key not in self._running:
+            self._dispatch(key)
+
+    def close(self) -> None:
+        """Start no more reconciles."""
+        self._closed = True
+        for timer in self._timers.values():
+            timer.cancel()
+
+    async def idle(self) -> None:
+        await self._idle.wait()
+
+    def _dispatch(self, key: Key) -> None:
+        name = self._lane_of(key)
+        lane = self._lanes.setdefault(name, _Lane())
+        lane.waiting.append(key)
+        if lane.workers < self._workers:
+            lane.workers += 1
+            self._idle.clear()
+            self._spawn(self._work(name, lane))
+
+    async def _work(self, name: Hashable, lane: _Lane) -> None:
+        try:
+            while lane.waiting and not self._closed:
+                await self._process(lane.waiting.popleft())
+                # A reconcile with nothing to do never waits, and 10,000 would starve the loop.
+                await asyncio.sleep(0)
+        finally:
+            lane.workers -= 1
+            if not lane.workers:
+                del self._lanes[name]
+            if not self._lanes:
+                self._idle.set()
+
+    async def _process(self, key: Key) -> None:
+        self._due.remove(key)
+        self._running.add(key)
+        with structlog.contextvars.bound_contextvars(controller=self._name, object=str(key)):
+            result = await self._attempt(key)
+        self._running.remove(key)
+
+        failures = self._failures.pop(key, 0)
+        if isinstance(result, Retry):
+            self._failures[key] = failures + 1
+            result = Again(max(self._backoff(failures), result.at_least))
+        if key in self._due and not self._closed:
+            self._dispatch(key)
+        elif isinstance(result, Again):
+            self.add(key, result.after)
+
+    async def _attempt(self, key: Key) -> Result:
+        try:
+            return await self._reconcile(key)
+        except (NotLeader, Superseded):
+            pass
+        except ApiError as error:
+            say = log.debug if error.outdated else log.warning
+            say("a request to the API server failed", error=str(error))
+        except Exception:  # a bug that one object runs into must not stop the others
+            log.exception("the reconcile failed")
+        return Retry()
+
+    def _backoff(self, failures: int) -> float:
+        longest = min(FIRST_BACKOFF * 2.0 ** min(failures, 16), MAX_BACKOFF)
+        return longest * self._rng.uniform(1 - JITTER, 1)

@@ -1,0 +1,24 @@
+"""The settings of `vmoperator run`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vmoperator.core.owned import Network
+from vmoperator.providers.allowlist import AllowList
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    namespaces: Sequence[str]
+    cluster_id: str | None
+    workers: int
+    operator_namespace: str
+    leader_elect: bool
+    http_host: str
+    http_port: int
+    allowed_endpoints: AllowList
+    denied_addresses: Sequence[Network]
+
+
+class CannotStart(Exception):
+    """Its message is the one line that the user sees."""
