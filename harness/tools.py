@@ -53,7 +53,7 @@ def find_or_build(tool: GoProgram) -> Path:
 def _build(tool: GoProgram, into: Path) -> None:
     go = _compiler(tool)
     # A failure is not remembered, so find out quickly whether the module is to be had.
-    _go(go, into, "mod", "download", f"{tool.module}@{tool.version}", timeout=30)
+    _go(go, into, "list", "-m", "-versions", tool.module, timeout=15)
     print(f"Building {tool.program} {tool.version}, once; it takes minutes", file=sys.stderr)
     _go(go, into, "install", f"{tool.module}{tool.package}@{tool.version}", timeout=3600)
 

@@ -16,7 +16,7 @@ def add_go(standins, version="1.26.0", modules="*"):
         "go",
         f"""case $* in
             version) echo go version go{version} linux/amd64 ;;
-            mod\\ download\\ {modules}) ;;
+            list\\ -m\\ -versions\\ {modules}) ;;
             install*) touch "$GOBIN/$(basename "${{2%@*}}")" ;;
             *) echo 403 Forbidden >&2; exit 1 ;;
         esac""",

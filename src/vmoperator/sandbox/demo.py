@@ -96,5 +96,5 @@ def _show_until(phases: Phases, reached: Callable[[State], bool], what: str) -> 
 
 
 def _show(state: State) -> None:
-    phase = typer.style(f"{state.phase:<12}", fg="green" if state.ready else "yellow")
-    typer.echo(f"{state.name}  {phase}  {state.message}".rstrip())
+    line = f"{state.name}  {state.phase:<12}  {state.message}".rstrip()
+    typer.secho(line, fg="green" if state.ready else "yellow")

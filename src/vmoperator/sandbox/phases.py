@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kubernetes import client, config, watch
+from urllib3.exceptions import HTTPError
 
 from vmoperator.api import names
 from vmoperator.api.base import Json
+from vmoperator.sandbox.errors import SandboxError
 
 GONE = "Gone"
 
@@ -34,14 +36,21 @@ class Phases:
     def changes(self) -> Iterator[State]:
         """The changes that are due, ending after a second so that the caller can keep time."""
         self._check()
-        for event in watch.Watch().stream(
-            self._list, *self._kind, resource_version=self._version, timeout_seconds=1
-        ):
+        for event in self._events():
             self._version = event["object"]["metadata"]["resourceVersion"]
             state = _state(event["object"], deleted=event["type"] == "DELETED")
             if state != self._last.get(state.name):
                 self._last[state.name] = state
                 yield state
+
+    def _events(self) -> Iterator[Json]:
+        try:
+            yield from watch.Watch().stream(
+                self._list, *self._kind, resource_version=self._version, timeout_seconds=1
+            )
+        except (client.ApiException, HTTPError) as error:
+            self._check()  # A program that has ended explains more than the broken watch does.
+            raise SandboxError(f"Cannot watch the sandbox any more: {error}") from error
 
 
 def _state(vm: Json, *, deleted: bool) -> State:

@@ -25,7 +25,8 @@ class MockProcess(Process):
 class OperatorProcess(Process):
     def __init__(self, log: Path, args: Sequence[str], env: Mapping[str, str]) -> None:
         command = [*_VMOPERATOR, "run", "--http-address=127.0.0.1:0", *args]
-        super().__init__("operator", command, log, env)
+        # The kubernetes client keeps certificates in temporary files, which a kill leaves behind.
+        super().__init__("operator", command, log, {"TMPDIR": str(log.parent), **env})
 
     def records(self, event: str | None = None) -> list[dict[str, Any]]:
         """Its structured log lines so far: all, or those of one event."""
