@@ -34,7 +34,11 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
-	$(BIN)/pytest e2e
+	$(BIN)/pytest e2e -m 'not slow'
+
+.PHONY: test-slow
+test-slow: setup ## Run the tests in e2e/ that are too slow for make test
+	$(BIN)/pytest e2e -m slow
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e

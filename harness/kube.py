@@ -45,8 +45,8 @@ class Kube:
     def within(self, namespace):
         return replace(self, namespace=namespace)
 
-    def create(self, obj):
-        return self._call("create", obj["kind"], body=obj)
+    def create(self, obj, **options):
+        return self._call("create", obj["kind"], body=obj, **options)
 
     def apply(self, obj):
         """Server-side apply: a field that an earlier apply set and this one lacks is removed."""

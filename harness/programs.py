@@ -2,6 +2,7 @@
 
 import httpx
 
+from harness.waiting import wait_for
 from vmoperator.api import names
 from vmoperator.sandbox.programs import MockProcess, OperatorProcess
 
@@ -35,6 +36,15 @@ class Mock(MockProcess):
 
     def stats(self):
         return self._control("GET", "stats")
+
+    def wait_polls(self, count):
+        """Wait for that many more inventory polls. Each begins with a call of `info`."""
+        wanted = self.stats()["requests"]["info"] + count
+        wait_for(lambda: self.stats()["requests"]["info"] >= wanted, f"{count} inventory polls")
+
+    def wait_held(self):
+        """Wait until a fault is holding a request."""
+        wait_for(lambda: self._control("GET", "faults")["held"], "a request to be held")
 
     def faults(self, *rules, **settings):
         """Replace the fault rules. With none, clear them and release the requests that hang."""
