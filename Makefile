@@ -44,6 +44,10 @@ test-slow: setup ## Run the tests in e2e/ that are too slow for make test
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
 	$(BIN)/python -m harness.scenarios $(SCENARIOS)
 
+.PHONY: sweep
+sweep: setup ## Kill the operator at each write and provider call, or ONLY=resize; takes minutes
+	@$(BIN)/python -m harness.sweep $(if $(BACKEND),--backend=$(BACKEND)) $(if $(ONLY),--only='$(ONLY)')
+
 .PHONY: demo
 demo: setup ## Run a control plane, the mock and the operator, and make a machine
 	@$(BIN)/vmoperator demo

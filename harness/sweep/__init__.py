@@ -1,0 +1,9 @@
+"""The crash sweep: kill the real operator at each of its effects, and compare how things end.
+
+One machine's life is recorded without a fault. Each API write and provider call in that recording
+gives two points, before and after. For each point the life is lived again, in a new namespace and
+at a new provider: the operator dies there and is restarted, and every stage must end as it did in
+the recording.
+
+Another driver joins with an entry in `taps.TAPS` and one in `backends.BACKENDS`.
+"""

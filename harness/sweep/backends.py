@@ -1,0 +1,50 @@
+"""The providers that the sweep can run against."""
+
+import contextlib
+from typing import Protocol
+
+from harness.manifests import credentials, provider_config, virtual_machine
+
+
+class Backend(Protocol):
+    """A provider with no machines yet, questioned without the operator's driver."""
+
+    def connection(self) -> list[dict]:
+        """The ProviderConfig "default", after what it needs."""
+
+    def virtual_machine(self) -> dict:
+        """An object that this provider can run."""
+
+    def machines(self) -> list[dict]:
+        """All that exist, each with `id`, `addresses` and `tags`, and whatever else to compare."""
+
+    def created(self) -> int:
+        """How many machines were ever made."""
+
+
+class MockBackend:
+    def __init__(self, mock):
+        self._mock = mock
+
+    def connection(self):
+        # One full listing for each start: a later one could take the place of a planned poll.
+        spec = {"pollInterval": "1h", "credentialsSecretRef": {"name": "credentials"}}
+        return [credentials(token="sweep"), provider_config(self._mock.url, **spec)]
+
+    def virtual_machine(self):
+        return virtual_machine(ports=[{"name": "ssh", "port": 22}], tags={"team": "web"})
+
+    def machines(self):
+        return self._mock.machines()
+
+    def created(self):
+        return self._mock.stats()["created"]
+
+
+@contextlib.contextmanager
+def mock_backend(cluster):
+    with cluster.start_mock("--delay=0.2", "--site=sweep") as mock:
+        yield MockBackend(mock)
+
+
+BACKENDS = {"mock": mock_backend}

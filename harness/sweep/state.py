@@ -1,0 +1,58 @@
+"""How things stand in a namespace and at its provider, in a form that two runs can compare."""
+
+import base64
+import difflib
+import json
+
+import yaml
+
+from vmoperator.api import names
+
+KINDS = ("VirtualMachine", "ProviderConfig", "Secret", "Service", "EndpointSlice")
+# These count or date the writes, and a crash may change how many there are.
+_HISTORY = {
+    "creationTimestamp",
+    "generation",
+    "lastTransitionTime",
+    "managedFields",
+    "resourceVersion",
+}
+
+
+def snapshot(kube, backend):
+    objects = {kind: kube.list(kind) for kind in KINDS}
+    return normalise(kube.namespace, objects, backend.machines(), backend.created())
+
+
+def normalise(namespace, objects, machines, created):
+    """Each random value gives way to a name for its source, so a wrong reference still shows."""
+    state = {"machines": machines, "machines ever created": created}
+    aliases = {namespace: "namespace"}
+    for number, machine in enumerate(machines):
+        aliases[machine["id"]] = f"id of machine {number}"
+        if token := machine["tags"].get(names.TOKEN_TAG):
+            aliases[token] = f"token of machine {number}"
+        for index, address in enumerate(machine["addresses"]):
+            aliases[address["address"]] = f"address {index} of machine {number}"
+    for kind, found in objects.items():
+        state[kind] = {obj["metadata"]["name"]: _comparable(kind, obj) for obj in found}
+        for obj in found:
+            aliases[obj["metadata"]["uid"]] = f"uid of {kind} {obj['metadata']['name']}"
+
+    text = json.dumps(state)
+    for value in sorted(aliases, key=len, reverse=True):
+        text = text.replace(value, f"<{aliases[value]}>")
+    return json.loads(text, object_hook=lambda d: {k: d[k] for k in d if k not in _HISTORY})
+
+
+def _comparable(kind, obj):
+    if kind == "Secret":
+        return obj | {"data": {k: base64.b64decode(v).decode() for k, v in obj["data"].items()}}
+    if kind == "ProviderConfig":  # Its spec is ours, and names a port that differs in each run.
+        return obj | {"spec": None}
+    return obj
+
+
+def difference(expected, found):
+    lines = (yaml.safe_dump(state).splitlines() for state in (expected, found))
+    return "\n".join(difflib.unified_diff(*lines, "without a fault", "with the crash", lineterm=""))
