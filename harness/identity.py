@@ -1,22 +1,21 @@
 """Who the operator under test is, on a cluster that the run owns."""
 
 import json
+from pathlib import Path
 
 import yaml
 
 from vmoperator.sandbox.controlplane import write_private
 
+RBAC = Path(__file__).parent.parent / "config" / "rbac"
 NAMESPACE = "vmoperator-system"
 SERVICE_ACCOUNT = "vmoperator-controller-manager"
 USER = f"system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}"
 
 
 def create_operator_identity(kubectl, directory):
-    """Make the operator's ServiceAccount, and return a kubeconfig that logs in as it."""
-    kubectl("create", "namespace", NAMESPACE)
-    kubectl("create", "serviceaccount", SERVICE_ACCOUNT, f"--namespace={NAMESPACE}")
-    binding = ["clusterrolebinding", "vmoperator-under-test"]
-    kubectl("create", *binding, "--clusterrole=cluster-admin", f"--user={USER}")
+    """Install the shipped ServiceAccount and roles, and return a kubeconfig that logs in as it."""
+    kubectl("create", "--validate=false", f"--filename={RBAC}")
     return kubeconfig_of(kubectl, NAMESPACE, SERVICE_ACCOUNT, directory)
 
 

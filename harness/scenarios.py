@@ -66,10 +66,12 @@ def run(cluster, runner, root, names):
 
 
 def _check_for_leaks(cluster, namespaces, operator, mock):
-    """A scenario cannot ask the provider, which a plain kuttl run may have no route to."""
+    """A plain kuttl run waits for each namespace to go, but may have no route to the provider."""
     for namespace in namespaces:
         cluster.namespaces.delete(namespace)
     try:
+        for namespace in namespaces:
+            cluster.kube.wait_gone("Namespace", namespace)
         wait_for(lambda: not mock.machines(), "the machines to go with their namespaces")
     except AssertionError as error:
         _print_report([operator, mock], map(cluster.kube.within, namespaces))
