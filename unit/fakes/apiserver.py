@@ -1,0 +1,205 @@
+"""The API server's rules, as far as the operator meets them.
+
+unit/fakes/api_contract.py holds it and the real one to the same tests.
+"""
+
+import orjson
+
+from vmoperator.api import names
+from vmoperator.api.base import Key
+from vmoperator.api.crds import crds
+from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES, ApiError, Listing
+
+SCHEMAS = {
+    crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    for crd in crds()
+}
+_SERVER_OWNED = ("uid", "resourceVersion", "generation", "deletionTimestamp")
+
+
+def copy(body):
+    return orjson.loads(orjson.dumps(body))
+
+
+def selects(kind, body):
+    if body is None or not kind.selector:
+        return body is not None
+    label, _, value = kind.selector.partition("=")
+    found = body["metadata"].get("labels", {}).get(label)
+    return found is not None and value in ("", found)
+
+
+def watch_event(kind, old, new, version):
+    """What a watch with the kind's selector reports for a change: (body, deleted), or None."""
+    if selects(kind, new):
+        return copy(new), False
+    if selects(kind, old):
+        last = copy(old)
+        last["metadata"]["resourceVersion"] = str(version)
+        return last, True
+    return None
+
+
+class ApiServer:
+    """The methods of `Api`, but synchronous. Watchers get (kind, key, old, new)."""
+
+    def __init__(self):
+        self.objects = {}
+        self.version = 0
+        self.watchers = []
+        self.terminating = set()
+
+    def get(self, kind, key, *, metadata_only=False):
+        body = self.objects.get((kind, key))
+        return body and _reply(body, metadata_only)
+
+    def list(self, kind, namespace):
+        items = [
+            copy(body)
+            for (stored, key), body in self.objects.items()
+            if stored == kind and namespace in (None, key.namespace) and selects(kind, body)
+        ]
+        return Listing(items, str(self.version))
+
+    def create(self, kind, body):
+        key = Key.of(body)
+        if key.namespace in self.terminating:
+            raise ApiError(403, f"namespace {key.namespace} is being terminated")
+        if (kind, key) in self.objects:
+            raise ApiError(409, f'{kind.plural} "{key.name}" already exists')
+        new = copy(body)
+        metadata = {k: v for k, v in new["metadata"].items() if k not in _SERVER_OWNED}
+        new["metadata"] = metadata | {"uid": f"{self.version + 1:08x}-uid"}
+        if kind.kind in SCHEMAS:
+            new["metadata"]["generation"] = 1
+            new.pop("status", None)
+        return copy(self._store(kind, key, None, _normal(kind, new)))
+
+    def replace(self, kind, body):
+        return copy(self._update(kind, Key.of(body), lambda old: copy(body), status=False))
+
+    def patch(self, kind, key, patch, *, status=False, metadata_only=False):
+        new = self._update(kind, key, lambda old: _merged(copy(old), copy(patch)), status)
+        return _reply(new, metadata_only)
+
+    def delete(self, kind, found):
+        key = Key.of(found)
+        old = self._existing(kind, key, found)
+        if not old["metadata"].get("finalizers"):
+            self._store(kind, key, old, None)
+        elif "deletionTimestamp" not in old["metadata"]:
+            new = copy(old)
+            new["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+            if "generation" in new["metadata"]:
+                new["metadata"]["generation"] += 1
+            self._store(kind, key, old, new)
+
+    def collect_garbage(self):
+        """Delete what has lost all its owners."""
+        uids = {body["metadata"]["uid"] for body in self.objects.values()}
+        for (kind, _), body in list(self.objects.items()):
+            owners = body["metadata"].get("ownerReferences")
+            if owners and not any(owner["uid"] in uids for owner in owners):
+                self.delete(kind, body)
+
+    def erase(self, kind, key):
+        """Lose an object as a lost cluster does, finalizers or not."""
+        self._store(kind, key, self.objects[kind, key], None)
+
+    def _existing(self, kind, key, expected=None):
+        if (old := self.objects.get((kind, key))) is None:
+            raise ApiError(404, f'{kind.plural} "{key.name}" not found')
+        for field in ("uid", "resourceVersion") if expected else ():
+            if expected["metadata"].get(field) not in (None, old["metadata"][field]):
+                raise ApiError(409, "the object has been modified")
+        return old
+
+    def _update(self, kind, key, change, status):
+        new = change(self._existing(kind, key))
+        old = self._existing(kind, key, new)
+        was = old["metadata"]
+        if status:
+            new = copy(old) | {"status": new.get("status")}
+        elif kind.kind in SCHEMAS:
+            new["status"] = copy(old["status"])
+        metadata = {k: v for k, v in new["metadata"].items() if k not in _SERVER_OWNED}
+        new["metadata"] = metadata | {k: was[k] for k in _SERVER_OWNED if k in was}
+        new = _normal(kind, new)
+        _validate(kind, old, new)
+        if kind.kind in SCHEMAS and new["spec"] != old["spec"]:
+            new["metadata"]["generation"] += 1
+        if "deletionTimestamp" in was and not new["metadata"].get("finalizers"):
+            self._store(kind, key, old, None)
+            return new
+        return old if new == old else self._store(kind, key, old, new)
+
+    def _store(self, kind, key, old, new):
+        self.version += 1
+        if new is None:
+            del self.objects[kind, key]
+        else:
+            new["metadata"]["resourceVersion"] = str(self.version)
+            self.objects[kind, key] = new
+        for watcher in self.watchers:
+            watcher(kind, key, old, new)
+        return new
+
+
+def _reply(body, metadata_only):
+    if metadata_only:
+        return {"kind": "PartialObjectMetadata", "metadata": copy(body["metadata"])}
+    return copy(body)
+
+
+def _merged(target, patch):
+    if not isinstance(patch, dict):
+        return patch
+    target = target if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        else:
+            target[key] = _merged(target.get(key), value)
+    return target
+
+
+def _normal(kind, body):
+    body = {k: v for k, v in body.items() if v is not None} | kind.type_meta
+    body["metadata"] = {k: v for k, v in body["metadata"].items() if v}
+    if schema := SCHEMAS.get(kind.kind):
+        _default(body, schema)
+    elif "spec" in body:
+        body["spec"] = {k: v for k, v in body["spec"].items() if v not in (None, [])}
+    return body
+
+
+def _default(value, schema):
+    if isinstance(value, list):
+        for item in value:
+            _default(item, schema["items"])
+        return
+    for name, field in schema.get("properties", {}).items():
+        if name not in value and "default" in field:
+            value[name] = copy(field["default"])
+        if name in value and name != "conditions" and field["type"] in ("object", "array"):
+            _default(value[name], field)
+
+
+def _validate(kind, old, new):
+    before, after = (set(body["metadata"].get("finalizers", ())) for body in (old, new))
+    if "deletionTimestamp" in old["metadata"] and after - before:
+        raise ApiError(422, "no new finalizers can be added if the object is being deleted")
+    if kind == SECRETS and old.get("immutable"):
+        fixed = ("immutable", "data")
+        if any(old.get(field) != new.get(field) for field in fixed):
+            raise ApiError(422, "field is immutable when `immutable` is set")
+    if kind == VIRTUAL_MACHINES and "id" in (status := old["status"]):
+        used = {"image": status.get("image"), **status.get("intent", {})}
+        for field in ("image", "providerRef"):
+            if new["spec"][field] not in (old["spec"][field], used.get(field)):
+                raise ApiError(422, f"spec.{field}: cannot change once the machine exists")
+
+
+def intent_of(vm):
+    annotation = vm["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION)
+    return annotation and orjson.loads(annotation)

@@ -1,0 +1,199 @@
+"""One operator process: the real Replica, joined to the fakes by a network that can fail."""
+
+import asyncio
+import contextvars
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from random import Random
+
+from unit.fakes.apiserver import watch_event
+from unit.fakes.loop import PROCESS, now, outside
+from vmoperator.api.base import Key
+from vmoperator.kube.api import WATCHED, ApiError
+from vmoperator.kube.lease import Elector
+from vmoperator.providers import errors
+from vmoperator.runtime.replica import Replica
+from vmoperator.runtime.term import Parts
+
+LEASE = Key("vmoperator-system", "vmoperator")
+LATENCY = 0.005
+TIMEOUT = 10.0
+WRITES = {"create", "replace", "patch", "delete", "update", "cancel"}
+
+
+@dataclass(slots=True)
+class Call:
+    process: "Process"
+    target: str
+    """A kind's name, or a provider's endpoint."""
+    verb: str
+    args: tuple
+    time: float
+    to_provider: bool = False
+
+    @property
+    def writes(self):
+        return self.verb in WRITES
+
+    def __str__(self):
+        subject = self.args[0] if self.args else ""
+        if isinstance(subject, dict):
+            subject = subject.get("metadata", {}).get("name", "")
+        subject = getattr(subject, "token", subject)
+        shown = self.args[1] if self.verb == "update" else ""
+        return f"{self.process.name} {self.verb} {self.target} {subject or ''} {shown}".rstrip()
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What the network does to one call."""
+
+    error: Exception | None = None
+    """Answer with this, and do not act."""
+    arrives_after: float = LATENCY
+    """Past the timeout, the caller has given up by the time that the request takes effect."""
+    lose_reply: bool = False
+    crash: str | None = None
+    """Kill the caller "before" the request leaves, or "after" it has taken effect."""
+    freeze: float = 0
+    """Freeze the caller for so long, with the request not yet on the wire."""
+
+
+NORMAL = Fate()
+
+
+def wall_clock():
+    return datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=now())
+
+
+class Process:
+    watch_lag = LATENCY
+
+    def __init__(self, world, name, policy, *, elect, workers):
+        self.world = world
+        self.name = name
+        self.alive = True
+        self.frozen = False
+        self.parked = []
+        self.watching = True
+        self._events = deque()
+        self._stop = asyncio.Event()
+        api = _Remote(self._call_api)
+        rng = Random(world.rng.random())
+        parts = Parts(api, partial(_Driver, self), policy, workers, wall_clock, rng)
+        self.elector = Elector(api, LEASE, name, now, wall_clock) if elect else None
+        self.replica = Replica(parts, [], self.elector)
+        self._context = contextvars.Context()
+        self._context.run(PROCESS.set, self)
+        run = self.replica.run(self._stop)
+        self.task = self._context.run(asyncio.create_task, run, context=self._context.copy())
+
+    def kill(self):
+        """Nothing more leaves this process, though its tasks still unwind."""
+        self.alive = False
+        self.task.cancel()
+        asyncio.get_running_loop().thaw(self)
+
+    def ask_to_stop(self):
+        self._stop.set()
+        self.task.add_done_callback(lambda _: setattr(self, "alive", False))
+
+    def freeze(self, seconds):
+        self.frozen = True
+        outside(seconds, asyncio.get_running_loop().thaw, self)
+
+    def on_change(self, kind, old, new):
+        if self.watching and (event := watch_event(kind, old, new, self.world.server.version)):
+            self._events.append((kind, event))
+            self._later(self.watch_lag, self._deliver)
+
+    def resume_watches(self):
+        """As kopf does after a 410: list again, and say nothing about what was deleted."""
+        self.watching = True
+        for kind in WATCHED:
+            for body in self.world.server.list(kind, None).items:
+                self._events.append((kind, (body, False)))
+                self._later(self.watch_lag, self._deliver)
+                self._later(self.watch_lag, self.replica.watch_restarted, kind)
+
+    def _later(self, delay, callback, *args):
+        loop = asyncio.get_running_loop()
+        self._context.copy().run(loop.call_later, delay, callback, *args)
+
+    def _deliver(self):
+        kind, (body, deleted) = self._events.popleft()
+        if self.alive:
+            self.replica.cache[kind].observe(body, deleted=deleted)
+
+    def _call_api(self, verb, kind, *args, **options):
+        call = Call(self, kind.kind, verb, args, now())
+        act = partial(getattr(self.world.server, verb), kind, *args, **options)
+        return self.send(call, act, ApiError(0, "no answer"))
+
+    async def send(self, call, act, no_answer):
+        fate = self.world.fate_of(call) if self.alive else NORMAL
+        if fate.crash == "before":
+            self.kill()
+        if not self.alive:
+            raise asyncio.CancelledError
+        if fate.freeze:
+            self.freeze(fate.freeze)
+        reply = asyncio.get_running_loop().create_future()
+
+        def answer(outcome):
+            if not reply.done():
+                failed = isinstance(outcome, Exception)
+                (reply.set_exception if failed else reply.set_result)(outcome)
+
+        def arrive():
+            outcome = fate.error or self.world.carry_out(call, act)
+            if fate.crash == "after":
+                self.kill()
+            answer(no_answer if fate.lose_reply else outcome)
+
+        outside(fate.freeze + fate.arrives_after, arrive)
+        if fate.arrives_after > TIMEOUT:
+            outside(TIMEOUT, answer, no_answer)
+        return await reply
+
+
+class _Remote:
+    def __init__(self, call):
+        self._call = call
+
+    def __getattr__(self, verb):
+        return partial(self._call, verb)
+
+
+class _Driver:
+    """Implements `Driver` on whichever fake provider the endpoint leads to at the time."""
+
+    def __init__(self, process, spec, credentials):
+        self._process = process
+        self._endpoint = spec.endpoint
+        self._token = (credentials or {}).get("token")
+        self._site = None
+
+    def __getattr__(self, verb):
+        def call(*args):
+            sent = Call(self._process, self._endpoint, verb, args, now(), to_provider=True)
+            silence = errors.Unreachable("The provider does not answer.")
+            return self._process.send(sent, partial(self._act, verb, args), silence)
+
+        return call
+
+    def _act(self, verb, args):
+        provider = self._process.world.endpoints.get(self._endpoint)
+        if provider is None:
+            raise errors.Unreachable("The provider does not answer.")
+        if provider.token not in (None, self._token):
+            raise errors.CredentialsRejected("The provider refused the credentials.")
+        self._site = self._site or provider.site
+        if self._site != provider.site:
+            raise errors.SiteChanged
+        return getattr(provider, verb)(*args)
+
+    async def close(self):
+        pass

@@ -1,0 +1,198 @@
+"""A cluster, providers and operator processes, with the means to act on them as a user would."""
+
+import asyncio
+import base64
+from contextlib import asynccontextmanager, suppress
+from random import Random
+
+from unit.fakes.apiserver import ApiServer, copy
+from unit.fakes.loop import now, outside
+from unit.fakes.process import NORMAL, Process
+from unit.fakes.provider import FakeProvider
+from vmoperator.api import names
+from vmoperator.api.base import Key
+from vmoperator.controllers.context import Policy
+from vmoperator.kube.api import (
+    EVENTS,
+    PROVIDER_CONFIGS,
+    SECRETS,
+    VIRTUAL_MACHINES,
+    WATCHED,
+    ApiError,
+)
+from vmoperator.providers.errors import ProviderError
+
+CLUSTER = "cluster-1"
+NAMESPACE = "team"
+ENDPOINT = "http://a"
+GARBAGE_DELAY = 0.3
+
+
+def key(name):
+    return Key(NAMESPACE, name)
+
+
+def ready(body):
+    """The Ready condition, if it is about the current generation; else {}."""
+    if body is None or body["status"]["observedGeneration"] != body["metadata"]["generation"]:
+        return {}
+    return body["status"]["conditions"][0]
+
+
+class World:
+    def __init__(self, seed=0):
+        self.rng = Random(seed)
+        self.server = ApiServer()
+        self.server.watchers.append(self._on_change)
+        self.provider = FakeProvider()
+        self.endpoints = {ENDPOINT: self.provider}
+        self.processes = []
+        self.calls = []
+        self.faults = []
+        """Functions from a call to its Fate, or to None. The first to answer decides."""
+        self.closed = False
+        self.acting = None
+        """The operator's call that is taking effect just now, if any."""
+
+    def start(self, cluster=CLUSTER, *, explicit=False, elect=False, workers=16, denied=()):
+        name = f"operator-{len(self.processes) + 1}"
+        policy = Policy(cluster, not explicit, denied)
+        self.processes.append(Process(self, name, policy, elect=elect, workers=workers))
+        return self.processes[-1]
+
+    @property
+    def running(self):
+        return [process for process in self.processes if process.alive]
+
+    def restart(self, *args, **options):
+        for process in self.running:
+            process.kill()
+        return self.start(*args, **options)
+
+    def fault(self, fate, verb=None, target=ENDPOINT, times=1):
+        """Give the next calls that match this fate. Returns the list of those that it struck."""
+        struck = []
+
+        def strike(call):
+            if call.target == target and verb in (None, call.verb) and len(struck) < times:
+                struck.append(call)
+                return fate
+            return None
+
+        self.faults.append(strike)
+        return struck
+
+    def fate_of(self, call):
+        self.calls.append(call)
+        return next(filter(None, (fault(call) for fault in self.faults)), NORMAL)
+
+    def carry_out(self, call, act):
+        self.acting = call
+        try:
+            return act()
+        except (ApiError, ProviderError) as error:
+            return error
+        finally:
+            self.acting = None
+
+    def _on_change(self, kind, key, old, new):
+        for process in self.running if kind in WATCHED else ():
+            process.on_change(kind, old, new)
+        if (new or {}).get("metadata", {}).get("ownerReferences") or (
+            kind == VIRTUAL_MACHINES and new is None
+        ):
+            outside(GARBAGE_DELAY, self.server.collect_garbage)
+
+    # What a user does.
+
+    def add(self, kind, name, metadata=None, **fields):
+        metadata = {"namespace": NAMESPACE, "name": name} | (metadata or {})
+        return self.server.create(kind, {"metadata": metadata, **fields})
+
+    def add_vm(self, name="web", **spec):
+        spec = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec
+        return self.add(VIRTUAL_MACHINES, name, spec=spec)
+
+    def add_config(self, name="default", endpoint=ENDPOINT, **spec):
+        return self.add(PROVIDER_CONFIGS, name, spec={"endpoint": endpoint} | spec)
+
+    def set_credentials(self, token, name="credentials"):
+        data = {"token": base64.b64encode(token.encode()).decode()}
+        if self.get(name, SECRETS):
+            return self.patch(name, SECRETS, data=data)
+        return self.add(SECRETS, name, {"labels": {names.SECRET_LABEL: "credentials"}}, data=data)
+
+    def get(self, name="web", kind=VIRTUAL_MACHINES):
+        return self.server.objects.get((kind, key(name)))
+
+    def all(self, kind):
+        return [body for (stored, _), body in self.server.objects.items() if stored == kind]
+
+    def patch(self, name="web", kind=VIRTUAL_MACHINES, **patch):
+        return self.server.patch(kind, key(name), patch)
+
+    def edit(self, name="web", **spec):
+        return self.patch(name, spec=spec)
+
+    def delete(self, name="web", kind=VIRTUAL_MACHINES):
+        self.server.delete(kind, self.get(name, kind))
+
+    def kubectl_replace(self, name="web", **spec):
+        body = {"metadata": key(name)._asdict(), "spec": self.get(name)["spec"] | spec}
+        return self.server.replace(VIRTUAL_MACHINES, body)
+
+    def restore(self, name="web", keep=("annotations", "finalizers"), backup=None, rename=None):
+        """Bring an object back with a new UID, or copy it under another name."""
+        backup = copy(backup or self.get(name))
+        if not rename and self.get(name):
+            self.server.erase(VIRTUAL_MACHINES, key(name))
+        metadata = {field: backup["metadata"].get(field) for field in keep}
+        self.add(VIRTUAL_MACHINES, rename or name, metadata, spec=backup["spec"])
+        if "status" in keep:
+            status = {"status": backup["status"] | {"observedGeneration": -1}}
+            self.server.patch(VIRTUAL_MACHINES, key(rename or name), status, status=True)
+
+    # What a user sees.
+
+    def events(self, name="web"):
+        return [e["reason"] for e in self.all(EVENTS) if e["involvedObject"]["name"] == name]
+
+    def writes(self, since=0):
+        """The operator's API writes, Events and the Lease aside."""
+        calls = (c for c in self.calls[since:] if c.writes and not c.to_provider)
+        return [call for call in calls if call.target not in ("Event", "Lease")]
+
+    def provider_calls(self, since=0):
+        return [call.verb for call in self.calls[since:] if call.to_provider]
+
+    async def until(self, condition, within=60, step=0.05):
+        deadline = now() + within
+        while not (value := condition()):
+            assert now() < deadline, f"not within {within} s; the objects are: {self._summary()}"
+            await asyncio.sleep(step)
+        return value
+
+    async def reaches(self, reason, name="web", kind=VIRTUAL_MACHINES, within=60):
+        await self.until(lambda: ready(self.get(name, kind)).get("reason") == reason, within)
+        return self.get(name, kind)
+
+    async def gone(self, name="web", kind=VIRTUAL_MACHINES, within=60):
+        await self.until(lambda: self.get(name, kind) is None, within)
+
+    def _summary(self):
+        bodies = (self.all(VIRTUAL_MACHINES) + self.all(PROVIDER_CONFIGS))[:10]
+        return {body["metadata"]["name"]: ready(body).get("message") for body in bodies}
+
+
+@asynccontextmanager
+async def opened(world):
+    """Ends the world's processes afterwards, and raises what any of them died of."""
+    try:
+        yield world
+    finally:
+        world.closed = True
+        for process in world.running:
+            process.kill()
+        for process in world.processes:
+            with suppress(asyncio.CancelledError):
+                await process.task

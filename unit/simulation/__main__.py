@@ -1,0 +1,61 @@
+"""`make simulate`: many seeds on all cores, or one seed with its whole trace."""
+
+import argparse
+import os
+import sys
+import time
+from collections import Counter
+from itertools import groupby
+from multiprocessing import Pool
+
+from unit.simulation.run import simulate
+
+BATCH = 100
+
+
+def batch(seeds):
+    reached, failures = Counter(), []
+    for outcome in map(simulate, seeds):
+        reached += outcome.reached
+        if outcome.broken:
+            failures.append(outcome)
+    return reached, failures
+
+
+def replay(seed):
+    outcome = simulate(seed)
+    for when, what in outcome.trace:
+        print(f"{when:8.3f}  {what}")
+    print("\n".join(outcome.broken) or "No promise was broken.")
+    return bool(outcome.broken)
+
+
+def explore(seeds, jobs):
+    began, reached, failures = time.monotonic(), Counter(), []
+    batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
+    with Pool(jobs) as pool:
+        for done, (more, failed) in enumerate(pool.imap(batch, batches), 1):
+            reached += more
+            for outcome in failed:
+                failures.append(outcome)
+                print(outcome.report() if len(failures) == 1 else outcome.headline(), flush=True)
+            if done % 50 == 0:
+                print(f"{done * BATCH} seeds, {len(failures)} failed", file=sys.stderr)
+    for group, counts in groupby(sorted(reached.items()), key=lambda item: item[0][0]):
+        print(f"\n{group}")
+        for (_, what), count in counts:
+            print(f"  {count:>10,}  {what}")
+    print(f"\n{len(seeds):,} seeds in {time.monotonic() - began:.0f} s, {len(failures)} failed")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=50_000)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--seed", type=int, help="replay this one")
+    args = parser.parse_args()
+    if args.seed is not None:
+        sys.exit(replay(args.seed))
+    sys.exit(explore(range(args.first, args.first + args.seeds), args.jobs))

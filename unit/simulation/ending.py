@@ -1,0 +1,109 @@
+"""How things must stand once the faults have stopped."""
+
+import base64
+
+from unit.fakes.provider import MAX_CPU
+from unit.fakes.world import CLUSTER, ready
+from unit.simulation.promises import STRANGER, as_declared
+from vmoperator.kube.api import (
+    ENDPOINT_SLICES,
+    PROVIDER_CONFIGS,
+    SECRETS,
+    SERVICES,
+    VIRTUAL_MACHINES,
+)
+
+
+class Ending:
+    def __init__(self, world, promises, providers):
+        self._world = world
+        self._promises = promises
+        self._sites = {provider.site: provider for provider in providers}
+
+    def unsettled(self):
+        """What is not yet as it should be, or None."""
+        world = self._world
+        for vm in world.all(VIRTUAL_MACHINES):
+            if not self._is_right(vm):
+                return f"{vm['metadata']['name']} stays at {ready(vm)}"
+        if hidden := self._out_of_sight():
+            return f"machines that are neither in use nor reported: {hidden}"
+        configs = world.all(PROVIDER_CONFIGS)
+        if any(ready(config).get("reason") != "Reachable" for config in configs):
+            return f"a ProviderConfig stays at {[ready(config) for config in configs]}"
+        if not world.all(VIRTUAL_MACHINES):
+            left = configs + world.all(SECRETS) + world.all(SERVICES) + world.all(ENDPOINT_SLICES)
+            ours = [b for b in left if {"finalizers", "ownerReferences"} & b["metadata"].keys()]
+            return f"left behind: {ours}" if ours else None
+        return None
+
+    def _is_right(self, vm):
+        """Ready, or stalled for a reason that the provider's own record bears out."""
+        name, spec, status = vm["metadata"]["name"], vm["spec"], vm["status"]
+        machines = self._promises.machines_of(name)
+        bound = next((m for m in machines if m.id == status.get("id")), None)
+        reason = ready(vm).get("reason")
+        if "deletionTimestamp" in vm["metadata"] and reason not in NEEDS_A_PERSON:
+            return False
+        match reason:
+            case "Running" | "Stopped":
+                return bound and as_declared(spec, bound) and self._is_published(vm, bound)
+            case "NameConflict":
+                taken = (f"{name}-connection", SECRETS), (f"{name}-vm", SERVICES)
+                found = filter(None, (self._world.get(*each) for each in taken))
+                return any(b["metadata"].get("labels") == STRANGER["labels"] for b in found)
+            case "ProviderRejected":
+                return spec["cpu"] > MAX_CPU and (not bound or bound.phase == spec["powerState"])
+            case "SpecMismatch":
+                moved = status["intent"]["providerRef"] != spec["providerRef"]
+                return moved or (bound and bound.image != spec["image"])
+            case "ProviderChanged":
+                return any(i["site"] != "site-a" for i in self._promises.intents[name])
+            case "ProviderConfigDeleting":
+                held = self._world.get("default", PROVIDER_CONFIGS), self._world.get("credentials", SECRETS)
+                return any("deletionTimestamp" in body["metadata"] for body in held)
+            case "OwnershipLost":
+                stripped = (m for p in self._sites.values() for m in p.machines if not m.owner)
+                return any(f'"{m.id}"' in ready(vm)["message"] for m in stripped)
+            case "OwnedElsewhere":
+                return not machines or name in self._promises.excused
+            case "Duplicate":
+                return name in self._promises.excused and len(machines) > 1
+        return False
+
+    def _is_published(self, vm, machine):
+        name, address = vm["metadata"]["name"], machine.addresses[0].address
+        secret = self._world.get(f"{name}-connection", SECRETS)
+        service = self._world.get(f"{name}-vm", SERVICES)
+        endpoints = self._world.get(f"{name}-vm-ipv4", ENDPOINT_SLICES)
+        owned = (secret, service, endpoints)
+        uid = vm["metadata"]["uid"]
+        return (
+            all(b and b["metadata"].get("ownerReferences", [{}])[0].get("uid") == uid for b in owned)
+            and all("labels" in body["metadata"] for body in owned)
+            and base64.b64decode(secret["data"]["host"]).decode() == address
+            and "selector" not in service["spec"]
+            and [e["addresses"] for e in endpoints["endpoints"]] == [[address]]
+            and vm["status"]["addresses"] == [machine.addresses[0].model_dump()]
+        )
+
+    def _out_of_sight(self):
+        configs = self._world.all(PROVIDER_CONFIGS)
+        reported = {o["id"] for config in configs for o in config["status"].get("orphans", ())}
+        watched = {config["status"].get("site") for config in configs}
+        hidden, ours = [], set()
+        for site in watched & self._sites.keys():
+            for machine in self._sites[site].machines:
+                if machine.owner and machine.owner.cluster == CLUSTER:
+                    vm = self._world.get(machine.owner.name)
+                    shown = vm and vm["status"].get("id") == machine.id
+                    stalled = ready(vm).get("reason") in ("Duplicate", "ProviderChanged")
+                    if machine.owner.name in self._promises.excused:
+                        ours.add(machine.id)
+                    if not (shown or stalled or machine.id in reported):
+                        hidden.append(machine.id)
+        # Orphans are allowed at the documented limits, and nowhere else.
+        return hidden + sorted(reported - ours)
+
+
+NEEDS_A_PERSON = ("OwnershipLost", "ProviderChanged")

@@ -1,0 +1,182 @@
+"""One run: faults and users for a while, then calm, then everything is deleted."""
+
+import asyncio
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+import structlog
+
+from unit.fakes.loop import VirtualLoop, now, outside
+from unit.fakes.provider import FakeProvider
+from unit.fakes.world import World, opened, ready
+from unit.simulation.ending import NEEDS_A_PERSON, Ending
+from unit.simulation.faults import Faults
+from unit.simulation.promises import Promises
+from unit.simulation.users import OTHER_ENDPOINT, Users
+from vmoperator.controllers import virtualmachine
+from vmoperator.core.decide import next_step
+from vmoperator.core.steps import Rest, Update
+from vmoperator.kube.api import VIRTUAL_MACHINES
+
+# The periodic relist and the longest backoff, with room to spare.
+CONVERGES_WITHIN = 600
+QUIET_FOR = 65
+
+
+@dataclass
+class Outcome:
+    seed: int
+    broken: list
+    trace: list
+    reached: Counter
+
+    def headline(self):
+        return f"Seed {self.seed}: {self.broken[0]}"
+
+    def report(self, lines=40):
+        trace = "\n".join(f"  {time:8.3f}  {what}" for time, what in self.trace[-lines:])
+        replay = f"make simulate SEED={self.seed}"
+        return f"{self.headline()}\n{trace}\nReplay: {replay}"
+
+
+def simulate(seed):
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(Run(seed).play())
+
+
+class Run:
+    def __init__(self, seed):
+        self._seed = seed
+        self._world = world = World(seed)
+        self._rng = rng = world.rng
+        self._trace = []
+        self._reached = Counter()
+        self._elect = rng.random() < 0.15
+        self._explicit = rng.random() < 0.9
+        other = world.endpoints[OTHER_ENDPOINT] = FakeProvider("site-b")
+        self._providers = providers = [world.provider, other]
+        for provider in providers:
+            provider.delay = rng.choice([0.01, 1, 1, 4])
+            provider.window = rng.choice([0, 0, 3, 20])
+            provider.page = rng.choice([1, 500, 500])
+            provider.live_resize = rng.random() < 0.2
+        self._promises = Promises(world, providers)
+        self._users = Users(world, self._promises, providers)
+        self._faults = Faults(world, providers, lambda *what: self._note("fault", *what))
+        self._ending = Ending(world, self._promises, providers)
+        self._replicas = 2 if self._elect else 1
+
+    async def play(self):
+        with self._observed():
+            async with opened(self._world):
+                self._users.set_up()
+                self._keep_running()
+                for phase in (self._storm, self._calm, self._clear_up):
+                    if not self._promises.broken:
+                        await phase()
+        for limit in self._promises.excused.values():
+            self._reached["limit", limit] += 1
+        writes = ((call.time, call) for call in self._world.calls if call.writes)
+        trace = [(t, str(call)) for t, call in writes if call.target not in ("Event", "Lease")]
+        trace = sorted(self._trace + trace, key=lambda entry: entry[0])
+        return Outcome(self._seed, self._promises.broken, trace, self._reached)
+
+    async def _storm(self):
+        rng = self._rng
+        episodes = rng.choice([0, 0.2, 0.4])
+        for _ in range(rng.randint(3, 12)):
+            if rng.random() < episodes:
+                self._faults.episode()
+            elif done := self._users.act():
+                self._note("user", *done)
+            # Short pauses land inside a reconcile; long ones let things settle.
+            await asyncio.sleep(rng.random() * rng.choice([0.02, 0.1, 0.1, 2, 2, 6, 20, 20, 100]))
+            if self._promises.broken:
+                return
+
+    async def _calm(self):
+        world = self._world
+        self._faults.stop()
+        self._users.put_configs_right()
+        await asyncio.sleep(max(0, self._faults.settled_by - now()))
+        self._replicas = 1
+        for process in world.running:
+            if len(world.running) > 1 and not process.replica.leading:
+                process.kill()  # a standby's polls would be most of the run's cost
+        await self._converge()
+        if self._promises.broken or self._rng.random() > 0.25:
+            return
+
+        # A late change of status may still be due, so settle for a while first.
+        await asyncio.sleep(QUIET_FOR)
+        vms = world.all(VIRTUAL_MACHINES)
+        if all(ready(vm).get("status") == "True" for vm in vms):
+            mark = len(world.calls)
+            world.running[0].kill()
+            await asyncio.sleep(QUIET_FOR)
+            noise = world.writes(mark) or set(world.provider_calls(mark)) - {"info", "list"}
+            self._promises.require(not noise, f"quiet: after a restart, {list(map(str, noise))}")
+            self._reached["check", "quiet across a restart"] += 1
+
+    async def _clear_up(self):
+        world = self._world
+        for vm in world.all(VIRTUAL_MACHINES):
+            self._note("user", "delete", vm["metadata"]["name"])
+            self._users.delete(vm["metadata"]["name"])
+        await self._converge()
+        for vm in world.all(VIRTUAL_MACHINES):
+            if ready(vm).get("reason") in NEEDS_A_PERSON:
+                self._users.remove_finalizer(vm["metadata"]["name"])
+                await self._converge()
+
+    async def _converge(self):
+        deadline = now() + CONVERGES_WITHIN
+        while not self._promises.broken:
+            self._users.put_configs_right()
+            if not (unsettled := self._ending.unsettled()):
+                return
+            self._promises.require(now() < deadline, f"stuck: {unsettled}")
+            await asyncio.sleep(3)
+
+    def _keep_running(self):
+        """As a Deployment would."""
+        world = self._world
+        while len(world.running) < self._replicas and not world.closed:
+            process = world.start(elect=self._elect, explicit=self._explicit)
+            process.task.add_done_callback(
+                lambda _: outside(self._rng.random() * 3, self._keep_running)
+            )
+
+    def _note(self, group, what, about):
+        self._reached[group, what] += 1
+        self._trace.append((now(), f"{group.upper()} {what}: {about}"))
+
+    @contextmanager
+    def _observed(self):
+        """Count the core's steps, and take any error in the operator's log for a failure."""
+
+        def counted(vm, seen):
+            step = next_step(vm, seen)
+            name = type(step).__name__
+            if isinstance(step, Update):
+                name += f" {type(step.change).__name__}"
+            elif isinstance(step, Rest) and step.verdict:
+                name += f" {step.verdict.reason}"
+            self._reached["step", name] += 1
+            return step
+
+        def fail(logger, level, event):
+            self._promises.broken.append(f"{event['event']}\n{event.get('exception', '')}")
+            raise structlog.DropEvent
+
+        structlog.configure(
+            processors=[structlog.processors.format_exc_info, fail],
+            wrapper_class=structlog.make_filtering_bound_logger("ERROR"),
+        )
+        try:
+            with mock.patch.object(virtualmachine, "next_step", counted):
+                yield
+        finally:
+            structlog.reset_defaults()

@@ -1,0 +1,233 @@
+"""What people do: to objects, to owned objects, to ProviderConfigs and at the provider."""
+
+from contextlib import suppress
+
+from unit.fakes.apiserver import copy, intent_of
+from unit.fakes.loop import now
+from unit.fakes.world import ENDPOINT
+from unit.simulation.promises import STRANGER, owner
+from vmoperator.api.machine import Blueprint, Start, Stop
+from vmoperator.core.identity import first_token
+from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES, ApiError
+from vmoperator.providers.errors import ProviderError
+from vmoperator.providers.poller import LEAST_STALE_AFTER
+
+NAMES = ("web", "web", "web", "db")
+OTHER_ENDPOINT = "http://b"
+CREDENTIALS = {"credentialsSecretRef": {"name": "credentials"}}
+UNLISTED = "annotation lost while the machine was unlisted"
+REMOVED = "finalizer removed by a user"
+
+
+class Users:
+    """Each public method is one act, and returns whether it could be done."""
+
+    WEIGHTS = {
+        "apply": 6,
+        "edit": 6,
+        "edit_fixed_field": 2,
+        "delete": 4,
+        "kubectl_replace": 1.5,
+        "remove_finalizer": 0.4,
+        "back_up": 1,
+        "restore": 2,
+        "copy_under_another_name": 0.7,
+        "damage_owned_object": 1.5,
+        "take_owned_name": 0.4,
+        "delete_provider_config": 0.6,
+        "point_config_elsewhere": 0.6,
+        "rotate_credentials": 0.7,
+        "delete_at_provider": 1.5,
+        "change_at_provider": 1,
+        "strip_stamp": 0.7,
+    }
+
+    def __init__(self, world, promises, providers):
+        self._world = world
+        self._rng = world.rng
+        self._promises = promises
+        self._providers = providers
+        self._backups = {}
+
+    def act(self):
+        """Returns what was done, if anything."""
+        (act,) = self._rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
+        name = self._rng.choice(NAMES)
+        if not self._world.get(name) and act not in ("take_owned_name", "restore"):
+            act = "apply"
+        with suppress(ApiError, ProviderError):
+            if getattr(self, act)(name):
+                return act, name
+        return None
+
+    def set_up(self):
+        world = self._world
+        world.provider.token = "token-0"
+        self.put_configs_right()
+        for provider in self._providers:
+            for number, tags in enumerate(({}, owner("web")._replace(cluster="other").stamp("t"))):
+                provider.create(Blueprint(f"stranger-{number}", "web", "x", 1, 1, "Running", tags))
+
+    def put_configs_right(self):
+        """As Git would: whatever is missing is applied again."""
+        world = self._world
+        world.set_credentials(world.provider.token)
+        if world.get("default", PROVIDER_CONFIGS):
+            world.patch("default", PROVIDER_CONFIGS, spec={"endpoint": ENDPOINT})
+        else:
+            world.add_config(**CREDENTIALS)
+
+    def apply(self, name):
+        return not self._world.get(name) and self._world.add_vm(name, **self._change())
+
+    def edit(self, name):
+        return self._world.edit(name, **self._change())
+
+    def edit_fixed_field(self, name):
+        if self._rng.random() < 0.3:
+            return self._world.edit(name, image=self._rng.choice(["debian-12", "debian-13"]))
+        if not self._world.get("other", PROVIDER_CONFIGS):
+            self._world.add_config("other", OTHER_ENDPOINT)
+        return self._world.edit(name, providerRef=self._rng.choice(["default", "other", "other"]))
+
+    def delete(self, name):
+        vm = self._world.get(name)
+        if not vm["metadata"].get("finalizers"):
+            self._excuse_if_open(name, REMOVED)
+        self._world.delete(name)
+        return True
+
+    def kubectl_replace(self, name):
+        vm = self._world.get(name)
+        if "deletionTimestamp" in vm["metadata"]:
+            return self.remove_finalizer(name)
+        # The token can be worked out again only if it is the first, or is in status.
+        derived = {"token": first_token(owner(name), vm["metadata"]["uid"], None)}
+        token = vm["status"].get("intent", derived)["token"]
+        if any(intent["token"] != token for intent in self._unlisted(name)):
+            self._promises.excused.setdefault(name, REMOVED)
+        return self._world.kubectl_replace(name, **self._change())
+
+    def remove_finalizer(self, name):
+        self._excuse_if_open(name, REMOVED)
+        self._world.patch(name, metadata={"finalizers": None})
+        if self._world.get(name):
+            self._world.delete(name)
+        return True
+
+    def back_up(self, name):
+        self._backups[name] = copy(self._world.get(name))
+        return True
+
+    def restore(self, name):
+        current = self._world.get(name)
+        backup = self._backups.pop(name, current)
+        if not backup or any("deletionTimestamp" in b["metadata"] for b in (backup, current) if b):
+            return False
+        keep = [part for part in ("annotations", "finalizers") if self._rng.random() < 0.6]
+        if self._rng.random() < 0.2:
+            keep.append("status")
+        kept = (intent_of(backup) if "annotations" in keep else None) or (
+            backup["status"].get("intent") if "status" in keep else None
+        )
+        elsewhere = (i for i in self._promises.open_intents(name) if kept and i["site"] != kept["site"])
+        if any(elsewhere) or any(intent != kept for intent in self._unlisted(name)):
+            self._promises.excused.setdefault(name, UNLISTED)
+        self._promises.restoring = True
+        self._world.restore(name, keep, backup)
+        self._promises.restoring = False
+        return True
+
+    def copy_under_another_name(self, name):
+        other = "db" if name == "web" else "web"
+        if self._world.get(other):
+            return False
+        keep = ["annotations", "finalizers", *self._rng.choice([[], ["status"]])]
+        self._world.restore(name, keep, rename=other)
+        return True
+
+    def damage_owned_object(self, name):
+        kind, suffix, edit = self._rng.choice(
+            [
+                (SECRETS, "connection", {"data": {"host": "eA=="}, "immutable": True}),
+                (SERVICES, "vm", {"spec": {"selector": {"app": "x"}}}),
+                (ENDPOINT_SLICES, "vm-ipv4", {"endpoints": []}),
+            ]
+        )
+        found = self._world.get(f"{name}-{suffix}", kind)
+        if not found or "ownerReferences" not in found["metadata"]:
+            return False
+        if self._rng.random() < 0.3:
+            self._world.delete(f"{name}-{suffix}", kind)
+            return True
+        edit = self._rng.choice([edit, {"metadata": {"labels": None}}])
+        return self._world.patch(f"{name}-{suffix}", kind, **edit)
+
+    def take_owned_name(self, name):
+        kind, suffix = self._rng.choice([(SECRETS, "connection"), (SERVICES, "vm")])
+        return self._world.add(kind, f"{name}-{suffix}", STRANGER)
+
+    def delete_provider_config(self, name):
+        kind, config = self._rng.choice([(PROVIDER_CONFIGS, "default"), (SECRETS, "credentials")])
+        if found := self._world.get(config, kind):
+            self._world.delete(config, kind)
+        return found
+
+    def point_config_elsewhere(self, name):
+        endpoint = self._rng.choice([OTHER_ENDPOINT, OTHER_ENDPOINT, "http://nowhere", ENDPOINT])
+        return self._world.patch("default", PROVIDER_CONFIGS, spec={"endpoint": endpoint})
+
+    def rotate_credentials(self, name):
+        self._world.provider.token = f"token-{now()}"
+        return self._rng.random() < 0.3 or self._world.set_credentials(self._world.provider.token)
+
+    def delete_at_provider(self, name):
+        provider, machine = self._machine(name)
+        return machine and provider.delete(machine.id)
+
+    def change_at_provider(self, name):
+        provider, machine = self._machine(name)
+        return machine and provider.update(machine.id, self._rng.choice([Start(), Stop()]))
+
+    def strip_stamp(self, name):
+        provider, machine = self._machine(name)
+        # No check can cover the time between reading a machine and changing it.
+        if not machine or self._operator_is_busy():
+            return False
+        provider.strip_stamp(machine.id)
+        return self.edit(name)
+
+    def _change(self):
+        return self._rng.choice(
+            [
+                {},
+                {"cpu": self._rng.choice([1, 2, 4, 4, 512])},
+                {"memory": self._rng.choice(["1Gi", "4Gi"])},
+                {"powerState": self._rng.choice(["Running", "Stopped"])},
+                {"tags": {"team": self._rng.choice(["a", "b"])}},
+                {"ports": [{"name": "ssh", "port": self._rng.choice([22, 2222])}]},
+            ]
+        )
+
+    def _machine(self, name):
+        found = ((p, m) for p in self._providers for m in p.machines if m.owner == owner(name))
+        return next(found, (None, None))
+
+    def _operator_is_busy(self):
+        recent = (call for call in self._world.calls if call.time > now() - 60 and call.to_provider)
+        return any(call.verb not in ("info", "list") for call in recent)
+
+    def _excuse_if_open(self, name, limit):
+        if self._promises.open_intents(name):
+            self._promises.excused.setdefault(name, limit)
+
+    def _unlisted(self, name):
+        """The intents whose machine a recent inventory may lack."""
+        sites = {provider.site: provider for provider in self._providers}
+
+        def listed(intent):
+            provider = sites[intent["site"]]
+            record = provider.records.get(provider.keys.get(intent["token"]))
+            return record and now() > record.history[0][0] + provider.window + 2 * LEAST_STALE_AFTER
+
+        return [intent for intent in self._promises.open_intents(name) if not listed(intent)]
