@@ -48,6 +48,11 @@ test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked 
 sweep: setup ## Kill the operator at each write and provider call, or ONLY=resize; takes minutes
 	@$(BIN)/python -m harness.sweep $(if $(BACKEND),--backend=$(BACKEND)) $(if $(ONLY),--only='$(ONLY)')
 
+.PHONY: chaos
+chaos: setup ## Churn OBJECTS=1000 through FAULTS=50 kills and freezes; also SEED, and LOGS=DIR
+	@$(BIN)/python -m harness.chaos $(if $(OBJECTS),--objects=$(OBJECTS)) \
+		$(if $(FAULTS),--faults=$(FAULTS)) $(if $(SEED),--seed=$(SEED)) $(if $(LOGS),--logs='$(LOGS)')
+
 .PHONY: demo
 demo: setup ## Run a control plane, the mock and the operator, and make a machine
 	@$(BIN)/vmoperator demo

@@ -22,7 +22,7 @@ class TracedOperator(Operator):
         launcher = [sys.executable, "-m", "harness.sweep.launcher", self._trace, fatal or ""]
         flags = [f"--namespace={namespace}", f"--cluster-id={cluster.id}"]
         command = [*launcher, "run", "--http-address=127.0.0.1:0", *flags]
-        env = {"KUBECONFIG": cluster.operator_kubeconfig}
+        env = {"KUBECONFIG": cluster.operator_kubeconfig, "TMPDIR": str(cluster.directory)}
         log = self._trace.with_suffix(".log")
         Process.__init__(self, f"{name} operator", command, log, env, cwd=ROOT)
 
