@@ -86,8 +86,8 @@ def test_rbac_is_enforced_and_roles_are_aggregated(cluster, kube):
 def test_the_audit_log_holds_the_requests_of_the_operator_alone(cluster, kube, audit):
     kube.kubectl("create", "configmap", "by-the-test")
     as_operator = f"--kubeconfig={cluster.operator_kubeconfig}"
-    kube.kubectl("get", "configmaps", as_operator)
-    kube.kubectl("create", "configmap", "by-the-operator", as_operator)
+    kube.kubectl("get", "secrets", as_operator)
+    kube.kubectl("create", "secret", "generic", "by-the-operator", as_operator)
     (write,) = wait_for(lambda: audit.writes(kube.namespace), "the write to be logged")
     assert (write.verb, write.name, write.code) == ("create", "by-the-operator", 201)
     assert "list" in {request.verb for request in audit.requests(kube.namespace)}

@@ -1,0 +1,78 @@
+"""The RBAC rules, derived from what the operator checks for at start and from the CRDs."""
+
+from vmoperator.api import names
+from vmoperator.api.base import Json
+from vmoperator.api.crds import crds
+from vmoperator.runtime.preflight import LEASE_NEED, NEEDS, Need
+
+NAMESPACE = "vmoperator-system"
+SERVICE_ACCOUNT = "vmoperator-controller-manager"
+_RBAC = "rbac.authorization.k8s.io"
+_LABELS = {"app.kubernetes.io/name": "vmoperator"}
+
+
+def operator_rules() -> dict[str, list[Json]]:
+    """The rules of each role of the operator. The chart reads them under these keys."""
+    # RBAC cannot limit a create to one name.
+    by_name = " ".join(verb for verb in LEASE_NEED.verbs.split() if verb != "create")
+    return {
+        "manager": [_rule(need) for need in NEEDS],
+        "election": [
+            _rule(LEASE_NEED._replace(verbs="create")),
+            _rule(LEASE_NEED._replace(verbs=by_name)) | {"resourceNames": [names.MANAGER]},
+        ],
+        "clusterId": [
+            {
+                "apiGroups": [""],
+                "resources": ["namespaces"],
+                "verbs": ["get"],
+                "resourceNames": ["kube-system"],
+            }
+        ],
+    }
+
+
+def operator_roles() -> list[Json]:
+    rules = operator_rules()
+    return [
+        *_bound("ClusterRole", "vmoperator-manager", rules["manager"]),
+        *_bound("ClusterRole", "vmoperator-cluster-id", rules["clusterId"]),
+        *_bound("Role", "vmoperator-election", rules["election"], namespace=NAMESPACE),
+    ]
+
+
+def user_roles() -> list[Json]:
+    """Additions to the built-in roles. None writes a status or a cluster-scoped kind."""
+    specs = [crd["spec"] for crd in crds()]
+    plurals = [spec["names"]["plural"] for spec in specs if spec["scope"] == "Namespaced"]
+    statuses = [f"{plural}/status" for plural in plurals]
+    write = "create update patch delete deletecollection"
+    return [
+        _aggregated(["view", "edit", "admin"], plurals + statuses, "get list watch"),
+        _aggregated(["edit", "admin"], plurals, write),
+    ]
+
+
+def _rule(need: Need) -> Json:
+    resource = f"{need.kind.plural}/{need.subresource}".rstrip("/")
+    return {"apiGroups": [need.kind.group], "resources": [resource], "verbs": need.verbs.split()}
+
+
+def _bound(kind: str, stem: str, rules: list[Json], **where: str) -> list[Json]:
+    role = _object(kind, f"{stem}-role", **where) | {"rules": rules}
+    binding = _object(f"{kind}Binding", f"{stem}-rolebinding", **where) | {
+        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": f"{stem}-role"},
+        "subjects": [{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": NAMESPACE}],
+    }
+    return [role, binding]
+
+
+def _aggregated(into: list[str], resources: list[str], verbs: str) -> Json:
+    labels = _LABELS | {f"{_RBAC}/aggregate-to-{role}": "true" for role in into}
+    rule = {"apiGroups": [names.GROUP], "resources": resources, "verbs": verbs.split()}
+    return _object("ClusterRole", f"vmoperator-{into[0]}", labels=labels) | {"rules": [rule]}
+
+
+def _object(kind: str, name: str, **metadata: object) -> Json:
+    metadata = {"name": name, "labels": _LABELS} | metadata
+    return {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata}
