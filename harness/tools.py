@@ -12,6 +12,9 @@ from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.tools import Tool, cached, find
 
 KIND = Tool("kind", "kubernetes-kind", "0.30.0")
+HELM = Tool("helm", "kubernetes-helm", "4.2.0")
+ACTIONLINT = Tool("actionlint", "actionlint", "1.7.12")
+SHELLCHECK = Tool("shellcheck", "shellcheck", "0.11.0")
 
 
 @dataclass(frozen=True)
