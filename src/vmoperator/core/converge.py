@@ -33,8 +33,8 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
 
 def differences(vm: VirtualMachine, machine: Machine) -> Iterator[Change]:
     spec = vm.spec
-    dropped = {k: None for k in managed_tags(vm, machine) if k not in spec.tags}
-    if tags := dropped | {k: v for k, v in spec.tags.items() if machine.tags.get(k) != v}:
+    wanted = {k: spec.tags.get(k) for k in managed_tags(vm, machine)}
+    if tags := {k: v for k, v in wanted.items() if machine.tags.get(k) != v}:
         yield Retag(tags)
     if (machine.cpu, machine.memory_mib) != (spec.cpu, spec.memory_mib):
         yield Resize(spec.cpu, spec.memory_mib)

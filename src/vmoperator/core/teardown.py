@@ -20,11 +20,15 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
         return guards.before_touching(seen, machine) or Delete(machine.id)
     if seen.own:
         return Rest(messages.progress(seen.own[0]))
+    lost, token = seen.lost, _token(vm, seen)
+    if lost and (step := guards.read_directly(seen, lost)):
+        return step
     # A machine with another owner's stamp is accounted for. One with none would be a silent leak.
-    if seen.lost and seen.lost.owner is None:
-        return guards.read_directly(seen, seen.lost) or guards.ownership_lost(seen, seen.lost)
-    if not seen.token_spent:
-        return guards.confirm_object(seen) or Cancel(_token(vm, seen))
+    if lost and lost.owner is None:
+        return guards.ownership_lost(seen, lost)
+    # If it kept the token, a cancel would delete it, and a late create can make no other.
+    if not seen.token_spent and not (lost and lost.token == token):
+        return guards.confirm_object(seen) or Cancel(token)
     return guards.wait_out_window(seen) or Release()
 
 
