@@ -15,7 +15,6 @@ from vmoperator.kube.api import EVENTS, Api, ApiError, Kind
 log = structlog.get_logger()
 
 BACKLOG = 10_000
-SENDERS = 4
 
 
 class Events:
@@ -52,14 +51,7 @@ class Events:
             )
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as senders:
-            for _ in range(SENDERS):
-                senders.create_task(self._send())
-
-    async def flush(self) -> None:
-        await self._backlog.join()
-
-    async def _send(self) -> None:
+        """Send Events one at a time. Several tasks may do this."""
         while True:
             event = await self._backlog.get()
             try:
@@ -69,3 +61,6 @@ class Events:
                 log.debug("dropped an Event", error=str(error))
             finally:
                 self._backlog.task_done()
+
+    async def flush(self) -> None:
+        await self._backlog.join()

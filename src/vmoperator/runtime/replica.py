@@ -12,6 +12,7 @@ import structlog
 from vmoperator.kube.api import WATCHED, ApiError, Kind
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
+from vmoperator.runtime.tasks import Tasks
 from vmoperator.runtime.term import Parts, Term
 
 log = structlog.get_logger()
@@ -30,9 +31,9 @@ class Replica:
         self._elector = elector
         self._suspect: dict[Kind, None] = {}
         self._suspicion = asyncio.Event()
+        self._term: Term | None = None
         self.cache = Cache()
         self.synced = False
-        self.leading = False
 
     def watch_restarted(self, kind: Kind) -> None:
         """A watch that lost its place never reports what was deleted meanwhile."""
@@ -41,49 +42,48 @@ class Replica:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns once `stop` is set and the work has drained. Raises if a task of its own dies."""
-        async with asyncio.TaskGroup() as tasks:
-            working = tasks.create_task(self._work(stop))
-            await stop.wait()
-            if not self.leading:
-                working.cancel()
+        tasks = Tasks()
+        try:
+            tasks.spawn(self._work(tasks))
+            await tasks.until(stop)
+            if self._term:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(DRAIN_BEFORE_HANDOVER if self._elector else DRAIN):
+                        await self._term.drain()
+        finally:
+            await tasks.cancel()
         if self._elector:
             await self._elector.release()
 
-    async def _work(self, stop: asyncio.Event) -> None:
+    @property
+    def leading(self) -> bool:
+        return self._term is not None
+
+    async def _work(self, tasks: Tasks) -> None:
         await self._relist(WATCHED)
         self.synced = True
         log.info("started")
-        async with asyncio.TaskGroup() as tasks:
-            relisting = tasks.create_task(self._keep_cache_whole())
-            while not stop.is_set():
-                try:
-                    await self._lead(stop)
-                except* NotLeader:
-                    log.warning("lost the Lease")
-            relisting.cancel()
+        tasks.spawn(self._keep_cache_whole())
+        while True:
+            try:
+                await self._lead()
+            except NotLeader:
+                log.warning("lost the Lease")
 
-    async def _lead(self, stop: asyncio.Event) -> None:
-        elector = self._elector
-        if elector:
+    async def _lead(self) -> None:
+        tasks = Tasks()
+        if elector := self._elector:
             await elector.acquire()
             log.info("leading")
-        self.leading = True
+            tasks.spawn(elector.hold())
+        fence = elector.fence if elector else lambda: None
+        self._term = term = Term(self._parts, self.cache, fence, tasks)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                fence = elector.fence if elector else lambda: None
-                term = Term(self._parts, self.cache, fence, tasks)
-                try:
-                    term.start()
-                    if elector:
-                        term.spawn(elector.hold())
-                    await stop.wait()
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(DRAIN_BEFORE_HANDOVER if elector else DRAIN):
-                            await term.drain()
-                finally:
-                    await term.end()
+            term.start()
+            await tasks.until(asyncio.Event())
         finally:
-            self.leading = False
+            self._term = None
+            await term.end()
 
     async def _keep_cache_whole(self) -> None:
         while True:

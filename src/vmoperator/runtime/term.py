@@ -4,9 +4,7 @@ Nothing here outlives the term. A replica that leads again starts from the cache
 alone, exactly like one that was restarted.
 """
 
-import asyncio
-import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from random import Random
@@ -25,9 +23,11 @@ from vmoperator.kube.cache import Cache, Changed
 from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.events import Events
 from vmoperator.runtime.queue import WorkQueue
+from vmoperator.runtime.tasks import Tasks
 
 # Gathers a burst of changes into one look for orphans, which costs a pass over the inventory.
 ORPHAN_DELAY = 1.0
+EVENT_SENDERS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +43,16 @@ class Parts:
 
 
 class Term:
-    def __init__(
-        self, parts: Parts, cache: Cache, fence: Callable[[], None], tasks: asyncio.TaskGroup
-    ) -> None:
+    def __init__(self, parts: Parts, cache: Cache, fence: Callable[[], None], tasks: Tasks) -> None:
         self._cache = cache
         self._tasks = tasks
-        self._spawned: dict[asyncio.Task[None], None] = {}
         self._users = users = Users()
         self._events = Events(parts.api, fence, parts.now)
-        self._connections = connections = Connections(parts.drivers, fence, self.spawn, self)
+        self._connections = connections = Connections(parts.drivers, fence, tasks.spawn, self)
         cluster = Cluster(parts.api, cache, fence)
         context = Context(cluster, self._events, parts.policy, parts.now)
 
-        common: dict[str, Any] = {"workers": parts.workers, "spawn": self.spawn, "rng": parts.rng}
+        common: dict[str, Any] = {"workers": parts.workers, "spawn": tasks.spawn, "rng": parts.rng}
         machines = VirtualMachineController(context, connections)
         configs = ProviderConfigController(context, connections, users)
         self._vms = WorkQueue(
@@ -73,7 +70,8 @@ class Term:
         for key, secret in self._cache[SECRETS].items():
             if is_held(secret):
                 self._secrets.add(key)
-        self.spawn(self._events.run())
+        for _ in range(EVENT_SENDERS):
+            self._tasks.spawn(self._events.run())
 
     async def drain(self) -> None:
         """Let the reconciles that have begun finish, and begin no more."""
@@ -87,17 +85,8 @@ class Term:
         self._cache.listeners.remove(self._route)
         for queue in self._queues:
             queue.close()
-        for task in self._spawned:
-            task.cancel()
+        await self._tasks.cancel()
         await self._connections.close()
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Start a task whose failure ends the term."""
-        # A fresh context, or the task would log under the key of the reconcile that started it.
-        task = self._tasks.create_task(work, context=contextvars.Context())
-        self._spawned[task] = None
-        task.add_done_callback(self._spawned.pop)
-        return task
 
     def machine_changed(self, config: Key, name: str) -> None:
         vm = Key(config.namespace, name)
