@@ -41,18 +41,18 @@ def main(
         finally:
             for log in cluster.directory.glob("*.log") if logs else ():
                 shutil.copy(log, logs)
-        _print_errors(replicas.ever)
+        _print_tracebacks(replicas.ever)
     print(*verdict.lines(), sep="\n")
     raise typer.Exit(int(not verdict.passed))
 
 
-def _print_errors(replicas):
-    """They fail nothing, but the operator logs an error only for what it did not foresee."""
+def _print_tracebacks(replicas):
+    """They fail nothing, but the operator logs a traceback only for what it did not foresee."""
     errors = Counter(
-        " ".join([record["event"][:100], *record.get("exception", "").splitlines()[-1:]])
+        " ".join([record["event"][:100], *record["exception"].splitlines()[-1:]])
         for replica in replicas
         for record in replica.records()
-        if record.get("level") == "error"
+        if "exception" in record
     )
     for error, count in errors.most_common(5):
         print(f"logged {count} times: {error[:200]}")

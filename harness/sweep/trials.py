@@ -44,10 +44,10 @@ def record(cluster, open_backend):
     return Recording(points, states)
 
 
-def try_point(cluster, open_backend, recording, point, patience=PATIENCE):
+def try_point(cluster, open_backend, recording, point):
     try:
         with live(cluster, open_backend, fatal=point) as life:
-            problem = _first_problem(life, recording, patience)
+            problem = first_problem(life, recording)
             return Outcome(point, problem and problem + _logs(life))
     except SandboxError as error:
         return Outcome(point, str(error))
@@ -62,11 +62,11 @@ def sweep(cluster, open_backend, recording, points, jobs):
             pool.shutdown(cancel_futures=True)
 
 
-def _first_problem(life, recording, patience):
+def first_problem(life, recording):
     for stage in STAGES:
         expected = recording.states[stage.name]
         stage.begin(life.kube, life.backend)
-        state = life.settle(expected.__eq__, patience)
+        state = life.settle(expected.__eq__, PATIENCE)
         if state != expected:
             return f"{stage.name} ended differently:\n{difference(expected, state)}"
     if not life.crashed:
