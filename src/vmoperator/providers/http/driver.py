@@ -29,16 +29,16 @@ class HttpDriver:
     def __init__(
         self, endpoint: str, credentials: Mapping[str, str] | None, allowed: AllowList
     ) -> None:
-        if credentials is not None and not (credentials.get("token") or credentials.get("ca.crt")):
+        keys = credentials or {}
+        self._token, authorities = keys.get("token", "").strip(), keys.get("ca.crt")
+        if credentials is not None and not (self._token or authorities):
             raise CredentialsInvalid("The credentials Secret needs the key token, or ca.crt.")
-        credentials = credentials or {}
-        self._token = credentials.get("token", "").strip()
         if not (self._token.isascii() and self._token.isprintable()):
             raise CredentialsInvalid(
                 "The key token of the credentials Secret must be one line of ASCII text."
             )
         self._site: str | None = None
-        self._transport = Transport(endpoint, allowed, credentials.get("ca.crt"))
+        self._transport = Transport(endpoint, allowed, authorities)
 
     async def info(self) -> Info:
         info = self._parse(wire.WireInfo, await self._send("GET", "/v1/info"))

@@ -48,6 +48,7 @@ def _retry_after(header: str) -> float:
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
         return float(header)
     try:
-        return max(0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-    except (TypeError, ValueError):
+        date = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
         return 0
+    return max(0, (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds())

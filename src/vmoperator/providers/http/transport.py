@@ -9,12 +9,20 @@ from functools import cache
 
 import aiohttp
 import httpx
+from aiohttp.abc import ResolveResult
+from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.providers.allowlist import AllowList
-from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, Unreachable
+from vmoperator.providers.errors import (
+    CredentialsInvalid,
+    EndpointNotAllowed,
+    InvalidReply,
+    ProviderError,
+    Unreachable,
+)
 
 TIMEOUT = 10.0
 MAX_REPLY = 8 * 2**20
@@ -38,8 +46,11 @@ class Transport:
         self._allowed = allowed
         tls = _trusting(authorities) if authorities else _system_trust()
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0, socket_factory=self._socket),
+            connector=aiohttp.TCPConnector(
+                ssl=tls, limit=0, resolver=_Resolver(allowed), socket_factory=self._socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_send_changes_once],
         )
         self._transport = AiohttpTransport(verify=tls, client=session)
 
@@ -51,15 +62,15 @@ class Transport:
         query: httpx.QueryParams | None = None,
         body: Json | None = None,
     ) -> Reply:
-        request = httpx.Request(
-            method,
-            f"{str(self._base).rstrip('/')}{path}",
-            params=query,
-            json=body,
-            # No compression, so that the limit on a reply is a limit on memory.
-            headers={"User-Agent": names.MANAGER, "Accept-Encoding": "identity", **headers},
-        )
         try:
+            request = httpx.Request(
+                method,
+                f"{str(self._base).rstrip('/')}{path}",
+                params=query,
+                json=body,
+                # No compression, so that the limit on a reply is a limit on memory.
+                headers={"User-Agent": names.MANAGER, "Accept-Encoding": "identity", **headers},
+            )
             async with asyncio.timeout(TIMEOUT):
                 response = await self._transport.handle_async_request(request)
                 try:
@@ -68,24 +79,78 @@ class Transport:
                     await response.aclose()
         except TimeoutError:
             raise self._unreachable(f"no complete reply within {TIMEOUT:g} s") from None
-        except aiohttp.ClientResponseError:  # its text would quote whatever listens there
-            raise InvalidReply("The provider's reply is not HTTP. Check spec.endpoint.") from None
-        except (httpx.TransportError, aiohttp.ClientError) as error:
-            raise self._unreachable(str(error) or type(error).__name__) from None
+        except httpx.InvalidURL:
+            raise InvalidReply("The provider's ids are too long for a URL.") from None
+        except httpx.TransportError as error:
+            raise self._failure(error.__cause__ or error) from None
+        except (aiohttp.ClientError, HttpProcessingError) as error:
+            raise self._failure(error) from None
+        except ValueError as error:  # a port or a host name that httpx lets through
+            raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
 
     async def close(self) -> None:
         await self._transport.aclose()
 
     def _socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, (ip, *_) = address
-        self._allowed.check(self._base.host, ip)
+        self._allowed.check(self._base.raw_host.decode(), ip)
         return socket.socket(family, kind, protocol)
+
+    def _failure(self, error: BaseException) -> ProviderError:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return Unreachable(
+                f"The certificate of {self._base} cannot be verified. Check spec.endpoint, or put"
+                " its authority in the key ca.crt of the credentials Secret.",
+                str(error.certificate_error),
+            )
+        if isinstance(error, aiohttp.ClientResponseError | HttpProcessingError):
+            return InvalidReply("The provider's reply is not HTTP. Check spec.endpoint.")
+        # Only the system's errors are quoted: aiohttp's own quote whatever the peer sent.
+        return self._unreachable(str(error) if isinstance(error, OSError) else type(error).__name__)
 
     def _unreachable(self, detail: str) -> Unreachable:
         return Unreachable(
             f"The provider at {self._base} does not answer. Check that it runs, and spec.endpoint.",
             detail,
         )
+
+
+class _Resolver(aiohttp.ThreadedResolver):
+    """Drops the addresses that are not allowed.
+
+    The check on each socket would stop them too, but aiohttp loses its error when it races several
+    addresses. That check is still needed, since a literal address is never resolved.
+    """
+
+    def __init__(self, allowed: AllowList) -> None:
+        super().__init__()
+        self._allowed = allowed
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        kept, refusal = [], None
+        for result in await super().resolve(host, port, family):
+            try:
+                self._allowed.check(host, result["host"])
+                kept.append(result)
+            except EndpointNotAllowed as error:
+                refusal = error
+        if refusal and not kept:
+            raise refusal
+        return kept
+
+
+async def _send_changes_once(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would repeat a DELETE, unseen by the Lease's fence."""
+    try:
+        return await handler(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method == "GET" or isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionResetError("the connection was lost") from None
 
 
 async def _read(response: httpx.Response) -> bytes:
@@ -103,9 +168,12 @@ def _system_trust() -> ssl.SSLContext:
 
 
 def _trusting(authorities: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return ssl.create_default_context(cadata=authorities)
-    except (ssl.SSLError, TypeError):
+        # ssl takes only ASCII, and the comments in a bundle need not be.
+        context.load_verify_locations(cadata=authorities.encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
         raise CredentialsInvalid(
             "The key ca.crt of the credentials Secret holds no PEM certificate."
         ) from None
+    return context

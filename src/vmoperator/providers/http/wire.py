@@ -1,4 +1,8 @@
-"""The protocol's replies. Unknown members are ignored, so that providers may say more."""
+"""The protocol's replies. Unknown members are ignored, so that providers may say more.
+
+Collections stop at their first wrong item: describing them all would turn a reply of megabytes into
+gigabytes.
+"""
 
 from typing import Annotated
 
@@ -12,7 +16,7 @@ Name = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f
 
 class WireInfo(Model):
     site: Name
-    capabilities: list[str] = []
+    capabilities: Annotated[list[str], Field(fail_fast=True)] = []
     consistency_window_seconds: Annotated[float, Field(ge=0, le=3600)] = 0
 
 
@@ -27,8 +31,8 @@ class WireMachine(Model):
     image: Annotated[str, Field(max_length=1024)]
     cpu: int
     memory_mib: int = Field(alias="memoryMiB")
-    addresses: Annotated[list[WireAddress], Field(max_length=100)]
-    tags: dict[str, str]
+    addresses: Annotated[list[WireAddress], Field(max_length=100, fail_fast=True)]
+    tags: Annotated[dict[str, str], Field(fail_fast=True)]
     message: str | None = None
 
     def machine(self) -> Machine:
@@ -45,7 +49,7 @@ class WireMachine(Model):
 
 
 class WirePage(Model):
-    items: list[WireMachine]
+    items: Annotated[list[WireMachine], Field(fail_fast=True)]
     next: Annotated[str, Field(min_length=1, max_length=4096)] | None
 
 

@@ -1,0 +1,139 @@
+"""The rules are tested without connecting; the transport, against servers on loopback."""
+
+import socket
+from contextlib import AsyncExitStack
+
+import pytest
+
+from unit.providers.http_rig import INFO, driver_for, listening
+from vmoperator.providers.allowlist import AllowList
+from vmoperator.providers.errors import EndpointNotAllowed, Unreachable
+
+
+def allows(entries, host, address):
+    try:
+        AllowList(entries).check(host, address)
+    except EndpointNotAllowed:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("address", "allowed"),
+    [
+        ("192.0.2.1", True),
+        ("127.0.0.1", True),
+        ("2001:db8::1", True),
+        ("169.254.0.7", False),
+        ("::ffff:169.254.0.7", False),
+        ("fe80::1", False),
+        ("fe80::1%eth0", False),
+        ("fd00:ec2::254", False),
+    ],
+)
+def test_neither_an_empty_list_nor_a_name_opens_link_local_addresses(address, allowed):
+    assert allows([], "vms.example.com", address) == allowed
+    assert allows(["vms.example.com"], "vms.example.com", address) == allowed
+
+
+@pytest.mark.parametrize(
+    ("entry", "address", "allowed"),
+    [
+        ("192.0.2.0/24", "192.0.2.255", True),
+        ("192.0.2.0/24", "::ffff:192.0.2.1", True),
+        ("192.0.2.0/24", "198.51.100.1", False),
+        ("192.0.2.0/24", "2001:db8::1", False),
+        ("192.0.2.1", "192.0.2.1", True),
+        ("192.0.2.1", "192.0.2.10", False),
+        ("2001:db8::/32", "2001:db8::1", True),
+        ("169.254.0.7", "169.254.0.7", True),  # the administrator asked for it
+    ],
+)
+def test_a_network_is_matched_against_the_address(entry, address, allowed):
+    assert allows([entry], "vms.example.com", address) == allowed
+
+
+@pytest.mark.parametrize(
+    ("entry", "host", "allowed"),
+    [
+        ("vms.example.com", "vms.example.com", True),
+        ("VMS.example.com", "vms.EXAMPLE.com.", True),
+        ("vms.example.com", "a.vms.example.com", False),
+        ("vms.example.com", "vms.example.com.example.net", False),
+        ("*.example.com", "a.b.example.com", True),
+        ("*.example.com", "example.com", False),
+        ("*.example.com", "notexample.com", False),
+        ("198.51.100.0/24", "198.51.100.1.example.net", False),
+    ],
+)
+def test_a_name_is_matched_against_the_host(entry, host, allowed):
+    assert allows([entry], host, "192.0.2.1") == allowed
+
+
+@pytest.mark.parametrize(
+    "entry", ["", "*", "a.*.com", "https://example.com", "example.com:443", "192.0.2.1/24", "10.1"]
+)
+def test_a_bad_entry_is_refused_with_examples(entry):
+    with pytest.raises(ValueError, match=r"such as 192\.0\.2\.0/24"):
+        AllowList([entry])
+
+
+def resolve(monkeypatch, *addresses):
+    def getaddrinfo(host, port, *_, **__):
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (a, port)) for a in addresses]
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_an_endpoint_off_the_list_gets_no_connection(host):
+    async with listening(INFO) as server:
+        url = f"http://{host}:{server.port}"
+        async with driver_for(url, allow=["192.0.2.0/24", "*.example.com"]) as driver:
+            with pytest.raises(EndpointNotAllowed, match=f'"{host}".*--allow-endpoint'):
+                await driver.info()
+        # Connections are accepted in order, so after this one none is still on its way.
+        async with driver_for(url, allow=["127.0.0.1"]) as driver:
+            await driver.info()
+    assert server.connections == 1
+
+
+async def test_a_listed_name_does_not_open_its_address():
+    async with listening(INFO) as server:
+        async with driver_for(server.url, allow=["localhost"]) as driver:
+            with pytest.raises(EndpointNotAllowed):
+                await driver.info()
+        async with driver_for(f"http://localhost:{server.port}", allow=["localhost"]) as driver:
+            await driver.info()
+    assert server.connections == 1
+
+
+@pytest.mark.parametrize("host", ["127.1", "2130706433", "0x7f.1"])
+async def test_another_spelling_of_an_address_does_not_get_round_the_list(host):
+    async with listening(INFO) as server:
+        with pytest.raises((EndpointNotAllowed, Unreachable)):
+            async with driver_for(f"http://{host}:{server.port}", allow=["192.0.2.1"]) as driver:
+                await driver.info()
+    assert server.connections == 0
+
+
+async def test_a_name_with_several_addresses_is_refused_like_any_other(monkeypatch):
+    async with listening(INFO) as server:
+        resolve(monkeypatch, "127.0.0.1", "127.0.0.1")
+        async with driver_for(f"http://localhost:{server.port}", allow=["192.0.2.1"]) as driver:
+            with pytest.raises(EndpointNotAllowed):
+                await driver.info()
+    assert server.connections == 0
+
+
+async def test_only_the_listed_addresses_of_a_name_are_dialled(monkeypatch):
+    async with listening(INFO) as listed, AsyncExitStack() as stack:
+        try:
+            other = listening(INFO, host="127.0.0.2", port=listed.port)
+            unlisted = await stack.enter_async_context(other)
+        except OSError:
+            pytest.skip("this system has only one loopback address")
+        resolve(monkeypatch, "127.0.0.2", "127.0.0.1")
+        async with driver_for(f"http://localhost:{listed.port}", allow=["127.0.0.1"]) as driver:
+            await driver.info()
+    assert (listed.connections, unlisted.connections) == (1, 0)
