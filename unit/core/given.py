@@ -1,0 +1,103 @@
+"""Builders whose defaults agree: `vm()` is settled on `machine()`. A test names what differs."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from hypothesis import HealthCheck, settings
+
+from vmoperator.api import names
+from vmoperator.api.base import Metadata
+from vmoperator.api.machine import Address, Machine, Owner
+from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
+from vmoperator.core import identity
+from vmoperator.core.observation import Observation, Proof, Provider, Sighting
+
+quick = settings(
+    max_examples=200,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+
+NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
+UID = "uid-1"
+OWNER = Owner("here", "team", "web")
+NEIGHBOUR = OWNER._replace(name="db")
+ELSEWHERE = OWNER._replace(cluster="there")
+PROVIDER = Provider(site="lab")
+
+
+def intent(owner=OWNER, **changes):
+    token = identity.first_token(owner, UID, None)
+    fields = {"token": token, "provider_ref": "default", "site": "lab"}
+    return Intent(**owner._asdict() | fields | changes)
+
+
+INTENT = intent()
+TOKEN = INTENT.token
+
+
+def vm(*, name="web", intent=INTENT, finalized=True, deleting=False, generation=1, **spec):
+    """`intent` is the annotation: an Intent, any text, or None."""
+    status = spec.pop("status", {})
+    annotation = intent.model_dump_json() if isinstance(intent, Intent) else intent
+    metadata = Metadata(
+        name=name,
+        namespace=OWNER.namespace,
+        uid=UID,
+        generation=generation,
+        resource_version="1",
+        deletion_timestamp="2030-01-01T00:00:00Z" if deleting else None,
+        annotations={} if annotation is None else {names.INTENT_ANNOTATION: annotation},
+        finalizers=[names.CLEANUP_FINALIZER] if finalized else [],
+    )
+    spec = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec
+    return VirtualMachine(metadata=metadata, spec=spec, status=status)
+
+
+def new_vm(**changes):
+    return vm(**{"intent": None, "finalized": False} | changes)
+
+
+def addresses(*texts, kind="InternalIP"):
+    return tuple(Address(type=kind, address=text) for text in texts)
+
+
+def machine(id="vm-1", *, owner=OWNER, token=TOKEN, tags=None, **changes):
+    tags = (owner.stamp(token) if owner else {}) | (tags or {})
+    return replace(
+        Machine(id, "Running", "debian-12", 2, 4096, addresses("192.0.2.10"), tags), **changes
+    )
+
+
+def listed(found):
+    return Sighting(found.id, Proof.LISTED, found)
+
+
+def doubted(id="vm-1"):
+    return Sighting(id, Proof.DOUBTED)
+
+
+def hidden(id="vm-1", seconds=5):
+    return Sighting(id, Proof.HIDDEN, hidden_for=seconds)
+
+
+def gone(id="vm-1"):
+    return Sighting(id, Proof.GONE)
+
+
+def seen(*found, **changes):
+    """A bare machine counts as read directly, and the object as confirmed."""
+    sightings = tuple(Sighting(f.id, Proof.READ, f) if isinstance(f, Machine) else f for f in found)
+    fields = {"owner": OWNER, "provider": PROVIDER, "intent": INTENT, "live": True}
+    return Observation(sightings=sightings, **fields | changes)
+
+
+def provider(**changes):
+    return replace(PROVIDER, **changes)
+
+
+def refused(operation, generation=1, revision="r1"):
+    fields = {"generation": generation, "provider_revision": revision}
+    return (Refusal(operation=operation, message="too big", **fields),)

@@ -1,0 +1,127 @@
+"""Verdicts, their messages, and the conditions and Events that follow from them."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unit.core.given import INTENT, NOW, OWNER, machine, quick, refused
+from vmoperator.api.base import Key, Status
+from vmoperator.api.virtualmachine import VirtualMachineStatus
+from vmoperator.core import messages
+from vmoperator.core.status import notices
+from vmoperator.core.verdict import MAX_DETAIL, Reason, Verdict, conditions
+
+LATER = NOW + timedelta(hours=1)
+KEY = Key("team", "lab")
+
+
+def after(reason, previous=(), *, summary="So.", detail="", generation=1, now=NOW, **options):
+    return conditions(Verdict(reason, summary, detail), previous, generation, now, **options)
+
+
+def holding(found):
+    return [c.type for c in found if c.status == "True"]
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
+    found = after(reason, generation=7)
+    assert [c.type for c in found] == ["Ready", "Reconciling", "Stalled"]
+    assert len(holding(found)) == 1
+    assert {c.type for c in found if c.message} == {"Ready", *holding(found)}
+    assert {(c.reason, c.observed_generation) for c in found} == {(reason, 7)}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "kind", "words"),
+    [
+        (messages.progress(machine()), "Ready", ['"vm-1" is running']),
+        (messages.progress(machine(phase="Stopped", addresses=())), "Ready", ["is stopped"]),
+        (messages.progress(machine(addresses=())), "Reconciling", ["no address yet"]),
+        (messages.progress(machine(phase="Deleting")), "Reconciling", ["is being deleted"]),
+        (messages.not_visible("vm-1"), "Reconciling", ["vm-1", "consistency window"]),
+        (messages.going_away("vm-1"), "Reconciling", ["vm-1", "Another is made"]),
+        (messages.owned_object_refused("Secret", "s", "full"), "Reconciling", ["quotas", "full"]),
+        (messages.reachable("lab", deleting=False), "Ready", ['site "lab"']),
+        (messages.reachable("lab", deleting=True), "Ready", ["Deletion waits"]),
+        (messages.failed(machine(message="no disk")), "Stalled", ["Repair", "no disk"]),
+        (messages.rejected(*refused("Create")), "Stalled", ["or the ProviderConfig", "too big"]),
+        (messages.rejected(*refused("Resize")), "Stalled", ["Change the spec to try"]),
+        (messages.mismatch("image", "alpine"), "Stalled", ['"alpine"', "Set spec.image back"]),
+        (messages.duplicate([machine("b"), machine("a")]), "Stalled", ["a, b", "all but one"]),
+        (messages.ownership_lost("vm-1", OWNER), "Stalled", ["vmoperator-name=web", "finalizer"]),
+        (messages.owned_elsewhere("old"), "Stalled", ["--cluster-id old", "any other"]),
+        (messages.provider_changed(INTENT, "new"), "Stalled", ['"lab"', '"new"', "Point it back"]),
+        (messages.provider_not_found(KEY, recorded=False), "Stalled", ["set spec.providerRef"]),
+        (messages.provider_not_found(KEY, recorded=True), "Stalled", ["Create it again"]),
+        (messages.provider_deleting("lab"), "Stalled", ['"lab"', "spec.providerRef"]),
+        (messages.credentials_not_found(KEY), "Stalled", ['"lab"', '"team"', "=credentials"]),
+        (messages.credentials_not_labelled(KEY), "Stalled", ["kubectl label secret lab -n team"]),
+        (messages.name_conflict("Service", "web-vm"), "Stalled", ['Service "web-vm"', "Delete"]),
+        (messages.invalid_spec("ProviderConfig", "lab", "why"), "Stalled", ["Correct it", "why"]),
+    ],
+    ids=lambda value: value.reason if isinstance(value, Verdict) else "",
+)
+def test_a_message_names_the_cause_and_stalls_only_if_a_person_is_needed(verdict, kind, words):
+    found = conditions(verdict, (), 1, NOW)
+    assert holding(found) == [kind]
+    assert [word for word in words if word not in found[0].message] == []
+
+
+@quick
+@given(st.sampled_from(Reason), st.text(), st.text())
+def test_a_change_of_detail_or_time_alone_changes_nothing(reason, first, second):
+    before = after(reason, detail=first)
+    assert after(reason, before, detail=second, now=LATER) == before
+
+
+@pytest.mark.parametrize("change", [{"summary": "Otherwise."}, {"generation": 2}])
+def test_a_new_summary_or_generation_brings_the_new_detail(change):
+    before = after(Reason.PROVIDER_ERROR, detail="old")
+    assert after(Reason.PROVIDER_ERROR, before, detail="new", **change)[0].message.endswith("new")
+
+
+def test_a_transition_time_moves_only_with_its_own_status():
+    found = after(Reason.RUNNING, after(Reason.PROVISIONING), now=LATER)
+    assert {c.type: c.last_transition_time for c in found} == {
+        "Ready": "2030-01-02T04:04:05Z",
+        "Reconciling": "2030-01-02T04:04:05Z",
+        "Stalled": "2030-01-02T03:04:05Z",
+    }
+
+
+def test_a_detail_is_one_bounded_line():
+    detail = Verdict(Reason.PROVIDER_ERROR, "So.", "a\r\n\tb " * 1000).short_detail
+    assert detail.startswith("a b a b")
+    assert len(detail) <= MAX_DETAIL
+
+
+def status(reason, machine_id=None, **options):
+    return VirtualMachineStatus(id=machine_id, conditions=after(reason, **options))
+
+
+# fmt: off
+NOTICES = {
+    "the first verdict is news":
+        (VirtualMachineStatus(), status(Reason.PROVISIONING, "a"), [("Provisioning", False)]),
+    "no verdict is none":
+        (Status(), Status(), []),
+    "coming up is normal":
+        (status(Reason.PROVISIONING, "a"), status(Reason.RUNNING, "a"), [("Running", False)]),
+    "an outage is a warning, although it needs no person":
+        (status(Reason.RUNNING), status(Reason.PROVIDER_ERROR), [("ProviderError", True)]),
+    "the same trouble in other words is not repeated":
+        (status(Reason.DUPLICATE), status(Reason.DUPLICATE, summary="Still.", generation=2), []),
+    "a replacement is reported even if Ready never changed":
+        (status(Reason.RUNNING, "a"), status(Reason.RUNNING, "b"), [("MachineReplaced", True)]),
+    "a kind without machines has notices too":
+        (Status(), Status(conditions=after(Reason.REACHABLE)), [("Reachable", False)]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize(("old", "new", "expected"), NOTICES.values(), ids=NOTICES)
+def test_events_mark_transitions(old, new, expected):
+    assert [(notice.reason, notice.warning) for notice in notices(old, new)] == expected
