@@ -56,3 +56,44 @@ chaos: setup ## Churn OBJECTS=1000 through FAULTS=50 kills and freezes; also SEE
 .PHONY: demo
 demo: setup ## Run a control plane, the mock and the operator, and make a machine
 	@$(BIN)/vmoperator demo
+
+# Packaging. docs/install.md describes these variables, and BASE_IMAGE, ENGINE, MOCK and WAIT.
+IMAGE ?= vmoperator:dev
+export IMAGE
+
+.PHONY: image
+image: ## Build IMAGE with docker, podman or buildah
+	@ci/image.sh
+
+.PHONY: install
+install: setup ## Apply the CRDs to kubectl's current cluster
+	@$(BIN)/python -m ci.deploy install
+
+.PHONY: deploy
+deploy: setup ## Apply the CRDs, the roles and the operator, as IMAGE; MOCK=1 adds the mock provider
+	@$(BIN)/python -m ci.deploy deploy --image="$$IMAGE" --wait="$$WAIT" $(if $(filter-out 0 false no,$(MOCK)),--mock)
+
+.PHONY: undeploy
+undeploy: setup ## Remove the operator, unless objects still hold machines
+	@$(BIN)/python -m ci.deploy undeploy
+
+.PHONY: uninstall
+uninstall: setup ## Remove the CRDs, unless objects still hold machines
+	@$(BIN)/python -m ci.deploy uninstall
+
+.PHONY: dist
+dist: setup ## Put the wheel, the chart and install.yaml for IMAGE into dist/
+	@$(BIN)/python -m ci.dist --image="$$IMAGE"
+
+.PHONY: lint-config
+lint-config: setup ## Check the chart, the workflows and their scripts
+	$(BIN)/python -m ci.lint_config
+
+.PHONY: test-image
+test-image: setup ## Build the image with buildah and run the operator in it; needs root
+	@ci/test-image.sh
+
+.PHONY: test-deployed
+test-deployed: setup ## Build the image, deploy it on kind and run kuttl against it; needs Docker
+	@ENGINE=docker ci/image.sh
+	$(BIN)/python -m ci.check_deployed "$$IMAGE"
