@@ -75,7 +75,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be an http or https URL with no password or query, for example https://vms.example.com:8443
-                  rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$') && isURL(self)
+                  rule: self.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$') && isURL(self)
               credentialsSecretRef:
                 properties:
                   name:

@@ -33,7 +33,7 @@ class ProviderConfigSpec(Model):
         str,
         schema(
             rule(
-                "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$') && isURL(self)",
+                "self.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$') && isURL(self)",
                 "must be an http or https URL with no password or query,"
                 " for example https://vms.example.com:8443",
             ),
