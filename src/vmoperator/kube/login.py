@@ -1,9 +1,12 @@
 """Credentials for the API server, loaded by the official client and kept fresh."""
 
 import asyncio
+import logging
 import os
 import ssl
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import aiohttp
@@ -44,13 +47,13 @@ class Login:
             self._tls.verify_mode = ssl.CERT_NONE
         self.server: str = settings.host.rstrip("/")
 
-    def session(self) -> aiohttp.ClientSession:
+    def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
             headers={"User-Agent": names.MANAGER},
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self._settings.proxy,
-            middlewares=(self._authenticate,),
+            middlewares=(*middlewares, self._authenticate),
         )
 
     async def _authenticate(
@@ -83,7 +86,8 @@ class Login:
             return settings
         # Pinned, so that `kubectl config use-context` cannot hand us another cluster's secrets.
         self._context = self._context or config.list_kube_config_contexts(self._files)[1]["name"]
-        config.load_kube_config(self._files, self._context, settings, persist_config=False)
+        with _logged_errors_raise():
+            config.load_kube_config(self._files, self._context, settings, persist_config=False)
         return settings
 
     def _use(self, settings: Configuration) -> None:
@@ -103,3 +107,19 @@ class Login:
         # A YAML error goes on to quote the file, which holds secrets.
         cause = str(error).partition("\n")[0]
         return f"The kubeconfig {self._files} cannot be used: {cause}"
+
+
+@contextmanager
+def _logged_errors_raise() -> Iterator[None]:
+    """When an exec plugin fails, the client only logs that and goes on with no credentials."""
+
+    def escalate(record: logging.LogRecord) -> bool:
+        if record.module == "kube_config" and record.levelno >= logging.ERROR:
+            raise LoginError(record.getMessage())
+        return True
+
+    logging.root.addFilter(escalate)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(escalate)

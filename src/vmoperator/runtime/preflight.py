@@ -38,9 +38,12 @@ async def check(api: Api, server: str, settings: Settings, lease: Key) -> str:
         await _check_crds(api, settings)
         return settings.cluster_id or await _default_cluster_id(api)
     except ApiError as error:
-        if error.status == 401:
-            raise CannotStart(f"The API server at {server} refused the credentials.") from None
-        raise CannotStart(f"The API server at {server} cannot be used: {error}") from None
+        problems = {
+            0: f"cannot be reached. Check that it runs, and KUBECONFIG. Detail: {error}",
+            401: "refused the credentials. Renew those in KUBECONFIG.",
+        }
+        problem = problems.get(error.status, f"cannot be used: {error}")
+        raise CannotStart(f"The API server at {server} {problem}") from None
 
 
 async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
