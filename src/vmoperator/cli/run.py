@@ -68,13 +68,7 @@ def run(
 
     A repeatable option also takes a list with commas.
     """
-    # Until kopf takes the signals over, there is nothing to drain.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-
-    import uvloop
-
     from vmoperator.providers.allowlist import AllowList
-    from vmoperator.runtime import logs, process
     from vmoperator.runtime.settings import CannotStart, Settings
 
     host, port = _parsed("--http-address", lambda: _host_and_port(http_address))
@@ -91,11 +85,19 @@ def run(
             "--deny-address", lambda: [ip_network(n) for n in _split(deny_address)]
         ),
     )
+    # The imports take a while, and until the loop runs there is nothing to drain.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    import uvloop
+
+    from vmoperator.runtime import logs, process
+
     logs.configure(log_level)
     try:
         uvloop.run(process.run(settings))
     except CannotStart as error:
         sys.exit(f"vmoperator: {error}")
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # All is done, so a late one is no failure.
 
 
 def _parsed(flag: str, parse: Callable[[], T]) -> T:

@@ -5,6 +5,7 @@ import secrets
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -30,6 +31,15 @@ RESTART_AFTER = 2.0
 
 
 async def run(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    running = asyncio.create_task(_run(settings))
+    _on_termination(running.cancel)  # Until a replica runs, there is nothing to drain.
+    with suppress(asyncio.CancelledError):
+        await running
+    log.info("stopped")
+
+
+async def _run(settings: Settings) -> None:
     try:
         login = Login()
     except LoginError as error:
@@ -59,7 +69,6 @@ async def run(settings: Settings) -> None:
         ):
             log.info("configured", cluster_id=cluster_id, identity=identity)
             await process.run()
-    log.info("stopped")
 
 
 class Process:
@@ -71,6 +80,9 @@ class Process:
         self._new_replica = partial(Replica, parts, settings.namespaces, elector)
         self._replica = self._new_replica()
         self._task_died = False
+        self._terminated = asyncio.Event()
+        self._stop = asyncio.Event()
+        """Ends the present replica, for good or to start over."""
 
     def health(self) -> str | None:
         return "a task of the operator has died; see its log" if self._task_died else None
@@ -79,25 +91,28 @@ class Process:
         return self.health() or (None if self._replica.synced else "the caches are not filled yet")
 
     async def run(self) -> None:
-        terminated = asyncio.Event()
-        while not terminated.is_set():
+        while not self._terminated.is_set():
+            _on_termination(self._terminate)
             try:
-                await self._run_with_watches(terminated)
+                await self._run_with_watches()
                 return
             except Exception as error:  # kopf ends on watch errors that a restart cures
                 log.warning("the watches failed; starting over", error=repr(error))
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, terminated.set)
-            self._replica = self._new_replica()
+            self._replica, self._stop = self._new_replica(), asyncio.Event()
             with suppress(TimeoutError):
-                await asyncio.wait_for(terminated.wait(), RESTART_AFTER)
+                await asyncio.wait_for(self._terminated.wait(), RESTART_AFTER)
 
-    async def _run_with_watches(self, terminated: asyncio.Event) -> None:
-        started, stop = asyncio.Event(), asyncio.Event()
-        working = asyncio.create_task(self._supervise(started, stop))
+    def _terminate(self) -> None:
+        log.info("stopping")
+        self._terminated.set()
+        self._stop.set()
+
+    async def _run_with_watches(self) -> None:
+        started = asyncio.Event()
+        working = asyncio.create_task(self._supervise(started))
 
         async def drain() -> None:
-            stop.set()
+            self._stop.set()
             started.set()
             await working
 
@@ -108,15 +123,22 @@ class Process:
                 self._replica,
                 on_start=started.set,
                 on_stop=drain,
-                stop_flag=terminated,
+                stop_flag=self._terminated,
             )
         finally:
             await drain()
 
-    async def _supervise(self, started: asyncio.Event, stop: asyncio.Event) -> None:
+    async def _supervise(self, started: asyncio.Event) -> None:
         await started.wait()
+        # kopf has taken the signals by now, and its handler fails on a second one.
+        _on_termination(self._terminate)
         try:
-            await self._replica.run(stop)
+            await self._replica.run(self._stop)
         except Exception:  # kopf would not notice; the liveness probe gets us restarted
             self._task_died = True
             log.exception("a task of the operator died")
+
+
+def _on_termination(handler: Callable[[], object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, handler)

@@ -8,14 +8,20 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
+import aiohttp
 import kopf
 
+from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.kube.api import WATCHED, Kind
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
 
 LOGIN_RETRY = 1.0
+_DISCOVERY = {
+    "/apis": [names.API_VERSION],
+    f"/apis/{names.API_VERSION}": [kind.plural for kind in WATCHED if kind.group == names.GROUP],
+}
 
 
 async def watch(
@@ -27,14 +33,16 @@ async def watch(
     on_stop: Callable[[], Awaitable[None]],
     stop_flag: asyncio.Event,
 ) -> None:
-    """Returns after SIGTERM or SIGINT. Raises if kopf gives up on a watch."""
+    """Returns once `stop_flag` is set. Raises if kopf gives up on a watch."""
     registry = kopf.OperatorRegistry()
+    not_kopfs = asyncio.all_tasks()
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         if replica.synced:  # kopf comes back here after each 401, without a pause
             await asyncio.sleep(LOGIN_RETRY)
-        return kopf.AiohttpSession(server=login.server, aiohttp_session=login.session())
+        session = login.session(_report_listings(replica), _insist_on_our_kinds)
+        return kopf.AiohttpSession(server=login.server, aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
@@ -43,6 +51,9 @@ async def watch(
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
         await on_stop()
+        # kopf would wait 5 s for what it left behind, such as a discovery that it cut short.
+        for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
+            task.cancel()
 
     for kind in WATCHED:
         kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
@@ -63,11 +74,40 @@ def _feed(replica: Replica, kind: Kind) -> Callable[..., Awaitable[None]]:
     store = replica.cache[kind]
 
     async def on_event(event: kopf.RawEvent, **_: Any) -> None:
-        if event["type"] is None and replica.synced:
-            replica.watch_restarted(kind)
         store.observe(cast(Json, event["object"]), deleted=event["type"] == "DELETED")
 
     return on_event
+
+
+def _report_listings(replica: Replica) -> aiohttp.ClientMiddlewareType:
+    """kopf lists when a watch has lost its place. If nothing is left, no handler hears of it."""
+    kinds = {kind.plural: kind for kind in WATCHED}
+
+    async def report(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        response = await send(request)
+        kind = kinds.get(request.url.name)
+        if kind and response.ok and "watch" not in request.url.query:
+            replica.watch_restarted(kind)
+        return response
+
+    return report
+
+
+async def _insist_on_our_kinds(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """kopf discovers kinds once, and would never watch one that is missing then. Make it retry."""
+    response = await send(request)
+    for path, expected in _DISCOVERY.items():
+        if request.url.path.endswith(path) and response.status in (200, 404):
+            found = await response.text()
+            if not all(f'"{name}"' in found for name in expected):
+                raise aiohttp.ClientConnectionError(
+                    "The CRDs are not installed. Run: vmoperator crds | kubectl apply -f -"
+                )
+    return response
 
 
 def _settings() -> kopf.OperatorSettings:
@@ -75,6 +115,8 @@ def _settings() -> kopf.OperatorSettings:
     # These two shrink the permissions that kopf needs to list and watch.
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    # Or kopf kills the process ten minutes after it gave up, though it was started again.
+    settings.process.ultimate_exiting_timeout = None
     settings.queueing.idle_timeout = 0.5
     settings.queueing.exit_timeout = 0.2
     settings.networking.connect_timeout = 5
