@@ -1,0 +1,22 @@
+{{- /*
+Names are fixed on purpose: Helm then refuses a second release in the same namespace, which would
+share the Lease, or for the same watched namespace. Only the cluster id's role may exist twice.
+*/}}
+{{- $rules := .Files.Get "generated/rules.yaml" | fromYaml }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: vmoperator-controller-manager
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: vmoperator
+
+{{- range .Values.watchNamespaces | default (list "") }}
+{{- include "vmoperator.grant" (dict "release" $.Release "name" "vmoperator-manager" "rules" $rules.manager "namespace" .) }}
+{{- end }}
+
+{{- include "vmoperator.grant" (dict "release" .Release "name" "vmoperator-election" "rules" $rules.election "namespace" .Release.Namespace) }}
+
+{{- if not .Values.clusterId }}
+{{- include "vmoperator.grant" (dict "release" .Release "name" (print .Release.Name "-cluster-id") "rules" $rules.clusterId) }}
+{{- end }}

@@ -1,0 +1,3 @@
+{{- if .Values.userRoles.install }}
+{{ .Files.Get "generated/user-roles.yaml" }}
+{{- end }}

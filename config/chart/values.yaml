@@ -1,0 +1,39 @@
+# A whole reference, with a tag or a digest. A released chart names the released image.
+image: vmoperator:dev
+imagePullPolicy: IfNotPresent
+# Names of Secrets in the release's namespace.
+imagePullSecrets: []
+
+# One replica works while the others wait for the Lease. 0 stops the operator.
+replicas: 2
+
+# Serve only these existing namespaces, with a Role in each. Empty serves all, with a ClusterRole.
+watchNamespaces: []
+# Goes into each machine's stamp, so do not change it while machines exist. Empty means the UID of
+# kube-system, and grants the permission to read that one Namespace.
+clusterId: ""
+# The CIDRs and hosts that ProviderConfigs may reach. Empty allows all but link-local addresses.
+allowEndpoints: []
+# The CIDRs that are never published in an EndpointSlice.
+denyAddresses: []
+# More flags of `vmoperator run`, such as --log-level=debug.
+extraArgs: []
+
+# These belong to the whole cluster, so only one release may install them.
+crds:
+  # They are upgraded with the release, and stay when it is uninstalled.
+  install: true
+userRoles:
+  # Adds our kinds to the built-in roles view, edit and admin.
+  install: true
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []

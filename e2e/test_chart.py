@@ -1,0 +1,85 @@
+"""A release's life: installed for all namespaces, upgraded to serve one, and uninstalled."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from ci.config_files import ROOT
+from harness.installs import empty_cluster, start_deployed_operator
+from harness.manifests import provider_config, virtual_machine
+from harness.tools import HELM
+from vmoperator.sandbox import tools
+
+pytestmark = pytest.mark.owns_control_plane
+
+CHART = ROOT / "config" / "chart"
+CRD = "virtualmachines.compute.example.com"
+
+
+@pytest.fixture
+def admin(tmp_path):
+    with empty_cluster(tmp_path) as kube:
+        yield kube
+
+
+@pytest.fixture
+def helm(admin, tmp_path):
+    def run(*args):
+        env = os.environ | admin.cli.env | {"HELM_CACHE_HOME": str(tmp_path / "helm")}
+        command = [tools.find(HELM), "--namespace=platform", *args]
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+
+    return run
+
+
+def spec_fields(crd):
+    return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"][
+        "properties"
+    ]
+
+
+def older_chart(directory):
+    """The chart as if spec.tags had not been added yet."""
+    file = shutil.copytree(CHART, directory / "older") / "generated" / "crds.yaml"
+    crds = {crd["metadata"]["name"]: crd for crd in yaml.safe_load_all(file.read_bytes())}
+    del spec_fields(crds[CRD])["tags"]
+    file.write_text(yaml.safe_dump_all(crds.values()))
+    return directory / "older"
+
+
+def test_a_release_upgrades_its_crds_works_with_roles_alone_and_leaves_the_machines(
+    admin, helm, tmp_path, supervise, start_mock
+):
+    def may_list_secrets(where):
+        account = "--as=system:serviceaccount:platform:vmoperator-controller-manager"
+        return admin.try_kubectl("auth", "can-i", "list", "secrets", account, where).stdout.strip()
+
+    helm("install", "vmoperator", older_chart(tmp_path), "--create-namespace")
+    assert "tags" not in spec_fields(admin.get("CustomResourceDefinition", CRD))
+    assert may_list_secrets("--all-namespaces") == "yes"
+
+    admin.kubectl("create", "namespace", "team-a")
+    helm("upgrade", "vmoperator", CHART, "--set=watchNamespaces={team-a},clusterId=lab")
+    assert "tags" in spec_fields(admin.get("CustomResourceDefinition", CRD))
+    assert may_list_secrets("--namespace=platform") == "no"
+    assert "vmoperator" not in admin.kubectl("get", "clusterrolebindings")
+
+    operator = supervise(start_deployed_operator(admin.within("platform"), tmp_path))
+    kube, mock = admin.within("team-a"), start_mock()
+    kube.create(provider_config(mock.url))
+    kube.create(virtual_machine())
+    ready = kube.wait("VirtualMachine", "web")
+    assert "forbidden" not in operator.logs().lower()
+
+    helm("uninstall", "vmoperator")
+    assert admin.within("platform").kubectl("get", "deployments", "--output=name") == ""
+    for kept in (admin.get("CustomResourceDefinition", CRD), kube.get("VirtualMachine", "web")):
+        assert "deletionTimestamp" not in kept["metadata"]
+    assert [machine["id"] for machine in mock.machines()] == [ready["status"]["id"]]
+
+    # A new release takes the CRDs that the last one left.
+    helm("install", "vmoperator", CHART)

@@ -1,0 +1,31 @@
+"""For tests of an installation: a cluster with nothing of ours, and a stand-in for the kubelet."""
+
+import contextlib
+import json
+
+from harness import identity
+from harness.kube import Kube
+from harness.programs import Operator
+from vmoperator.sandbox.controlplane import ControlPlane
+
+
+@contextlib.contextmanager
+def empty_cluster(directory):
+    """Yields the administrator's client."""
+    with ControlPlane(directory, install_crds=False) as plane:
+        yield Kube.connect(plane.kubectl, directory)
+
+
+def start_deployed_operator(kube, directory):
+    """A process with the arguments and the identity of the Deployment in `kube`'s namespace."""
+    found = kube.kubectl("get", "deployment", "vmoperator-controller-manager", "--output=json")
+    pod = json.loads(found)["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    command, *args = container["args"]
+    assert command == "run"
+
+    fields = {"metadata.namespace": kube.namespace}
+    env = {e["name"]: fields[e["valueFrom"]["fieldRef"]["fieldPath"]] for e in container["env"]}
+    account = pod["serviceAccountName"]
+    env["KUBECONFIG"] = identity.kubeconfig_of(kube.cli, kube.namespace, account, directory)
+    return Operator(directory / "operator.log", [*args, "--http-address=127.0.0.1:0"], env)

@@ -1,0 +1,117 @@
+import subprocess
+
+import pytest
+import yaml
+
+from ci import dist
+from ci.bundle import OPERATOR, manifests
+from ci.config_files import ROOT
+from harness.tools import HELM
+from vmoperator.sandbox import tools
+
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def template(*args, chart=ROOT / "config" / "chart"):
+    command = [tools.find(HELM), "template", "vmoperator", chart, "--namespace=vmoperator-system"]
+    return subprocess.run([*command, *args], capture_output=True, text=True)
+
+
+def render(*args, **options):
+    result = template(*args, **options)
+    assert result.returncode == 0, result.stderr
+    return by_key(filter(None, yaml.load_all(result.stdout, LOADER)))
+
+
+def by_key(objects):
+    return {
+        (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each
+        for each in objects
+    }
+
+
+def pod(objects):
+    (deployment,) = (each for each in objects.values() if each["kind"] == "Deployment")
+    return deployment["spec"]["template"]
+
+
+def test_by_default_the_chart_is_the_plain_manifests():
+    rendered = render()
+    for (kind, _, _), each in rendered.items():
+        if kind == "CustomResourceDefinition":
+            assert each["metadata"].pop("annotations") == {"helm.sh/resource-policy": "keep"}
+    # Helm keeps its own records in the Namespace, so that exists before any chart.
+    assert rendered == by_key(e for e in manifests(*OPERATOR) if e["kind"] != "Namespace")
+
+
+def test_a_further_namespaced_release_owns_nothing_outside_namespaces():
+    values = "watchNamespaces={team-a,team-b},clusterId=lab"
+    rendered = render(f"--set={values},crds.install=false,userRoles.install=false")
+    assert all(namespace for _, namespace, _ in rendered)
+    (everywhere,) = (e for e in manifests("rbac") if e["metadata"]["name"].endswith("manager-role"))
+    for namespace in ("team-a", "team-b"):
+        assert (
+            rendered["Role", namespace, "vmoperator-manager-role"]["rules"] == everywhere["rules"]
+        )
+
+
+def test_values_reach_the_pod_as_text(tmp_path):
+    awkward = 'a: "b" #c {{ .d }}'
+    values = {
+        "imagePullSecrets": ["123"],
+        "watchNamespaces": ["007", "no"],
+        "clusterId": "1e3",
+        "allowEndpoints": ["*.example.test"],
+        "denyAddresses": ["fd00::/8"],
+        "extraArgs": [awkward],
+        "podAnnotations": {"note": awkward},
+        "priorityClassName": "true",
+        "nodeSelector": {"pool": "1"},
+        "tolerations": [{"operator": "Exists"}],
+    }
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values, default_style='"'))
+    rendered = render(f"--values={tmp_path / 'values.yaml'}")
+
+    assert {namespace for kind, namespace, _ in rendered if kind == "Role"} > {"007", "no"}
+    assert pod(rendered)["metadata"]["annotations"] == values["podAnnotations"]
+    spec = pod(rendered)["spec"]
+    assert spec["imagePullSecrets"] == [{"name": "123"}]
+    for name in ("priorityClassName", "nodeSelector", "tolerations"):
+        assert spec[name] == values[name]
+    assert spec["containers"][0]["args"][-6:] == [
+        "--namespace=007",
+        "--namespace=no",
+        "--cluster-id=1e3",
+        "--allow-endpoint=*.example.test",
+        "--deny-address=fd00::/8",
+        awkward,
+    ]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "watchNamespace={team-a}",  # Ignored, this typo would grant access to every Secret.
+        "watchNamespaces=team-a",
+        "watchNamespaces={}",  # To Helm, a list of one empty name.
+        "clusterId=a b",
+        "replicas=-1",
+        "image=",
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(value):
+    result = template(f"--set={value}")
+    assert result.returncode == 1
+    assert "schema" in result.stderr
+    assert value.partition("=")[0] in result.stderr
+
+
+def test_the_released_chart_and_manifest_name_the_released_image(tmp_path):
+    image = f"registry.example.test:5000/vmoperator:1.2.3@sha256:{'0' * 64}"
+    dist.package_chart(image, tmp_path)
+    dist.write_manifest(image, tmp_path)
+
+    (chart,) = tmp_path.glob("*.tgz")
+    plain = by_key(yaml.load_all((tmp_path / "install.yaml").read_bytes(), LOADER))
+    for objects in (render(chart=chart), plain):
+        assert pod(objects)["spec"]["containers"][0]["image"] == image
