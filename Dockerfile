@@ -1,0 +1,36 @@
+# Any image with Python 3.11 or later and its venv module will do.
+ARG BASE_IMAGE=python:3.14-slim
+
+FROM ${BASE_IMAGE} AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+
+# First and by themselves, so that a change to the source does not install them again.
+COPY requirements/runtime.txt requirements/
+RUN python3 -m venv /opt/vmoperator \
+    && /opt/vmoperator/bin/pip install --quiet --no-compile --require-hashes \
+        -r requirements/runtime.txt
+
+COPY pyproject.toml README.md LICENSE ./
+COPY src src
+COPY mockprovider mockprovider
+# On a read-only root Python cannot cache bytecode, and would compile every module at each start.
+# Unchecked, it stays valid when a builder rewrites the times of the files.
+RUN /opt/vmoperator/bin/pip install --quiet --no-deps . \
+    && /opt/vmoperator/bin/pip check \
+    && /opt/vmoperator/bin/pip uninstall --quiet --yes pip setuptools \
+    && python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/vmoperator/lib
+
+FROM ${BASE_IMAGE}
+LABEL org.opencontainers.image.title="vmoperator" \
+      org.opencontainers.image.licenses="Apache-2.0"
+# The official Python images ship their standard library without bytecode.
+RUN python3 -m compileall -q -j 0 -x '/(site-packages|tests?)/' \
+        "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && echo 'vmoperator:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
+    && echo 'vmoperator:x:65532:' >> /etc/group
+COPY --from=build /opt/vmoperator /opt/vmoperator
+ENV PATH=/opt/vmoperator/bin:${PATH} PYTHONUNBUFFERED=1
+USER 65532:65532
+ENTRYPOINT ["vmoperator"]
+CMD ["run"]

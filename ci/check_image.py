@@ -1,0 +1,156 @@
+"""`make test-image`: the operator and the mock in the built image take an object to Ready.
+
+They get what their Pods would: the Deployments' arguments, the image's user, a mounted
+ServiceAccount token in place of a kubeconfig, and nowhere to write. No container runtime is needed.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import psutil
+
+from ci.bundle import manifests
+from harness import identity
+from harness.cluster import Cluster, private_cluster
+from harness.manifests import provider_config, virtual_machine
+from vmoperator.sandbox.errors import SandboxError
+from vmoperator.sandbox.process import Process, interrupt_on_termination
+
+USER = 65532
+WRITABLE = ("find", "/", "-xdev", "-type", "d,f", "-writable", "!", "-path", "/dev", "-print")
+UNCOMPILED = """
+import importlib.util, os, pathlib, sys
+sources = [*pathlib.Path(sys.prefix).rglob("*.py"), os.__file__]
+print(*(s for s in sources if not os.path.exists(importlib.util.cache_from_source(s))))
+"""
+
+
+class Container:
+    def __init__(self, name: str, scratch: Path) -> None:
+        self._name = name
+        self._scratch = scratch
+        self._options = ["--isolation=chroot"]
+        config = json.loads(_output("buildah", "inspect", name))["OCIv1"]["config"]
+        self._entrypoint = config["Entrypoint"]
+
+    def output(self, *command: str) -> str:
+        # find fails on the directories that it may not read, so the output is what counts.
+        line = ["buildah", "run", *self._options, self._name, "--", *command]
+        return subprocess.run(line, capture_output=True, text=True).stdout.strip()
+
+    def seal(self) -> list[str]:
+        """buildah has no read-only root, so cover all that the user can write. Returns that."""
+        empty = self._scratch / "empty"
+        empty.mkdir()
+        paths = self.output(*WRITABLE).split()
+        self._options += [f"--volume={empty}:{path}:ro" for path in paths]
+        return paths
+
+    def start(self, folder: str, options: list[str], *overrides: str) -> Process:
+        """Run the Deployment in that folder of config/. Of two flags, the last one counts."""
+        (deployment,) = (each for each in manifests(folder) if each["kind"] == "Deployment")
+        args = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+        command = ["buildah", "run", *self._options, *options, self._name, "--"]
+        command += [*self._entrypoint, *args, *overrides]
+        return Process(folder, command, self._scratch / f"{folder}.log")
+
+
+def check(container: Container, cluster: Cluster) -> None:
+    _require(container.output("id", "-u") == str(USER), f"the image's user is {USER}")
+    compiled = container.output("python3", "-c", UNCOMPILED + "print('checked')") == "checked"
+    _require(compiled, "every module has its bytecode")
+    covered = container.seal()
+    _require(
+        bool(covered) and not container.output(*WRITABLE),
+        f"nothing is writable, with {', '.join(covered)} mounted read-only",
+    )
+
+    state = cluster.directory / "state"
+    state.mkdir()
+    state.chmod(0o777)  # as an emptyDir is
+    loopback = ("--host=127.0.0.1", "--port=0")
+    with (
+        container.start("mockprovider", [f"--volume={state}:/state"], *loopback) as mock,
+        container.start("manager", _as_a_pod(cluster), "--http-address=127.0.0.1:0") as operator,
+    ):
+        endpoint = _logged(mock, r"listening on (http://\S+)\n")
+        probes = _logged(operator, r'"address": ?"([^"]+)"')
+        _logged(operator, '"(leading)"')
+        ready = httpx.get(f"http://{probes}/readyz", trust_env=False)
+        _require(ready.is_success, "the operator holds the Lease and answers /readyz")
+        _require(_user_of(operator) == _user_of(mock) == USER, f"both processes run as {USER}")
+
+        kube = cluster.kube.within("default")
+        kube.create(provider_config(endpoint))
+        kube.create(virtual_machine())
+        kube.wait("VirtualMachine", "web")
+        print(kube.kubectl("get", "vmoperator"), end="")
+        kube.delete("VirtualMachine", "web")
+        kube.wait_gone("VirtualMachine", "web")
+        machines = httpx.get(f"{endpoint}/v1/vms", trust_env=False).json()["items"]
+        _require(not machines, "the object became Ready, and its machine was deleted with it")
+
+
+def _as_a_pod(cluster: Cluster) -> list[str]:
+    """The options that give a container what the kubelet gives a Pod to log in with."""
+    config = json.loads(Path(cluster.operator_kubeconfig).read_bytes())
+    server = config["clusters"][0]["cluster"]
+    account = cluster.directory / "serviceaccount"
+    account.mkdir()
+    (account / "token").write_text(config["users"][0]["user"]["token"])
+    (account / "ca.crt").write_bytes(base64.b64decode(server["certificate-authority-data"]))
+    url = urlsplit(server["server"])
+    return [
+        f"--volume={account}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+        f"--env=KUBERNETES_SERVICE_HOST={url.hostname}",
+        f"--env=KUBERNETES_SERVICE_PORT={url.port}",
+        f"--env=VMOPERATOR_OPERATOR_NAMESPACE={identity.NAMESPACE}",
+    ]
+
+
+def _logged(process: Process, pattern: str) -> str:
+    return process.wait_until(lambda: re.search(pattern, process.logs()), f"log {pattern}")[1]
+
+
+def _user_of(process: Process) -> int:
+    children = psutil.Process(process.pid).children(recursive=True)
+    (program,) = (child for child in children if child.name() == "vmoperator")
+    return int(program.uids().effective)
+
+
+def _require(holds: bool, claim: str) -> None:
+    if not holds:
+        raise SandboxError(f"FAILED: {claim}")
+    print(f"ok: {claim}", flush=True)
+
+
+def _output(*command: str) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+@contextlib.contextmanager
+def _container(image: str, scratch: Path) -> Iterator[Container]:
+    name = _output("buildah", "from", "--pull-never", image)
+    try:
+        yield Container(name, scratch)
+    finally:
+        _output("buildah", "rm", name)
+
+
+if __name__ == "__main__":
+    interrupt_on_termination()
+    os.umask(0o022)  # The container's user must be able to read the token.
+    try:
+        with private_cluster() as sandbox, _container(sys.argv[1], sandbox.directory) as built:
+            check(built, sandbox)
+    except SandboxError as error:
+        sys.exit(str(error))

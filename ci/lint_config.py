@@ -1,0 +1,30 @@
+"""`make lint-config`: the chart, the workflows and the scripts that they call."""
+
+import subprocess
+import sys
+
+from ci.config_files import ROOT
+from harness.tools import ACTIONLINT, HELM, SHELLCHECK
+from vmoperator.sandbox.errors import SandboxError
+from vmoperator.sandbox.tools import find
+
+NAMESPACED = "--set=watchNamespaces={team-a,team-b},clusterId=lint"
+
+
+def main() -> int:
+    workflows = sorted(ROOT.glob(".github/workflows/*.yaml"))
+    commands = [
+        [find(HELM), "lint", "--strict", "--quiet", "config/chart"],
+        [find(HELM), "lint", "--strict", "--quiet", "config/chart", NAMESPACED],
+        [find(ACTIONLINT), f"-shellcheck={find(SHELLCHECK)}", *workflows],
+        [find(SHELLCHECK), *sorted(ROOT.glob("ci/*.sh"))],
+    ]
+    codes = [subprocess.run(command, cwd=ROOT).returncode for command in commands]
+    return int(any(codes))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except SandboxError as error:
+        sys.exit(str(error))
