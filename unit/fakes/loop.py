@@ -34,6 +34,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return handle
 
     def call_at(self, when, callback, *args, context=None):
+        # Time must pass, or code that waits out a rounding error would spin.
+        when = max(when, self._now + 1e-6)
         if (process := PROCESS.get()) is None:
             return super().call_at(when, callback, *args, context=context)
 

@@ -60,7 +60,10 @@ class Ending:
             case "ProviderChanged":
                 return any(i["site"] != "site-a" for i in self._promises.intents[name])
             case "ProviderConfigDeleting":
-                held = self._world.get("default", PROVIDER_CONFIGS), self._world.get("credentials", SECRETS)
+                held = (
+                    self._world.get("default", PROVIDER_CONFIGS),
+                    self._world.get("credentials", SECRETS),
+                )
                 return any("deletionTimestamp" in body["metadata"] for body in held)
             case "OwnershipLost":
                 stripped = (m for p in self._sites.values() for m in p.machines if not m.owner)
@@ -79,7 +82,9 @@ class Ending:
         owned = (secret, service, endpoints)
         uid = vm["metadata"]["uid"]
         return (
-            all(b and b["metadata"].get("ownerReferences", [{}])[0].get("uid") == uid for b in owned)
+            all(
+                b and b["metadata"].get("ownerReferences", [{}])[0].get("uid") == uid for b in owned
+            )
             and all("labels" in body["metadata"] for body in owned)
             and base64.b64decode(secret["data"]["host"]).decode() == address
             and "selector" not in service["spec"]

@@ -65,7 +65,9 @@ class Faults:
                 return Fate(arrives_after=self._lasting(self._rng.uniform(0.1, 5)))
             case "freeze":
                 return Fate(freeze=self._lasting(self._rng.choice([3, 12, 25])))
-        failure = errors.ProviderError("It failed.") if call.to_provider else ApiError(500, "failed")
+        failure = (
+            errors.ProviderError("It failed.") if call.to_provider else ApiError(500, "failed")
+        )
         return Fate(error=failure)
 
     def _lasting(self, seconds):

@@ -130,7 +130,9 @@ class Users:
         kept = (intent_of(backup) if "annotations" in keep else None) or (
             backup["status"].get("intent") if "status" in keep else None
         )
-        elsewhere = (i for i in self._promises.open_intents(name) if kept and i["site"] != kept["site"])
+        elsewhere = (
+            i for i in self._promises.open_intents(name) if kept and i["site"] != kept["site"]
+        )
         if any(elsewhere) or any(intent != kept for intent in self._unlisted(name)):
             self._promises.excused.setdefault(name, UNLISTED)
         self._promises.restoring = True

@@ -80,7 +80,8 @@ class Verdict:
 
     @property
     def short_detail(self) -> str:
-        return " ".join(self.detail[:MAX_DETAIL].split())
+        printable = "".join(c if c.isprintable() else " " for c in self.detail[:MAX_DETAIL])
+        return " ".join(printable.split())
 
     @property
     def message(self) -> str:

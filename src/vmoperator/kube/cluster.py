@@ -4,7 +4,8 @@ Every write is guarded by resourceVersion, so one that is based on a stale view 
 overwriting, and every request first passes the fence.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from vmoperator.api.base import Json, Key, Status
 from vmoperator.kube.api import Api, ApiError, Kind
@@ -42,11 +43,13 @@ class Cluster:
         return await self._write(kind, Key.of(body), lambda: self._api.create(kind, body))
 
     async def replace(self, kind: Kind, body: Json) -> Json:
-        return await self._write(kind, Key.of(body), lambda: self._api.replace(kind, body))
+        with self._doubting(kind, body):
+            return await self._write(kind, Key.of(body), lambda: self._api.replace(kind, body))
 
     async def delete(self, kind: Kind, found: Json) -> None:
         self._fence()
-        await self._api.delete(kind, found)
+        with self._doubting(kind, found):
+            await self._api.delete(kind, found)
         self.cache[kind].observe(found, deleted=True, own=True)
 
     async def write_status(self, kind: Kind, found: Json, status: Status) -> Json:
@@ -75,6 +78,16 @@ class Cluster:
             return await self._api.patch(kind, key, patch, metadata_only=True)
         ends = "deletionTimestamp" in found["metadata"] and not metadata["finalizers"]
         return await self._write(kind, key, lambda: self._api.patch(kind, key, patch), ends=ends)
+
+    @contextmanager
+    def _doubting(self, kind: Kind, found: Json) -> Iterator[None]:
+        """Drop a cached owned object that proves outdated. Reading it again could read a Secret."""
+        try:
+            yield
+        except ApiError as error:
+            if error.outdated and kind.selector:
+                self.cache[kind].observe(found, deleted=True, own=True)
+            raise
 
     async def _write(
         self, kind: Kind, key: Key, send: Callable[[], Awaitable[Json]], *, ends: bool = False

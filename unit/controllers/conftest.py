@@ -1,0 +1,41 @@
+"""These tests run the real replica against the fakes, in virtual time: a sleep costs nothing."""
+
+import pytest
+from structlog.testing import capture_logs
+
+from unit.fakes.loop import VirtualLoop
+from unit.fakes.world import World, opened
+
+
+def pytest_asyncio_loop_factories(config, item):
+    return {"virtual": VirtualLoop}
+
+
+@pytest.fixture
+def logs():
+    with capture_logs() as entries:
+        yield entries
+    assert not [entry for entry in entries if entry["log_level"] == "error"]
+
+
+@pytest.fixture
+async def bare(logs):
+    """An empty cluster and provider, and no operator yet."""
+    async with opened(World()) as world:
+        yield world
+
+
+@pytest.fixture
+async def world(bare):
+    """A running operator, and the ProviderConfig "default"."""
+    bare.add_config()
+    bare.start()
+    return bare
+
+
+@pytest.fixture
+async def running(world):
+    """The same, with the object "web" Ready."""
+    world.add_vm()
+    await world.reaches("Running")
+    return world

@@ -1,0 +1,72 @@
+from asyncio import sleep
+from ipaddress import ip_network
+
+import pytest
+
+from unit.fakes.process import Fate
+from unit.fakes.world import ready
+from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, ApiError
+
+OWNED = [("web-connection", SECRETS), ("web-vm", SERVICES), ("web-vm-ipv4", ENDPOINT_SLICES)]
+EDITS = {
+    SECRETS: {"data": {"host": "eA=="}, "immutable": True},
+    SERVICES: {"spec": {"selector": {"app": "other"}}},
+    ENDPOINT_SLICES: {"endpoints": []},
+}
+
+
+def essence(body):
+    metadata = {k: v for k, v in body["metadata"].items() if k not in ("uid", "resourceVersion")}
+    return body | {"metadata": metadata}
+
+
+@pytest.mark.parametrize("damage", ["delete", "edit", "labels", "ownerReferences", "annotations"])
+@pytest.mark.parametrize(("name", "kind"), OWNED, ids=lambda each: getattr(each, "kind", ""))
+async def test_a_damaged_owned_object_is_put_back_once(running, name, kind, damage):
+    before = essence(running.get(name, kind))
+    if damage == "delete":
+        running.delete(name, kind)
+    else:
+        running.patch(
+            name, kind, **EDITS[kind] if damage == "edit" else {"metadata": {damage: None}}
+        )
+    await running.until(lambda: (b := running.get(name, kind)) and essence(b) == before, within=1)
+    mark = len(running.calls)
+    await sleep(400)
+    assert running.writes(mark) == []
+
+
+async def test_what_others_add_to_the_metadata_survives_a_repair(running):
+    running.patch("web-vm", SERVICES, metadata={"labels": {"team": "a"}})
+    running.edit(ports=[{"name": "web", "port": 80}])
+    await running.reaches("Running")
+    service = running.get("web-vm", SERVICES)
+    assert (service["metadata"]["labels"]["team"], service["spec"]["ports"][0]["port"]) == ("a", 80)
+
+
+@pytest.mark.parametrize(("name", "kind"), OWNED[:2], ids=["Secret", "Service"])
+async def test_a_strangers_object_of_the_wanted_name_is_untouched_and_named(world, name, kind):
+    theirs = world.add(kind, name)
+    world.add_vm()
+    assert f'{kind.kind} "{name}"' in ready(await world.reaches("NameConflict"))["message"]
+    mark = len(world.calls)
+    await sleep(100)
+    assert (world.get(name, kind), world.writes(mark)) == (theirs, [])
+    assert bool(world.all(ENDPOINT_SLICES)) == (kind != SERVICES), "no slice for their Service"
+    world.delete(name, kind)
+    await world.reaches("Running", within=11)
+
+
+async def test_a_quota_that_refuses_the_secret_is_shown_and_retried(world):
+    world.fault(Fate(error=ApiError(403, "exceeded quota")), "create", "Secret", times=3)
+    world.add_vm()
+    assert "exceeded quota" in ready(await world.reaches("OwnedObjectRefused"))["message"]
+    await world.reaches("Running")
+
+
+async def test_a_denied_address_is_never_published(bare):
+    bare.add_config()
+    bare.start(denied=[ip_network("198.18.0.0/15")])
+    bare.add_vm()
+    await bare.reaches("Running")
+    assert [call for call in bare.calls if call.writes and call.target == "EndpointSlice"] == []

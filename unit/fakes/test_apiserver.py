@@ -1,0 +1,38 @@
+import pytest
+
+from unit.fakes.api_contract import ApiContract
+from unit.fakes.apiserver import ApiServer, watch_event
+from vmoperator.kube.cache import version
+
+
+class Awaitable:
+    def __init__(self, server):
+        self.server = server
+
+    def __getattr__(self, verb):
+        async def call(*args, **options):
+            return getattr(self.server, verb)(*args, **options)
+
+        return call
+
+
+class TestFakeApiServer(ApiContract):
+    @pytest.fixture
+    def api(self):
+        return Awaitable(ApiServer())
+
+    @pytest.fixture
+    def namespace(self):
+        return "team"
+
+    @pytest.fixture
+    def watch(self, api):
+        server, events = api.server, []
+        server.watchers.append(
+            lambda kind, _, old, new: events.append(watch_event(kind, old, new, server.version))
+        )
+
+        async def watch(kind, since, count):
+            return [(version(body), deleted) for body, deleted in filter(None, events)]
+
+        return watch

@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from unit.simulation.faults import Faults
+from unit.simulation.run import simulate
+from unit.simulation.users import Users
+
+
+def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
+    reached = Counter()
+    for seed in range(300):
+        outcome = simulate(seed)
+        if outcome.broken:
+            pytest.fail(outcome.report(), pytrace=False)
+        reached += outcome.reached
+    names = {name for _, name in reached}
+    assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS} <= names
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    def traces(hash_seed):
+        code = "from unit.simulation.run import *; [print(simulate(s).trace) for s in range(15)]"
+        env = os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+
+    first = traces("1")
+    assert "FAULT" in first
+    assert first == traces("2")
