@@ -110,7 +110,8 @@ def _as_a_pod(cluster: Cluster) -> list[str]:
     (account / "ca.crt").write_bytes(base64.b64decode(server["certificate-authority-data"]))
     url = urlsplit(server["server"])
     return [
-        f"--volume={account}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+        # Not /var/run: buildah would follow that link to the host's /run.
+        f"--volume={account}:/run/secrets/kubernetes.io/serviceaccount:ro",
         f"--env=KUBERNETES_SERVICE_HOST={url.hostname}",
         f"--env=KUBERNETES_SERVICE_PORT={url.port}",
         f"--env=VMOPERATOR_OPERATOR_NAMESPACE={identity.NAMESPACE}",

@@ -1,0 +1,108 @@
+"""The shipped roles grant what the operator uses, and nothing more."""
+
+import pytest
+
+from ci.bundle import manifests
+from harness import identity
+from harness.kube import condition
+from harness.manifests import credentials, provider_config, virtual_machine
+from harness.waiting import wait_for
+from vmoperator.api import names
+
+pytestmark = pytest.mark.owns_control_plane
+
+
+def granted():
+    """Each (verb, group, resource) of the roles that config/rbac binds."""
+    shipped = manifests("rbac")
+    bound = {each["roleRef"]["name"] for each in shipped if "roleRef" in each}
+    return {
+        (verb, group, resource)
+        for role in shipped
+        if role["metadata"]["name"] in bound
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+    }
+
+
+def test_each_granted_verb_is_used_and_none_is_missing(kube, audit, start_operator, start_mock):
+    system = kube.within(identity.NAMESPACE)
+    system.kubectl("delete", "leases", "--all")
+    earlier = len(audit.requests())
+    operator = start_operator("--leader-elect", own_id=False)
+
+    kube.create(provider_config(start_mock().url, credentialsSecretRef={"name": "credentials"}))
+    # It has looked for the Secret, which its cache lacks.
+    wait_for(lambda: condition(kube.get("ProviderConfig", "default")), "a status")
+    kube.create(credentials(token="any"))
+    kube.create(virtual_machine(ports=[{"name": "ssh", "port": 22}]))
+    kube.wait("VirtualMachine", "web")
+    update_owned_objects(kube)
+    replace_what_cannot_be_repaired(kube, operator)
+    kube.delete("VirtualMachine", "web")
+    kube.wait_gone("VirtualMachine", "web")
+    assert operator.terminate() == 0
+
+    # The shared operator has the same identity, but other namespaces.
+    ours = (kube.namespace, identity.NAMESPACE, "kube-system", "")
+
+    def requests():
+        return [each for each in audit.requests()[earlier:] if each.namespace in ours]
+
+    def unused():
+        return granted() - {(each.verb, each.group, each.resource) for each in requests()}
+
+    try:
+        wait_for(lambda: not unused(), "the audit log to hold every verb", timeout=20)
+    except AssertionError:
+        pytest.fail(f"Granted but unused: {sorted(unused())}. Use them here, or correct NEEDS.")
+    assert [each for each in requests() if each.code == 403] == []
+
+
+def update_owned_objects(kube):
+    kube.patch("VirtualMachine", "web", {"spec": {"ports": [{"name": "ssh", "port": 2222}]}})
+    kube.wait("VirtualMachine", "web")
+
+
+def replace_what_cannot_be_repaired(kube, operator):
+    """Each owned object gets a field that cannot be changed back, while the operator looks away."""
+    service, endpoints = kube.get("Service", "web-vm"), kube.get("EndpointSlice", "web-vm-ipv4")
+    service["spec"] = {"ports": service["spec"]["ports"]}  # no longer headless
+    endpoints |= {"addressType": "IPv6", "endpoints": []}
+    operator.freeze()
+    kube.patch("Secret", "web-connection", {"immutable": True, "data": {"port": "MQ=="}})
+    for each in (service, endpoints):
+        kube.delete(each["kind"], each["metadata"]["name"])
+        # Without its labels it is out of the cache, so the operator has to get it.
+        each["metadata"] = {key: each["metadata"][key] for key in ("name", "annotations")}
+        kube.create(each)
+    operator.thaw()
+
+    def repaired():
+        return (
+            (kube.get("Secret", "web-connection") or {"immutable": True}).get("immutable") is None
+            and (kube.get("Service", "web-vm") or service)["spec"].get("clusterIP") == "None"
+            and (kube.get("EndpointSlice", "web-vm-ipv4") or endpoints)["addressType"] == "IPv4"
+        )
+
+    wait_for(repaired, "the owned objects to be made again")
+
+
+def test_the_built_in_roles_cover_our_kinds_but_never_write_a_status(kube):
+    roles = ("view", "edit", "admin")
+    for role in roles:
+        kube.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+
+    def allowed(verb, resource, subresource=""):
+        attributes = {"group": names.GROUP, "namespace": kube.namespace, "verb": verb}
+        attributes |= {"resource": resource, "subresource": subresource}
+        reviews = kube.client.resources.get(kind="SubjectAccessReview")
+        specs = {role: {"user": role, "resourceAttributes": attributes} for role in roles}
+        return [r for r, spec in specs.items() if reviews.create({"spec": spec}).status.allowed]
+
+    for resource in ("virtualmachines", "providerconfigs"):
+        wait_for(lambda r=resource: allowed("list", r) == list(roles), "all to be able to read")
+        wait_for(lambda r=resource: allowed("create", r) == ["edit", "admin"], "two to write")
+        assert allowed("patch", resource, "status") == []
