@@ -55,3 +55,5 @@ class Kubectl:
             established = '{.status.conditions[?(@.type=="Established")].status}=True'
             names = [f"crd/{crd['metadata']['name']}" for crd in crds]
             self("wait", f"--for=jsonpath={established}", "--timeout=60s", *names)
+            # kubectl has cached the kinds of before, and a category alone does not refresh them.
+            self.run("api-resources")
