@@ -20,15 +20,14 @@ class Request:
 class Audit:
     def __init__(self, log):
         self._log = log
+        self._bytes_read = 0
+        self._seen = {}
 
     def requests(self, namespace=None):
         """All so far, oldest first."""
-        # What follows the last newline is still being written.
-        *lines, _ = self._log.read_bytes().split(b"\n") if self._log.exists() else [b""]
         # A watch is logged when it starts and again when it ends.
-        events = {event["auditID"]: event for event in map(json.loads, lines)}
-        found = map(_request, events.values())
-        return [request for request in found if namespace in (None, request.namespace)]
+        self._seen |= {e["auditID"]: _request(e) for e in map(json.loads, self._new_lines())}
+        return [r for r in self._seen.values() if namespace in (None, r.namespace)]
 
     def writes(self, namespace=None):
         """The attempts to change something, refused ones included, Events aside."""
@@ -37,6 +36,15 @@ class Audit:
             for request in self.requests(namespace)
             if request.verb in WRITES and request.resource != "events"
         ]
+
+    def _new_lines(self):
+        if not self._log.exists():
+            return []
+        with self._log.open("rb") as log:
+            log.seek(self._bytes_read)
+            *lines, unfinished = log.read().split(b"\n")
+            self._bytes_read = log.tell() - len(unfinished)
+        return lines
 
 
 def _request(event):
