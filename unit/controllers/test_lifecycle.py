@@ -8,7 +8,8 @@ import pytest
 from unit.fakes.loop import now
 from unit.fakes.world import CLUSTER, NAMESPACE, ready
 from vmoperator.api import names
-from vmoperator.api.machine import Address, Owner, Resize, Retag, Stop
+from vmoperator.api.changes import Resize, Retag, Stop
+from vmoperator.api.machine import Address, Owner
 from vmoperator.controllers import virtualmachine
 from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES
 

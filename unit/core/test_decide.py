@@ -21,7 +21,8 @@ from unit.core.given import (
     seen,
     vm,
 )
-from vmoperator.api.machine import Blueprint, Resize, Retag, Start, Stop
+from vmoperator.api.changes import Resize, Retag, Start, Stop
+from vmoperator.api.machine import Blueprint
 from vmoperator.api.names import NAME_TAG
 from vmoperator.core.decide import next_step
 from vmoperator.core.identity import first_token

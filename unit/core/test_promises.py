@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unit.core import given as g
-from vmoperator.api.machine import Resize, Retag, Start, Stop
+from vmoperator.api.changes import Resize, Retag, Start, Stop
 from vmoperator.api.names import NAME_TAG, STAMP_PREFIX
 from vmoperator.core import identity
 from vmoperator.core.decide import next_step

@@ -170,7 +170,7 @@ class _Remote:
 class _Driver:
     """Implements `Driver` on whichever fake provider the endpoint leads to at the time."""
 
-    def __init__(self, process, spec, credentials):
+    def __init__(self, process, spec, credentials, fence):
         self._process = process
         self._endpoint = spec.endpoint
         self._token = (credentials or {}).get("token")

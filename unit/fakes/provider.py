@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from unit.fakes.loop import now, outside
 from vmoperator.api import names
-from vmoperator.api.machine import Address, Machine, Resize, Retag, Start
+from vmoperator.api.changes import Resize, Retag, Start
+from vmoperator.api.machine import Address, Capability, Machine
 from vmoperator.providers import errors
 from vmoperator.providers.driver import Info, Page
 
@@ -49,7 +50,7 @@ class FakeProvider:
         return [record.machine for record in self.records.values() if record.machine]
 
     def info(self):
-        return Info(self.site, self.window, self.live_resize)
+        return Info(self.site, self.window, frozenset([Capability.LIVE_RESIZE] * self.live_resize))
 
     def list(self, tags, ids, cursor):
         rest = [
@@ -117,10 +118,11 @@ class FakeProvider:
         outside(self.delay, self._set, "finish", machine_id, None)
         return dying
 
-    def cancel(self, token):
+    def cancel(self, token, stamp):
         self.cancelled.add(token)
         machine = self.machine_for(token)
-        return self.delete(machine.id) if machine and machine.token == token else None
+        stamped = machine and stamp.items() <= machine.tags.items()
+        return self.delete(machine.id) if stamped else None
 
     def machine_for(self, token):
         return self._current(self.keys.get(token))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from vmoperator.api.machine import Blueprint, Start
+from vmoperator.api.changes import Start
+from vmoperator.api.machine import Blueprint
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.http.driver import HttpDriver
 
@@ -33,7 +34,7 @@ CALLS = {
     "create": lambda driver: driver.create(blueprint()),
     "update": lambda driver: driver.update("vm-1", Start()),
     "delete": lambda driver: driver.delete("vm-1"),
-    "cancel": lambda driver: driver.cancel("key"),
+    "cancel": lambda driver: driver.cancel("key", {}),
 }
 
 

@@ -14,7 +14,7 @@ from unit.providers.http_rig import (
     listening,
     reply,
 )
-from vmoperator.api.machine import Retag
+from vmoperator.api.changes import Retag
 from vmoperator.api.names import TOKEN_TAG
 from vmoperator.providers.errors import InvalidReply, Unreachable
 
@@ -56,7 +56,7 @@ async def test_sites_tags_and_ids_survive_the_mock(text):
 async def test_a_cancel_reaches_the_key_of_its_create(token):
     async with serve(Settings(delay=0)) as url, driver_for(url) as driver:
         made = await driver.create(blueprint(token, {TOKEN_TAG: token}))
-        assert (await driver.cancel(token)).id == made.id
+        assert (await driver.cancel(token, {})).id == made.id
 
 
 async def test_an_id_too_long_for_a_url_is_an_error_and_sends_nothing():

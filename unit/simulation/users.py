@@ -6,7 +6,8 @@ from unit.fakes.apiserver import copy, intent_of
 from unit.fakes.loop import now
 from unit.fakes.world import ENDPOINT
 from unit.simulation.promises import STRANGER, owner
-from vmoperator.api.machine import Blueprint, Start, Stop
+from vmoperator.api.changes import Start, Stop
+from vmoperator.api.machine import Blueprint
 from vmoperator.core.identity import first_token
 from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES, ApiError
 from vmoperator.providers.errors import ProviderError

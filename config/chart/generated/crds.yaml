@@ -100,6 +100,31 @@ spec:
                   is.
                 maxProperties: 256
                 type: object
+              networks:
+                additionalProperties:
+                  maxLength: 256
+                  minLength: 1
+                  type: string
+                description: Aliases for the provider's networks. A name with no alias is passed on as
+                  it is.
+                maxProperties: 256
+                type: object
+              profiles:
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Named sets of the driver's own settings, for spec.profile of a VirtualMachine.
+                maxProperties: 64
+                type: object
+              stopTimeout:
+                default: 2m
+                description: How long a guest has to shut down before its power is cut.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 1h, for example 2m
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                    && duration(self) <= duration('1h')
               rateLimit:
                 properties:
                   qps:

@@ -121,6 +121,8 @@ def _structural(node: Json, definitions: Json) -> Json:
     if "$ref" in node:
         target = definitions[node.pop("$ref").rpartition("/")[2]]
         return _structural(target | node, definitions)
+    if node.get("additionalProperties") is True:
+        node["x-kubernetes-preserve-unknown-fields"] = node.pop("additionalProperties")
     if "const" in node:
         node["enum"] = [node.pop("const")]
     if node.get("default") in (None, [], {}):

@@ -1,14 +1,32 @@
-"""A machine as a provider reports it, and what can be asked of one."""
+"""A machine as a provider reports it, and as one is ordered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
 
 from vmoperator.api import names
 from vmoperator.api.base import Model
 
 PowerState = Literal["Running", "Stopped"]
 MachinePhase = Literal["Provisioning", "Running", "Stopped", "Updating", "Deleting", "Failed"]
+SnapshotPhase = Literal["Creating", "Ready", "Deleting", "Failed"]
+
+
+class Capability(StrEnum):
+    """What a provider can do beyond creating, resizing, powering, tagging and deleting."""
+
+    LIVE_RESIZE = "liveResize"
+    DISK = "disk"
+    DATA_DISKS = "dataDisks"
+    NETWORKS = "networks"
+    STATIC_ADDRESSES = "staticAddresses"
+    REWIRE = "rewire"
+    ZONE = "zone"
+    PROFILE = "profile"
+    SSH_KEYS = "sshAuthorizedKeys"
+    USER_DATA = "userData"
+    SNAPSHOTS = "snapshots"
 
 
 class Owner(NamedTuple):
@@ -35,15 +53,23 @@ class Address(Model):
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
-    id: str
-    phase: MachinePhase
-    image: str
-    cpu: int
-    memory_mib: int
-    addresses: tuple[Address, ...]
+class Disk:
+    name: str
+    size_mib: int
+
+
+@dataclass(frozen=True, slots=True)
+class Nic:
+    network: str
+    """The provider's name for the network."""
+    address: str | None = None
+    """A static address with its prefix length, exactly as it was asked for. None means DHCP."""
+    gateway: str | None = None
+
+
+class Stamped:
+    __slots__ = ()
     tags: Mapping[str, str]
-    message: str = ""
 
     @property
     def owner(self) -> Owner | None:
@@ -57,16 +83,52 @@ class Machine:
     def token(self) -> str | None:
         return self.tags.get(names.TOKEN_TAG)
 
+
+@dataclass(frozen=True, slots=True)
+class Snapshot(Stamped):
+    """It lives and dies with its machine."""
+
+    id: str
+    phase: SnapshotPhase
+    tags: Mapping[str, str]
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Machine(Stamped):
+    id: str
+    phase: MachinePhase
+    image: str
+    """Exactly as the create named it; empty if that is not known."""
+    cpu: int
+    memory_mib: int
+    addresses: tuple[Address, ...]
+    tags: Mapping[str, str]
+    message: str = ""
+    name: str = ""
+    zone: str | None = None
+    disk_mib: int | None = None
+    data_disks: tuple[Disk, ...] = ()
+    networks: tuple[Nic, ...] = ()
+    snapshots: tuple[Snapshot, ...] = ()
+    restores: tuple[str, ...] = ()
+    """The names of the restores that have finished."""
+
     @property
     def in_transition(self) -> bool:
-        if self.phase == "Running":
-            return not self.addresses
-        return self.phase in ("Provisioning", "Updating", "Deleting")
+        if self.phase == "Running" and not self.addresses:
+            return True
+        return self.phase in ("Provisioning", "Updating", "Deleting") or any(
+            snapshot.phase in ("Creating", "Deleting") for snapshot in self.snapshots
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Blueprint:
-    """A machine to create. The token makes the create safe to repeat; the tags hold the stamp."""
+    """A machine to create. The token makes the create safe to repeat; the tags hold the stamp.
+
+    Aliases are already resolved. What is None or empty is left to the provider's default.
+    """
 
     token: str
     name: str
@@ -75,29 +137,11 @@ class Blueprint:
     memory_mib: int
     power_state: PowerState
     tags: Mapping[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Stop:
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Resize:
-    cpu: int
-    memory_mib: int
-
-
-@dataclass(frozen=True, slots=True)
-class Retag:
-    """Set these tags, remove those that are None, and leave the rest."""
-
-    tags: Mapping[str, str | None]
-
-
-Change = Start | Stop | Resize | Retag
+    zone: str | None = None
+    profile: Mapping[str, Any] | None = None
+    """The settings of the profile that the spec names."""
+    disk_mib: int | None = None
+    data_disks: tuple[Disk, ...] = ()
+    networks: tuple[Nic, ...] = ()
+    ssh_authorized_keys: tuple[str, ...] = ()
+    user_data: str | None = field(default=None, repr=False)

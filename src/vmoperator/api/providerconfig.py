@@ -1,11 +1,22 @@
 """The ProviderConfig kind."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from vmoperator.api import units
-from vmoperator.api.base import Model, ObjectName, Resource, Status, rule, schema
+from vmoperator.api.base import Json, Model, ObjectName, Resource, Status, rule, schema
+
+
+def _duration(least: str, most: str, example: str) -> Any:
+    return schema(
+        rule(
+            f"self.matches('^({units.DURATION_PART})+$')"
+            f" && duration(self) >= duration('{least}') && duration(self) <= duration('{most}')",
+            f"must be a duration from {least} to {most}, for example {example}",
+        ),
+        maxLength=16,
+    )
 
 
 class SecretRef(Model):
@@ -48,22 +59,20 @@ class ProviderConfigSpec(Model):
         dict[str, Annotated[str, schema(minLength=1, maxLength=1024)]], schema(maxProperties=256)
     ] = {}
     """Aliases for the provider's images. A name with no alias is passed on as it is."""
+    networks: Annotated[
+        dict[str, Annotated[str, schema(minLength=1, maxLength=256)]], schema(maxProperties=256)
+    ] = {}
+    """Aliases for the provider's networks. A name with no alias is passed on as it is."""
+    profiles: Annotated[dict[str, Json], schema(maxProperties=64)] = {}
+    """Named sets of the driver's own settings, for spec.profile of a VirtualMachine."""
+    stop_timeout: Annotated[str, _duration("1s", "1h", "2m")] = "2m"
+    """How long a guest has to shut down before its power is cut."""
     rate_limit: RateLimit = Field(default_factory=RateLimit)
     """The limit on calls to the provider, shared by all objects that use this ProviderConfig."""
-    poll_interval: Annotated[
-        str,
-        schema(
-            rule(
-                f"self.matches('^({units.DURATION_PART})+$')"
-                " && duration(self) >= duration('100ms') && duration(self) <= duration('1h')",
-                "must be a duration from 100ms to 1h, for example 10s",
-            ),
-            maxLength=16,
-        ),
-    ] = "10s"
+    poll_interval: Annotated[str, _duration("100ms", "1h", "10s")] = "10s"
     """How often all machines are listed, to notice changes made at the provider."""
 
-    @field_validator("poll_interval")
+    @field_validator("poll_interval", "stop_timeout")
     @classmethod
     def _is_a_duration(cls, interval: str) -> str:
         units.seconds(interval)
@@ -72,6 +81,10 @@ class ProviderConfigSpec(Model):
     @property
     def poll_seconds(self) -> float:
         return units.seconds(self.poll_interval)
+
+    @property
+    def stop_seconds(self) -> float:
+        return units.seconds(self.stop_timeout)
 
 
 class Orphan(Model):

@@ -73,7 +73,7 @@ class Attempt:
             case steps.Delete(machine_id):
                 self._learn(await self._gateway.delete(machine_id, name), machine_id)
             case steps.Cancel(token):
-                dying = await self._gateway.cancel(token, name)
+                dying = await self._gateway.cancel(token, self._owner)
                 self._cancelled = None if dying else token
                 self._learn(dying)
             case steps.Create() | steps.Update():

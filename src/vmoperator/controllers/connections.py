@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from vmoperator.api.base import Key
+from vmoperator.api.machine import Capability
 from vmoperator.api.providerconfig import ProviderConfig, ProviderConfigSpec
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict
@@ -16,7 +17,8 @@ from vmoperator.providers.gateway import Gateway
 from vmoperator.providers.poller import Poller
 
 Credentials = Mapping[str, str] | None
-DriverFactory = Callable[[ProviderConfigSpec, Credentials], Driver]
+DriverFactory = Callable[[ProviderConfigSpec, Credentials, Callable[[], None]], Driver]
+"""The last argument is the fence, for a driver whose calls take several requests."""
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 DEFAULT_QPS = 50.0
@@ -55,7 +57,7 @@ class Connection:
             site=info.site,
             revision=self.terms.revision,
             images=self.config.spec.images,
-            live_resize=info.live_resize,
+            live_resize=Capability.LIVE_RESIZE in info.capabilities,
             protected=self.terms.protected,
             deleting=self.terms.deleting,
         )
@@ -84,7 +86,7 @@ class Connections:
         ):
             return
         try:
-            driver = self._drivers(config.spec, credentials)
+            driver = self._drivers(config.spec, credentials, self._fence)
         except ProviderError as error:
             await self.put(key, error.verdict)
             return

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from vmoperator.api import names
-from vmoperator.api.machine import Change, Machine, Resize, Retag, Start, Stop
+from vmoperator.api.changes import Change, Resize, Retag, Start, Stop
+from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, messages
 from vmoperator.core.observation import Observation, Provider

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from vmoperator.api.machine import Blueprint, Change
+from vmoperator.api.changes import Change
+from vmoperator.api.machine import Blueprint
 from vmoperator.api.virtualmachine import Intent
 from vmoperator.core.verdict import Verdict
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from vmoperator.api.machine import Blueprint, Change, Machine
+from vmoperator.api.changes import Change
+from vmoperator.api.machine import Blueprint, Capability, Machine
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +14,10 @@ class Info:
     """The stable identity of the back end."""
     consistency_window: float = 0
     """How long a new machine may be missing from reads, and how far a listing may lag."""
-    live_resize: bool = False
+    capabilities: frozenset[Capability] = frozenset()
+    request_timeout: float = 0
+    """For a back end that cannot refuse a spent token: the longest that a create, once sent, may
+    take to have effect. The operator waits that long before it trusts a cancel. Else 0."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +48,16 @@ class Driver(Protocol):
         """The token's one machine, made now if need be. None if the token is spent."""
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
-        """Begin the change. None if there is no such machine."""
+        """Begin the change, or make it whole. None if there is no such machine."""
 
     async def delete(self, machine_id: str) -> Machine | None:
-        """Begin the deletion. None if there is no such machine."""
+        """Begin to delete it, with its disks and snapshots. None if it is gone.
 
-    async def cancel(self, token: str) -> Machine | None:
-        """Spend the token and delete its machine, if that is still stamped with it.
+        Report Deleting only for a deletion that ends by itself: the operator then just waits.
+        """
+
+    async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
+        """Spend the token, and delete what was made for it unless that no longer has the stamp.
 
         Returns that machine until it is gone.
         """

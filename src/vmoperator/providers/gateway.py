@@ -11,10 +11,13 @@ from typing import TypeVar
 from aiolimiter import AsyncLimiter
 
 from vmoperator.api import names
-from vmoperator.api.machine import Blueprint, Change, Machine
+from vmoperator.api.changes import Change
+from vmoperator.api.machine import Blueprint, Machine, Owner
+from vmoperator.metrics.providers import RATE_LIMIT_WAIT
 from vmoperator.providers.driver import Driver, Info, Page
 from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged, Throttled
 from vmoperator.providers.inventory import Inventory
+from vmoperator.providers.metered import metered
 
 T = TypeVar("T")
 
@@ -38,7 +41,7 @@ class Gateway:
         fence: Callable[[], None],
         on_change: Callable[[str], None],
     ) -> None:
-        self._driver = driver
+        self._driver = metered(driver)
         self._namespace = namespace
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._fence = fence
@@ -66,8 +69,9 @@ class Gateway:
         token, asker = blueprint.token, blueprint.name
         return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
 
-    async def cancel(self, token: str, asker: str) -> Machine | None:
-        return await self._for_token(token, asker, lambda: self._driver.cancel(token))
+    async def cancel(self, token: str, owner: Owner) -> Machine | None:
+        stamp = owner.stamp(token)
+        return await self._for_token(token, owner.name, lambda: self._driver.cancel(token, stamp))
 
     async def identify(self) -> None:
         info = await self._call(self._driver.info)
@@ -139,7 +143,8 @@ class Gateway:
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
         self._check_open()
-        await self._limiter.acquire()
+        with RATE_LIMIT_WAIT.time():
+            await self._limiter.acquire()
         self._check_open()
         self._fence()
         try:

@@ -50,7 +50,7 @@ async def _run(settings: Settings) -> None:
         cluster_id = await preflight.check(api, login.server, settings, lease)
         parts = Parts(
             api=api,
-            drivers=lambda spec, credentials: HttpDriver(
+            drivers=lambda spec, credentials, fence: HttpDriver(
                 spec.endpoint, credentials, settings.allowed_endpoints
             ),
             policy=Policy(cluster_id, settings.cluster_id is None, settings.denied_addresses),
@@ -66,6 +66,7 @@ async def _run(settings: Settings) -> None:
             settings.http_port,
             health=process.health,
             readiness=process.readiness,
+            metrics=process.metrics,
         ):
             log.info("configured", cluster_id=cluster_id, identity=identity)
             await process.run()
@@ -89,6 +90,9 @@ class Process:
 
     def readiness(self) -> str | None:
         return self.health() or (None if self._replica.synced else "the caches are not filled yet")
+
+    def metrics(self) -> bytes:
+        return self._replica.metrics()
 
     async def run(self) -> None:
         while not self._terminated.is_set():

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar, assert_never
+from typing import TypeVar
 from urllib.parse import quote
 
 from httpx import QueryParams
 from pydantic import ValidationError
 
-from vmoperator.api import names
 from vmoperator.api.base import Json, Model
-from vmoperator.api.machine import Blueprint, Change, Machine, Resize, Retag, Start, Stop
+from vmoperator.api.changes import Change, Resize, Retag, Start, Stop
+from vmoperator.api.machine import Blueprint, Capability, Machine
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, SiteChanged
@@ -44,7 +44,8 @@ class HttpDriver:
         info = self._parse(wire.WireInfo, await self._send("GET", "/v1/info"))
         self._site = self._site or info.site
         self._check_site(info.site)
-        return Info(info.site, info.consistency_window_seconds, "liveResize" in info.capabilities)
+        known = frozenset(c for c in Capability if c in info.capabilities)
+        return Info(info.site, info.consistency_window_seconds, known)
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         query = QueryParams(limit=PAGE, tag=[f"{k}={v}" for k, v in tags.items()], id=ids)
@@ -77,8 +78,8 @@ class HttpDriver:
             return None
         return self._machine(self._parse(wire.WireMachine, reply))
 
-    async def cancel(self, token: str) -> Machine | None:
-        still_ours = QueryParams(tag=f"{names.TOKEN_TAG}={token}")
+    async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
+        still_ours = QueryParams(tag=[f"{k}={v}" for k, v in stamp.items()])
         reply = await self._send("DELETE", f"/v1/creates/{_segment(token)}", still_ours)
         cancellation = self._parse(wire.WireCancellation, reply)
         self._check_site(cancellation.site)
@@ -178,4 +179,4 @@ def _patch(change: Change) -> Json:
         case Retag(tags):
             return {"tags": dict(tags)}
         case _:
-            assert_never(change)
+            raise NotImplementedError(change)

@@ -1,0 +1,98 @@
+"""What can be asked of a machine that exists. Asking for what already holds changes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vmoperator.api.machine import Disk, Nic
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Ask the guest to shut down, and cut the power once the ProviderConfig's stopTimeout is up.
+
+    A driver with no timer of its own reports Running again at that time, and is asked again.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class Resize:
+    """Asked only of a stopped machine, unless the provider has the capability liveResize."""
+
+    cpu: int
+    memory_mib: int
+
+
+@dataclass(frozen=True, slots=True)
+class GrowDisks:
+    """Make these disks at least so large, and add those that are missing. Running or stopped."""
+
+    disk_mib: int | None = None
+    data_disks: tuple[Disk, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Rewire:
+    """Give a stopped machine exactly these network interfaces."""
+
+    networks: tuple[Nic, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Retag:
+    """Set these tags, remove those that are None, and leave the rest."""
+
+    tags: Mapping[str, str | None]
+    only_if: Mapping[str, str | None] = field(default_factory=dict)
+    """Tags that must have these values, or be absent if None. Otherwise it fails, transiently."""
+
+
+@dataclass(frozen=True, slots=True)
+class TakeSnapshot:
+    """At most one snapshot for each token, of all disks. A spent token takes none."""
+
+    token: str
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteSnapshot:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class CancelSnapshot:
+    """Spend the token, and delete its snapshot if that still carries these tags."""
+
+    token: str
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """Roll a stopped machine's disks back and add `name` to its `restores`, once for each name.
+
+    The machine stays stopped, and keeps its id, tags, snapshots and earlier `restores`. Its sizes
+    and interfaces may go back to those of the snapshot.
+    """
+
+    snapshot_id: str
+    name: str
+
+
+Change = (
+    Start
+    | Stop
+    | Resize
+    | GrowDisks
+    | Rewire
+    | Retag
+    | TakeSnapshot
+    | DeleteSnapshot
+    | CancelSnapshot
+    | Restore
+)
