@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from ci.config_files import ROOT
 from harness.tools import ACTIONLINT, HELM, SHELLCHECK
@@ -13,7 +14,7 @@ NAMESPACED = "--set=watchNamespaces={team-a,team-b},clusterId=lint"
 
 def main() -> int:
     workflows = sorted(ROOT.glob(".github/workflows/*.yaml"))
-    commands = [
+    commands: list[list[str | Path]] = [
         [find(HELM), "lint", "--strict", "--quiet", "config/chart"],
         [find(HELM), "lint", "--strict", "--quiet", "config/chart", NAMESPACED],
         [find(ACTIONLINT), f"-shellcheck={find(SHELLCHECK)}", *workflows],
