@@ -40,7 +40,8 @@ def run(
         _option("workers", "N", "Reconciles at once for each ProviderConfig.", min=1, max=1000),
     ] = 16,
     http_address: Annotated[
-        str, _option("http-address", "HOST:PORT", "Where to serve probes. Port 0 picks one.")
+        str,
+        _option("http-address", "HOST:PORT", "Serves the probes and metrics. Port 0 picks one."),
     ] = "127.0.0.1:8081",
     leader_elect: Annotated[
         bool, _option("leader-elect", None, "Work only while holding the Lease.")

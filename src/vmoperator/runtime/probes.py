@@ -1,4 +1,4 @@
-"""The HTTP listener for probes."""
+"""The HTTP listener for probes and metrics."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -7,6 +7,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from vmoperator.metrics.scrape import CONTENT_TYPE
 from vmoperator.runtime.settings import CannotStart
 
 log = structlog.get_logger()
@@ -16,10 +17,16 @@ Check = Callable[[], str | None]
 
 
 @asynccontextmanager
-async def serve(host: str, port: int, *, health: Check, readiness: Check) -> AsyncIterator[str]:
+async def serve(
+    host: str, port: int, *, health: Check, readiness: Check, metrics: Callable[[], bytes]
+) -> AsyncIterator[str]:
+    async def scrape(request: web.Request) -> web.Response:
+        return web.Response(body=metrics(), headers={"Content-Type": CONTENT_TYPE})
+
     app = web.Application()
     app.router.add_get("/healthz", _probe(health))
     app.router.add_get("/readyz", _probe(readiness))
+    app.router.add_get("/metrics", scrape)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

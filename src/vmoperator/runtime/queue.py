@@ -14,9 +14,10 @@ import structlog
 
 from vmoperator.api.base import Key
 from vmoperator.controllers.connections import Spawn
-from vmoperator.controllers.result import Again, Result, Retry
+from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.kube.api import ApiError
 from vmoperator.kube.lease import NotLeader
+from vmoperator.metrics.queues import Outcome, QueueMeter
 from vmoperator.providers.gateway import Superseded
 
 log = structlog.get_logger()
@@ -24,6 +25,7 @@ log = structlog.get_logger()
 FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 60.0
 JITTER = 0.2
+OUTCOMES: dict[type[Result], Outcome] = {Done: "success", Again: "requeue_after", Retry: "error"}
 
 
 @dataclass(slots=True)
@@ -49,6 +51,7 @@ class WorkQueue:
         self._spawn = spawn
         self._rng = rng
         self._lane_of = lane
+        self._meter = QueueMeter(name, workers)
         self._lanes: dict[Hashable, _Lane] = {}
         self._due: set[Key] = set()
         self._running: set[Key] = set()
@@ -72,12 +75,14 @@ class WorkQueue:
             self._timers[key] = loop.call_later(after + 0.001, self.add, key)
             return
         self._due.add(key)
+        self._meter.added(key)
         if key not in self._running:
             self._dispatch(key)
 
     def close(self) -> None:
         """Start no more reconciles."""
         self._closed = True
+        self._meter.closed()
         for timer in self._timers.values():
             timer.cancel()
 
@@ -109,9 +114,13 @@ class WorkQueue:
     async def _process(self, key: Key) -> None:
         self._due.remove(key)
         self._running.add(key)
-        with structlog.contextvars.bound_contextvars(controller=self._name, object=str(key)):
+        with (
+            structlog.contextvars.bound_contextvars(controller=self._name, object=str(key)),
+            self._meter.working(key),
+        ):
             result = await self._attempt(key)
         self._running.remove(key)
+        self._meter.ended(OUTCOMES[type(result)])
 
         failures = self._failures.pop(key, 0)
         if isinstance(result, Retry):
@@ -132,6 +141,7 @@ class WorkQueue:
             say("a request to the API server failed", error=str(error))
         except Exception:  # a bug that one object runs into must not stop the others
             log.exception("the reconcile failed")
+            self._meter.panicked()
         return Retry()
 
     def _backoff(self, failures: int) -> float:

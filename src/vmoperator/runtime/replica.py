@@ -9,9 +9,11 @@ from contextlib import suppress
 
 import structlog
 
+from vmoperator.api import names
 from vmoperator.kube.api import WATCHED, ApiError, Kind
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
+from vmoperator.metrics import scrape
 from vmoperator.runtime.tasks import Tasks
 from vmoperator.runtime.term import Parts, Term
 
@@ -58,6 +60,11 @@ class Replica:
     @property
     def leading(self) -> bool:
         return self._term is not None
+
+    def metrics(self) -> bytes:
+        ours = (kind for kind in WATCHED if kind.group == names.GROUP)
+        objects = {kind.kind: [body for _, body in self.cache[kind].items()] for kind in ours}
+        return scrape.page(objects if self.leading else None)
 
     async def _work(self, tasks: Tasks) -> None:
         await self._relist(WATCHED)

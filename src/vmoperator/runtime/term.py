@@ -22,6 +22,7 @@ from vmoperator.kube.api import PROVIDER_CONFIGS, SECRETS, VIRTUAL_MACHINES, Api
 from vmoperator.kube.cache import Cache, Changed
 from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.events import Events
+from vmoperator.metrics.objects import ReadyTimer
 from vmoperator.runtime.queue import WorkQueue
 from vmoperator.runtime.tasks import Tasks
 
@@ -47,6 +48,7 @@ class Term:
         self._cache = cache
         self._tasks = tasks
         self._users = users = Users()
+        self._ready_timer = ReadyTimer(parts.now)
         self._events = Events(parts.api, fence, parts.now)
         self._connections = connections = Connections(parts.drivers, fence, tasks.spawn, self)
         cluster = Cluster(parts.api, cache, fence)
@@ -113,6 +115,7 @@ class Term:
             self._route_secret(change)
 
     def _route_vm(self, change: Changed) -> None:
+        self._ready_timer.see(change.key, change.new)
         for key in self._users.update(change.key, change.new):
             config = self._cache[PROVIDER_CONFIGS].get(key)
             if config is not None:

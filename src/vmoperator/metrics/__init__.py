@@ -1,0 +1,1 @@
+"""What /metrics shows. No label names an object or a namespace, and nothing here is read back."""

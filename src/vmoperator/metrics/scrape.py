@@ -1,0 +1,27 @@
+"""The page that /metrics serves. Importing this declares every metric."""
+
+from prometheus_client import Gauge, generate_latest
+
+from vmoperator.api import names
+from vmoperator.metrics import objects, providers, queues  # noqa: F401
+from vmoperator.metrics.registry import DECLARED, EVERY_REPLICA, LEADER_ONLY, declare
+
+__all__ = ["CONTENT_TYPE", "DECLARED", "page"]
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+LEADING = declare(
+    Gauge,
+    "leader_election_master_status",
+    "1 on the replica that does the work, with or without --leader-elect, and 0 on a standby.",
+    "name",
+)
+
+
+def page(led: objects.Objects | None) -> bytes:
+    """`led` is None on a replica that does not lead."""
+    LEADING.labels(names.MANAGER).set(led is not None)
+    if led is None:
+        return generate_latest(EVERY_REPLICA)
+    objects.count(led)
+    return generate_latest(EVERY_REPLICA) + generate_latest(LEADER_ONLY)
