@@ -1,0 +1,112 @@
+"""A private libvirtd, which shares nothing with the one that the system may run.
+
+It has network, mount and process namespaces of its own. Its files are in memory and its guests
+are emulated. When the first process of the namespaces ends, the kernel removes all the rest.
+"""
+
+import os
+import platform
+import socket
+import subprocess
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from vmoperator.sandbox import packages
+from vmoperator.sandbox.errors import NoBinaries, SandboxError
+from vmoperator.sandbox.process import Process
+
+POOL = "default"
+NETWORK = "default"
+GATEWAY = "192.0.2.1"
+"""The host's address on NETWORK, a /24. DHCP leaves .2 to .99 free for static addresses."""
+
+_POOL_XML = f"""
+<pool type="dir">
+  <name>{POOL}</name>
+  <target><path>/var/lib/libvirt/images</path></target>
+</pool>
+"""
+# With no <forward>, nothing leaves the bridge.
+_NETWORK_XML = f"""
+<network>
+  <name>{NETWORK}</name>
+  <bridge stp="off"/>
+  <dns enable="no"/>
+  <ip address="{GATEWAY}" prefix="24">
+    <dhcp><range start="192.0.2.100" end="192.0.2.254"/></dhcp>
+  </ip>
+</network>
+"""
+
+
+def check_host() -> None:
+    """Raise NoBinaries, with the way out, if this host cannot run a private libvirtd."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise NoBinaries("The libvirt sandbox runs only on Linux on x86-64.")
+    packages.require(packages.HYPERVISOR)
+    if os.geteuid():
+        raise NoBinaries("The libvirt sandbox needs root, to make its network. Run it with sudo.")
+
+
+class Libvirtd(Process):
+    """Ready once it is made, with the pool POOL and the isolated network NETWORK."""
+
+    def __init__(self, log: Path) -> None:
+        check_host()
+        host = uuid.uuid4()
+        # A unique name, so that a process id used again can never lead to another libvirtd.
+        name = f"{host.hex[:12]}.sock"
+        unshare = ["unshare", "--net", "--mount-proc", "--pid", "--fork", "--kill-child"]
+        script = Path(__file__).with_suffix(".sh")
+        super().__init__(
+            "libvirtd", [*unshare, "sh", script, name, str(host)], log, {"PATH": packages.PATH}
+        )
+        self.root = Path(f"/proc/{self.pid}/root")
+        """Its file system, as seen from outside."""
+        self.socket = self.root / "run" / name
+        self.uri = f"qemu+unix:///system?socket={self.socket}"
+        try:
+            self.wait_until(self._listening, "listen")
+            self.virsh("pool-define", "/dev/stdin", stdin=_POOL_XML)
+            self.virsh("pool-start", POOL)
+            self.virsh("net-define", "/dev/stdin", stdin=_NETWORK_XML)
+            self.virsh("net-start", NETWORK)
+        except BaseException:
+            self.kill()
+            raise
+
+    def virsh(self, *args: str, stdin: str = "") -> str:
+        """The output of a virsh command that must succeed."""
+        result = subprocess.run(
+            ["virsh", "--quiet", "--connect", self.uri, *args],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+        )
+        if result.returncode:
+            self.check()
+            raise SandboxError(f"virsh {args[0]} failed: {' '.join(result.stderr.split())}")
+        return result.stdout
+
+    def inside(self, command: Sequence[str | Path]) -> list[str | Path]:
+        """That command, changed to run in the one network namespace where guests can be reached."""
+        self.check()
+        return ["nsenter", f"--target={self.pid}", "--net", "--", *command]
+
+    def upload(self, name: str, image: Path) -> None:
+        """Make a base volume in POOL from a disk image."""
+        self.virsh("vol-create-as", POOL, name, "0", "--format=raw")
+        self.virsh("vol-upload", f"--pool={POOL}", name, str(image))
+        self.virsh("pool-refresh", POOL)  # Reads the format and the size from the content.
+
+    def domains(self) -> list[str]:
+        return self.virsh("list", "--all", "--name").split()
+
+    def volumes(self) -> list[str]:
+        """The files of POOL, whether or not libvirt knows them."""
+        return sorted(path.name for path in (self.root / "var/lib/libvirt/images").iterdir())
+
+    def _listening(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket)) == 0
