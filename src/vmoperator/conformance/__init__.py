@@ -1,0 +1,23 @@
+"""Checks that any driver must pass. They create machines, and delete them again.
+
+@pytest.mark.parametrize("check", CHECKS, ids=str)
+async def test_conformance(check):
+    try:
+        await check.run(Subject(open=MyDriver, image="debian-12"))
+    except Skipped as why:
+        pytest.skip(str(why))
+"""
+
+from vmoperator.conformance import creating, deleting, hardware, reading, snapshots, tags
+from vmoperator.conformance.check import Check
+from vmoperator.conformance.outcomes import Failed, Skipped
+from vmoperator.conformance.subject import Subject
+
+CHECKS: tuple[Check, ...] = tuple(
+    check
+    for module in (reading, creating, tags, deleting, hardware, snapshots)
+    for check in vars(module).values()
+    if isinstance(check, Check)
+)
+
+__all__ = ["CHECKS", "Check", "Failed", "Skipped", "Subject"]

@@ -1,0 +1,73 @@
+"""The driver under test, with a deadline on each call and patience when it is throttled."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TypeVar
+
+from vmoperator.conformance.outcomes import Failed, expect, same
+from vmoperator.conformance.subject import Subject
+from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Throttled
+
+T = TypeVar("T")
+
+
+class Calls:
+    def __init__(self, driver: Driver, subject: Subject) -> None:
+        self._driver = driver
+        self._subject = subject
+
+    async def info(self) -> Info:
+        return await self._call("info", self._driver.info)
+
+    async def get(self, machine_id: str) -> Machine | None:
+        return await self._about(machine_id, "get", lambda: self._driver.get(machine_id))
+
+    async def create(self, blueprint: Blueprint) -> Machine | None:
+        return await self._call("create", lambda: self._driver.create(blueprint))
+
+    async def update(self, machine_id: str, change: Change) -> Machine | None:
+        verb = type(change).__name__
+        return await self._about(machine_id, verb, lambda: self._driver.update(machine_id, change))
+
+    async def delete(self, machine_id: str) -> Machine | None:
+        return await self._about(machine_id, "delete", lambda: self._driver.delete(machine_id))
+
+    async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
+        return await self._call("cancel", lambda: self._driver.cancel(token, stamp))
+
+    async def listing(self, tags: Mapping[str, str], ids: Sequence[str] = ()) -> list[Machine]:
+        """Every page."""
+        machines: list[Machine] = []
+        cursors: list[str | None] = [None]
+        deadline = now() + self._subject.timeout
+        while True:
+            page = await self._call("list", lambda: self._driver.list(tags, ids, cursors[-1]))
+            machines += page.machines
+            if page.cursor is None:
+                return machines
+            expect(page.cursor not in cursors and now() < deadline, "a listing's pages never end")
+            cursors.append(page.cursor)
+
+    async def _about(
+        self, machine_id: str, verb: str, call: Callable[[], Awaitable[Machine | None]]
+    ) -> Machine | None:
+        if machine := await self._call(verb, call):
+            same(f"the machine that {verb} returns", machine.id, machine_id)
+        return machine
+
+    async def _call(self, verb: str, call: Callable[[], Awaitable[T]]) -> T:
+        try:
+            async with asyncio.timeout(self._subject.timeout) as limit:
+                while True:
+                    try:
+                        return await call()
+                    except Throttled as error:
+                        await asyncio.sleep(max(error.retry_after, self._subject.poll))
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise Failed(f"{verb} got no answer within {self._subject.timeout:g} s") from None
+
+
+def now() -> float:
+    return asyncio.get_running_loop().time()

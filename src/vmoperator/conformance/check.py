@@ -1,0 +1,65 @@
+"""A check, and how it is run."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from vmoperator.conformance.outcomes import Failed, Skipped
+from vmoperator.conformance.subject import Subject
+from vmoperator.conformance.trial import Trial
+from vmoperator.driver import Capability, ProviderError
+
+Steps = Callable[[Trial], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    needs: frozenset[Capability]
+    _steps: Steps
+
+    def __str__(self) -> str:
+        return self.name
+
+    async def run(self, subject: Subject) -> None:
+        """Returns if the check passes, and raises Failed or Skipped otherwise.
+
+        Whatever the outcome, even if cancelled, it first deletes the machines that it made.
+        """
+        try:
+            async with AsyncExitStack() as drivers:
+                await self._try(await Trial.begin(subject, drivers))
+        except (Failed, Skipped):
+            raise
+        except Exception as error:
+            raise Failed(_describe(error)) from error
+
+    async def _try(self, trial: Trial) -> None:
+        if lacking := self.needs - trial.info.capabilities:
+            raise Skipped(f"the provider does not claim {', '.join(sorted(lacking))}")
+        earlier = ""
+        try:
+            await self._steps(trial)
+        except Exception as error:
+            earlier = f"{_describe(error)}; then "
+            raise
+        finally:
+            try:
+                await trial.clean_up()
+            except Exception as error:
+                raise Failed(
+                    f"{earlier}cleaning up failed: {_describe(error)}; delete the machines whose"
+                    f" tags mention {trial.cluster}"
+                ) from error
+
+
+def check(*needs: Capability) -> Callable[[Steps], Check]:
+    return lambda steps: Check(steps.__name__.replace("_", "-"), frozenset(needs), steps)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, Failed | Skipped):
+        return str(error)
+    if isinstance(error, ProviderError):
+        return f"{type(error).__name__}: {error}"
+    return f"a driver may fail only with ProviderError, found {error!r}"

@@ -1,0 +1,91 @@
+"""Checks of create: one token, one machine."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from vmoperator.conformance.calls import Calls
+from vmoperator.conformance.check import check
+from vmoperator.conformance.outcomes import expect, given, refused, same
+from vmoperator.conformance.trial import Trial, alike, carries
+from vmoperator.driver import Capability, ProviderError
+
+# A well-formed key, of all zeros.
+SSH_KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43} conformance"
+
+
+@check()
+async def create_makes_one_machine_for_a_token(t: Trial) -> None:
+    blueprint = t.blueprint()
+    machine = await t.build(blueprint)
+    same("the size", (machine.cpu, machine.memory_mib), (blueprint.cpu, blueprint.memory_mib))
+    expect(machine.image in (blueprint.image, ""), f"the image came back as {machine.image!r}")
+    carries("the tags", machine.tags, blueprint.tags)
+    same("a new machine's snapshots and restores", (*machine.snapshots, *machine.restores), ())
+
+    other = replace(
+        blueprint,
+        name="other",
+        cpu=blueprint.cpu * 2,
+        power_state="Running",
+        tags={**blueprint.tags, "other": "yes"},
+    )
+    for how, driver, repeat in (
+        ("a repeat", t.driver, blueprint),
+        ("a repeat by a second driver", await t.another_driver(), blueprint),
+        ("a repeat with other parameters", t.driver, other),
+        ("an invalid repeat", t.driver, replace(other, cpu=t.subject.impossible_cpu)),
+    ):
+        again = await driver.create(repeat)
+        same(f"the machine for {how}", again and again.id, machine.id)
+        alike(f"after {how}", await t.read(machine.id), machine)
+    await t.outwait_window()
+    await t.lists([machine], t.ours)
+
+
+@check()
+async def racing_creates_make_one_machine(t: Trial) -> None:
+    blueprint = t.blueprint()
+
+    async def race(driver: Calls) -> None:
+        with suppress(ProviderError):  # The loser may be told to try again.
+            await driver.create(blueprint)
+
+    second = await t.another_driver()
+    await asyncio.gather(race(t.driver), race(second))
+    machine = await t.build(blueprint)
+    await t.outwait_window()
+    await t.lists([machine], t.ours)
+
+
+@check()
+async def a_rejection_uses_up_no_token(t: Trial) -> None:
+    blueprint = t.blueprint()
+    impossible = replace(blueprint, cpu=t.subject.impossible_cpu)
+    await refused(f"a create of {impossible.cpu} CPUs", t.driver.create(impossible), for_good=True)
+    await t.outwait_window()
+    await t.lists([], t.ours)
+    same("the CPUs of the corrected machine", (await t.build(blueprint)).cpu, blueprint.cpu)
+
+
+@check(Capability.ZONE)
+async def create_honours_the_zone(t: Trial) -> None:
+    zone = given(t.subject.zone, "zone")
+    same("the zone", (await t.machine(zone=zone)).zone, zone)
+
+
+@check(Capability.PROFILE)
+async def create_takes_a_profile(t: Trial) -> None:
+    await t.machine(profile=given(t.subject.profile, "profile"))
+
+
+@check(Capability.SSH_KEYS)
+async def create_takes_ssh_keys(t: Trial) -> None:
+    await t.machine(ssh_authorized_keys=(SSH_KEY,))
+
+
+@check(Capability.USER_DATA)
+async def user_data_is_never_returned(t: Trial) -> None:
+    secret, _ = t.stamp()
+    machine = await t.machine(user_data=f'#cloud-config\n# <é> & "{secret}"\n')
+    expect(secret not in repr(machine), "get returns the user data")

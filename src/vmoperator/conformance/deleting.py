@@ -1,0 +1,69 @@
+"""Checks of delete and cancel."""
+
+from vmoperator.api import names
+from vmoperator.conformance.check import check
+from vmoperator.conformance.outcomes import Skipped, same
+from vmoperator.conformance.trial import Trial, alike
+from vmoperator.driver import Blueprint, Retag, Start
+
+
+@check()
+async def delete_ends_and_can_be_repeated(t: Trial) -> None:
+    machine, bystander = await t.machine(), await t.machine()
+    await t.remove(machine.id)
+    same("a second delete", await t.driver.delete(machine.id), None)
+    same("Start of a deleted machine", await t.driver.update(machine.id, Start()), None)
+    await t.lists([bystander], t.ours)
+
+
+@check()
+async def cancel_deletes_the_machine(t: Trial) -> None:
+    blueprint = t.blueprint()
+    machine, bystander = await t.build(blueprint), await t.machine()
+    second = await t.another_driver()
+    async for _ in t.patience("cancel still returns the machine"):
+        if (left := await second.cancel(blueprint.token, blueprint.tags)) is None:
+            break
+        same("the machine that cancel returns", left.id, machine.id)
+    same("get, once cancel returns None", await t.driver.get(machine.id), None)
+    await t.lists([bystander], t.ours)
+
+
+@check()
+async def cancel_spares_a_machine_that_lost_its_stamp(t: Trial) -> None:
+    blueprint = t.blueprint()
+    machine = await t.build(blueprint)
+    for lost in (Retag({names.NAME_TAG: "other"}), Retag(dict.fromkeys(blueprint.tags))):
+        machine = await t.change(machine, lost)
+        same("cancel", await t.driver.cancel(blueprint.token, blueprint.tags), None)
+        alike("after a cancel with another stamp", await t.read(machine.id), machine)
+
+
+@check()
+async def cancel_of_an_unused_token_is_none(t: Trial) -> None:
+    token, stamp = t.stamp()
+    same("cancel", await t.driver.cancel(token, stamp), None)
+
+
+@check()
+async def a_spent_token_makes_no_machine(t: Trial) -> None:
+    if t.info.request_timeout:
+        raise Skipped("the provider cannot refuse a spent token, and has a request timeout")
+
+    async def is_spent(blueprint: Blueprint, how: str) -> None:
+        late = await (await t.another_driver()).create(blueprint)
+        same(f"create after {how}", late and late.id, None)
+
+    overtaken, cancelled, deleted = t.blueprint(), t.blueprint(), t.blueprint()
+    await t.driver.cancel(overtaken.token, overtaken.tags)
+    await is_spent(overtaken, "a cancel that came first")
+
+    machine = await t.build(cancelled)
+    await t.driver.cancel(cancelled.token, cancelled.tags)
+    await t.remove(machine.id)
+    await is_spent(cancelled, "a cancel")
+
+    await t.remove((await t.build(deleted)).id)
+    await is_spent(deleted, "a delete")
+    await t.outwait_window()
+    await t.lists([], t.ours)

@@ -1,0 +1,42 @@
+"""The ways in which a check does not pass."""
+
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from vmoperator.driver import ProviderError, Rejected
+
+T = TypeVar("T")
+
+
+class Failed(AssertionError):
+    """The driver broke its contract. The message is one line."""
+
+
+class Skipped(Exception):
+    """The check does not apply. The message says why."""
+
+
+def expect(holds: object, complaint: str) -> None:
+    if not holds:
+        raise Failed(complaint)
+
+
+def same(what: str, found: object, wanted: object) -> None:
+    expect(found == wanted, f"{what}: expected {wanted!r}, found {found!r}")
+
+
+def given(value: T | None, what: str) -> T:
+    if value is None:
+        raise Skipped(f"no {what} was given")
+    return value
+
+
+async def refused(what: str, call: Awaitable[object], *, for_good: bool) -> None:
+    try:
+        await call
+    except ProviderError as error:
+        wanted = "Rejected" if for_good else "a transient error"
+        complaint = f"{what}: expected {wanted}, found {type(error).__name__}: {error}"
+        expect(isinstance(error, Rejected) == for_good, complaint)
+    else:
+        raise Failed(f"{what} was not refused")

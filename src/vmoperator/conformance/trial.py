@@ -1,0 +1,235 @@
+"""One run of one check: its stamp, its machines, and the waits that all checks share."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from vmoperator.api import names
+from vmoperator.api.machine import Owner
+from vmoperator.conformance.calls import Calls, now
+from vmoperator.conformance.outcomes import Failed, expect, same
+from vmoperator.conformance.subject import Subject
+from vmoperator.driver import (
+    Blueprint,
+    Capability,
+    Change,
+    Info,
+    Machine,
+    Nic,
+    ProviderError,
+    Stop,
+)
+
+
+class Trial:
+    driver: Calls
+    info: Info
+
+    def __init__(self, subject: Subject, drivers: AsyncExitStack) -> None:
+        self.subject = subject
+        self.cluster = f"conformance-{secrets.token_hex(6)}"
+        self.ours = {names.CLUSTER_TAG: self.cluster}
+        self._drivers = drivers
+        self._ordered: list[Blueprint] = []
+        self._made: set[str] = set()
+
+    @classmethod
+    async def begin(cls, subject: Subject, drivers: AsyncExitStack) -> Self:
+        trial = cls(subject, drivers)
+        trial.driver = await trial.another_driver()
+        trial.info = await trial.driver.info()
+        return trial
+
+    async def another_driver(self) -> Calls:
+        driver = self.subject.open()
+        self._drivers.push_async_callback(driver.close)
+        calls = Calls(driver, self.subject)
+        await calls.info()
+        return calls
+
+    def stamp(self) -> tuple[str, dict[str, str]]:
+        """A new token, and the tags that go with it."""
+        token = secrets.token_hex(16)
+        return token, Owner(self.cluster, "conformance", f"vm-{token[:8]}").stamp(token)
+
+    def blueprint(self, tags: Mapping[str, str] | None = None, **fields: Any) -> Blueprint:
+        """Stopped unless told otherwise, since a boot is slow."""
+        subject, (token, stamp) = self.subject, self.stamp()
+        network = subject.network if Capability.NETWORKS in self.info.capabilities else None
+        plain = Blueprint(
+            token=token,
+            name=stamp[names.NAME_TAG],
+            image=subject.image,
+            cpu=subject.cpu,
+            memory_mib=subject.memory_mib,
+            power_state="Stopped",
+            tags={**stamp, **(tags or {})},
+            networks=(Nic(network),) if network else (),
+        )
+        self._ordered.append(plain)
+        return replace(plain, **fields)
+
+    async def machine(self, **fields: Any) -> Machine:
+        return await self.build(self.blueprint(**fields))
+
+    async def build(self, blueprint: Blueprint) -> Machine:
+        """Create the machine, and wait until it is as ordered."""
+        made = await self.driver.create(blueprint)
+        if made is None:
+            raise Failed("create says that a token is spent which was never used up")
+        carries("a new machine's tags", made.tags, blueprint.tags)
+        self._made.add(made.id)
+        async for _ in self.window("a new machine is missing from get"):
+            if await self.driver.get(made.id):
+                break
+        machine = await self.settled(made.id)
+        same("a new machine's phase", machine.phase, blueprint.power_state)
+        return machine
+
+    async def read(self, machine_id: str) -> Machine:
+        machine = await self.driver.get(machine_id)
+        if machine is None:
+            raise Failed("get does not find a machine that exists")
+        return machine
+
+    async def settled(self, machine_id: str) -> Machine:
+        async for _ in self.patience("a machine is still in transition, or runs with no address"):
+            machine = await self.read(machine_id)
+            expect(machine.phase != "Failed", f"a machine failed: {machine.message}")
+            if not machine.in_transition:
+                break
+        return machine
+
+    async def ask(self, machine: Machine, change: Change) -> Machine:
+        reply = await self.driver.update(machine.id, change)
+        if reply is None:
+            raise Failed(f"{type(change).__name__} does not find a machine that exists")
+        return reply
+
+    async def change(self, machine: Machine, change: Change) -> Machine:
+        await self.ask(machine, change)
+        return await self.settled(machine.id)
+
+    async def changes_nothing(self, machine: Machine, change: Change) -> None:
+        what = f"after {change}, which already holds"
+        alike(f"in the reply {what}", await self.ask(machine, change), machine)
+        alike(what, await self.read(machine.id), machine)
+
+    async def stop(self, machine: Machine) -> Machine:
+        async for _ in self.patience("a machine has not stopped"):
+            if (machine := await self.change(machine, Stop())).phase == "Stopped":
+                break
+        return machine
+
+    async def remove(self, machine_id: str) -> None:
+        """Delete as the operator does: a machine that says Deleting is only watched."""
+        machine = await self.driver.delete(machine_id)
+        async for _ in self.patience("a deleted machine is still there"):
+            if machine is None:
+                break
+            waiting = machine.phase == "Deleting"
+            machine = await (self.driver.get if waiting else self.driver.delete)(machine_id)
+        same("get of a deleted machine", await self.driver.get(machine_id), None)
+
+    async def lists(
+        self, wanted: Sequence[Machine], tags: Mapping[str, str], ids: Sequence[str] = ()
+    ) -> None:
+        """The listing shows exactly these, once each, as a direct read does."""
+        what = f"the listing for the tags {dict(tags)} and the ids {list(ids)}"
+        deadline = self._end_of_window()
+        while True:
+            late = now() >= deadline
+            found = await self.driver.listing(tags, ids)
+            try:
+                same(what, sorted(m.id for m in found), sorted(m.id for m in wanted))
+                for machine in wanted:
+                    alike(f"in {what}", next(m for m in found if m.id == machine.id), machine)
+                return
+            except Failed:
+                if late:
+                    raise
+            await asyncio.sleep(self.subject.poll)
+
+    def patience(self, complaint: str) -> AsyncIterator[None]:
+        timeout = self.subject.timeout
+        return _Looks(now() + timeout, self.subject.poll, f"{complaint} after {timeout:g} s")
+
+    def window(self, complaint: str) -> AsyncIterator[None]:
+        complaint += " after the consistency window"
+        return _Looks(self._end_of_window(), self.subject.poll, complaint)
+
+    async def outwait_window(self) -> None:
+        """Before this, that something is absent proves nothing."""
+        await asyncio.sleep(self._end_of_window() - now())
+
+    async def clean_up(self) -> None:
+        """Try every way to each machine, as any of them may be what is broken."""
+        if not self._ordered:
+            return
+        await self.outwait_window()
+        with suppress(Exception):
+            # A filter that does not work must not cost a stranger's machine.
+            listed = await self.driver.listing(self.ours)
+            self._made |= {m.id for m in listed if self.ours.items() <= m.tags.items()}
+        for blueprint in self._ordered:
+            with suppress(Exception):
+                left = await self.driver.cancel(blueprint.token, self.ours)
+                if left and left.token == blueprint.token:
+                    self._made.add(left.id)
+        ends = await asyncio.gather(*map(self._insist, self._made), return_exceptions=True)
+        for error in filter(None, ends):
+            raise error
+
+    async def _insist(self, machine_id: str) -> None:
+        async for _ in self.patience(f"machine {machine_id} is still there"):
+            with suppress(ProviderError):
+                await self.driver.delete(machine_id)
+                if await self.driver.get(machine_id) is None:
+                    return
+
+    def _end_of_window(self) -> float:
+        # The provider's clock is not ours, so a window gets a little slack.
+        window = self.info.consistency_window
+        return now() + (window and window + self.subject.poll)
+
+
+class _Looks:
+    """Goes round until the loop is left, and fails after a round that began past the deadline."""
+
+    def __init__(self, deadline: float, poll: float, complaint: str) -> None:
+        self._deadline = deadline
+        self._poll = poll
+        self._complaint = complaint
+        self._last: float | None = None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> None:
+        if self._last is not None:
+            expect(self._last < self._deadline, self._complaint)
+            await asyncio.sleep(self._poll)
+        self._last = now()
+
+
+def carries(what: str, tags: Mapping[str, str], wanted: Mapping[str, str]) -> None:
+    """A provider may add tags of its own."""
+    same(what, {key: tags.get(key) for key in wanted}, dict(wanted))
+
+
+def alike(when: str, found: Machine, wanted: Machine, *, but: Sequence[str] = ()) -> None:
+    """Addresses come and go by themselves, and only the order of interfaces has a meaning."""
+    ordered = ("id", "phase", "image", "cpu", "memory_mib", "tags", "zone", "disk_mib", "networks")
+    for field in (*ordered, "data_disks", "snapshots", "restores"):
+        if field not in but:
+            values = getattr(found, field), getattr(wanted, field)
+            if field not in ordered:
+                values = sorted(values[0], key=_identity), sorted(values[1], key=_identity)
+            same(f"{field} {when}", *values)
+
+
+def _identity(item: object) -> str:
+    return str(getattr(item, "id", item))
