@@ -52,6 +52,7 @@ REFUSED = [
         "spec.credentialsSecretRef.name",
         "lab",
     ),
+    *((config(stopTimeout=time), "spec.stopTimeout", "2m") for time in ("120", "500ms", "2h")),
     (config(rateLimit={"qps": 0}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"qps": 0.05}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"burst": 0}), "spec.rateLimit.burst", "100"),
