@@ -11,7 +11,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 .PHONY: setup
-setup: .venv/.installed ## Build .venv from the locked dependencies
+setup: .venv/.installed $(if $(shell pkg-config --modversion libvirt 2>/dev/null),.venv/.libvirt) ## Build .venv from the locked dependencies
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
@@ -23,9 +23,14 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	@touch $@
 
+# libvirt-python has no wheel, and builds only where libvirt's headers are.
+.venv/.libvirt: requirements/runtime.txt | .venv/.installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $< libvirt-python
+	@touch $@
+
 .PHONY: lock
 lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.toml
-	$(LOCK) --all-extras --group dev --output-file requirements/dev.txt
+	$(LOCK) --all-extras --group dev --no-emit-package libvirt-python --output-file requirements/dev.txt
 	$(LOCK) --constraint requirements/dev.txt --output-file requirements/runtime.txt
 
 .PHONY: sandbox
@@ -85,8 +90,12 @@ uninstall: setup ## Remove the CRDs, unless objects still hold machines
 dist: setup ## Put the wheel, the chart and install.yaml for IMAGE into dist/
 	@$(BIN)/python -m ci.dist --image="$$IMAGE"
 
+.PHONY: record-release
+record-release: setup ## Record in compat/releases/ what every later version must keep
+	@$(BIN)/python -m compat
+
 .PHONY: lint-config
-lint-config: setup ## Check the chart, the workflows and their scripts
+lint-config: setup ## Check the chart, the alert rules, the workflows and their scripts
 	$(BIN)/python -m ci.lint_config
 
 .PHONY: test-image
