@@ -4,7 +4,10 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - crd/providerconfigs.yaml
+- crd/virtualmachinerestores.yaml
 - crd/virtualmachines.yaml
+- crd/virtualmachinesnapshots.yaml
+- crd/virtualmachinesnapshotschedules.yaml
 - rbac/00-namespace.yaml
 - rbac/10-service-account.yaml
 - rbac/20-operator-roles.yaml

@@ -38,6 +38,51 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinesnapshots
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinesnapshots/status
+  verbs:
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinerestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinerestores/status
+  verbs:
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinesnapshotschedules
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinesnapshotschedules/status
+  verbs:
+  - patch
+- apiGroups:
   - ''
   resources:
   - secrets

@@ -15,8 +15,14 @@ rules:
   resources:
   - providerconfigs
   - virtualmachines
+  - virtualmachinesnapshots
+  - virtualmachinesnapshotschedules
+  - virtualmachinerestores
   - providerconfigs/status
   - virtualmachines/status
+  - virtualmachinesnapshots/status
+  - virtualmachinesnapshotschedules/status
+  - virtualmachinerestores/status
   verbs:
   - get
   - list
@@ -36,6 +42,9 @@ rules:
   resources:
   - providerconfigs
   - virtualmachines
+  - virtualmachinesnapshots
+  - virtualmachinesnapshotschedules
+  - virtualmachinerestores
   verbs:
   - create
   - update

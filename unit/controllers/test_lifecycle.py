@@ -75,8 +75,8 @@ async def test_once_settled_there_are_no_writes_and_calls_grow_with_pages(world,
 async def test_our_own_writes_and_unchanged_polls_start_no_reconcile(world, monkeypatch):
     world.add_vm("first")
     await world.reaches("Running", "first")
-    attempts, attempt = [], virtualmachine.Attempt
-    monkeypatch.setattr(virtualmachine, "Attempt", lambda *a: attempts.append(a) or attempt(*a))
+    attempts, attempt = [], virtualmachine.MachineAttempt
+    monkeypatch.setattr(virtualmachine, "MachineAttempt", lambda *a: attempts.append(a) or attempt(*a))
     world.add_vm()
     await sleep(1000)
     assert len(attempts) == 2, "one for the new object, one for its machine coming up"

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from vmoperator.api import names
 from vmoperator.api.base import Metadata
-from vmoperator.api.machine import Address, Machine, Owner
+from vmoperator.api.machine import Address, Capability, Machine, Owner
 from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
 from vmoperator.core import identity
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
@@ -25,7 +25,7 @@ UID = "uid-1"
 OWNER = Owner("here", "team", "web")
 NEIGHBOUR = OWNER._replace(name="db")
 ELSEWHERE = OWNER._replace(cluster="there")
-PROVIDER = Provider(site="lab")
+PROVIDER = Provider(site="lab", capabilities=frozenset(Capability) - {Capability.LIVE_RESIZE})
 
 
 def intent(owner=OWNER, **changes):
@@ -94,8 +94,9 @@ def seen(*found, **changes):
     return Observation(sightings=sightings, **fields | changes)
 
 
-def provider(**changes):
-    return replace(PROVIDER, **changes)
+def provider(live_resize=False, lacks=(), **changes):
+    lacks = {*lacks} if live_resize else {*lacks, Capability.LIVE_RESIZE}
+    return replace(PROVIDER, capabilities=frozenset(Capability) - lacks, **changes)
 
 
 def refused(operation, generation=1, revision="r1"):

@@ -10,7 +10,7 @@ from unit.core.given import INTENT, NOW, OWNER, machine, quick, refused
 from vmoperator.api.base import Key, Status
 from vmoperator.api.virtualmachine import VirtualMachineStatus
 from vmoperator.core import messages
-from vmoperator.core.status import notices
+from vmoperator.core.notices import transition
 from vmoperator.core.verdict import MAX_DETAIL, Reason, Verdict, conditions
 
 LATER = NOW + timedelta(hours=1)
@@ -53,7 +53,7 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.duplicate([machine("b"), machine("a")]), "Stalled", ["a, b", "all but one"]),
         (messages.ownership_lost("vm-1", OWNER), "Stalled", ["vmoperator-name=web", "finalizer"]),
         (messages.owned_elsewhere("old"), "Stalled", ["--cluster-id old", "any other"]),
-        (messages.provider_changed(INTENT, "new"), "Stalled", ['"lab"', '"new"', "Point it back"]),
+        (messages.provider_changed(INTENT, "new", bound=True), "Stalled", ['"lab"', '"new"', "Point it back"]),
         (messages.provider_not_found(KEY, recorded=False), "Stalled", ["set spec.providerRef"]),
         (messages.provider_not_found(KEY, recorded=True), "Stalled", ["Create it again"]),
         (messages.provider_deleting("lab"), "Stalled", ['"lab"', "spec.providerRef"]),
@@ -114,8 +114,6 @@ NOTICES = {
         (status(Reason.RUNNING), status(Reason.PROVIDER_ERROR), [("ProviderError", True)]),
     "the same trouble in other words is not repeated":
         (status(Reason.DUPLICATE), status(Reason.DUPLICATE, summary="Still.", generation=2), []),
-    "a replacement is reported even if Ready never changed":
-        (status(Reason.RUNNING, "a"), status(Reason.RUNNING, "b"), [("MachineReplaced", True)]),
     "a kind without machines has notices too":
         (Status(), Status(conditions=after(Reason.REACHABLE)), [("Reachable", False)]),
 }
@@ -124,4 +122,4 @@ NOTICES = {
 
 @pytest.mark.parametrize(("old", "new", "expected"), NOTICES.values(), ids=NOTICES)
 def test_events_mark_transitions(old, new, expected):
-    assert [(notice.reason, notice.warning) for notice in notices(old, new)] == expected
+    assert [(notice.reason, notice.warning) for notice in transition(old, new)] == expected

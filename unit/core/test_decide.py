@@ -296,4 +296,4 @@ def test_what_no_poll_would_report_is_looked_at_again():
 )
 def test_a_step_that_was_refused_is_not_asked_for_again(obj, found):
     step = next_step(obj, seen(*found))
-    assert next_step(obj, seen(*found, refusals=refused(operation(step)))) != step
+    assert next_step(obj, seen(*found, refusals=refused(operation(getattr(step, "change", step))))) != step

@@ -5,8 +5,9 @@ unit/fakes/api_contract.py holds it and the real one to the same tests.
 
 import orjson
 
+from unit.fakes.loop import wall_clock
 from vmoperator.api import names
-from vmoperator.api.base import Key
+from vmoperator.api.base import Key, timestamp
 from vmoperator.api.crds import crds
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES, ApiError, Listing
 
@@ -14,7 +15,7 @@ SCHEMAS = {
     crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     for crd in crds()
 }
-_SERVER_OWNED = ("uid", "resourceVersion", "generation", "deletionTimestamp")
+_SERVER_OWNED = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 
 
 def copy(body):
@@ -70,6 +71,7 @@ class ApiServer:
         new = copy(body)
         metadata = {k: v for k, v in new["metadata"].items() if k not in _SERVER_OWNED}
         new["metadata"] = metadata | {"uid": f"{self.version + 1:08x}-uid"}
+        new["metadata"]["creationTimestamp"] = timestamp(wall_clock())
         if kind.kind in SCHEMAS:
             new["metadata"]["generation"] = 1
             new.pop("status", None)
@@ -196,7 +198,7 @@ def _validate(kind, old, new):
     if kind == VIRTUAL_MACHINES and "id" in (status := old["status"]):
         used = {"image": status.get("image"), **status.get("intent", {})}
         for field in ("image", "providerRef"):
-            if new["spec"][field] not in (old["spec"][field], used.get(field)):
+            if new["spec"].get(field) not in (old["spec"].get(field), used.get(field)):
                 raise ApiError(422, f"spec.{field}: cannot change once the machine exists")
 
 

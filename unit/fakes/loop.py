@@ -5,6 +5,7 @@ A library for virtual time would do for the first, but a frozen leader needs the
 
 import asyncio
 import contextvars
+from datetime import UTC, datetime, timedelta
 
 PROCESS = contextvars.ContextVar("process", default=None)
 """The simulated process that the running code belongs to: anything with `frozen` and `parked`."""
@@ -68,6 +69,10 @@ def _task_of_this_process(loop, coroutine, context=None, **options):
 
 def now():
     return asyncio.get_running_loop().time()
+
+
+def wall_clock():
+    return datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=now())
 
 
 def outside(delay, callback, *args):

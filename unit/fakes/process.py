@@ -4,12 +4,12 @@ import asyncio
 import contextvars
 from collections import deque
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from random import Random
 
 from unit.fakes.apiserver import watch_event
-from unit.fakes.loop import PROCESS, now, outside
+from unit.fakes.loop import PROCESS, now, outside, wall_clock
+from unit.fakes.provider import TIMEOUT
 from vmoperator.api.base import Key
 from vmoperator.kube.api import WATCHED, ApiError
 from vmoperator.kube.lease import Elector
@@ -19,7 +19,6 @@ from vmoperator.runtime.term import Parts
 
 LEASE = Key("vmoperator-system", "vmoperator")
 LATENCY = 0.005
-TIMEOUT = 10.0
 WRITES = {"create", "replace", "patch", "delete", "update", "cancel"}
 
 
@@ -62,10 +61,6 @@ class Fate:
 
 
 NORMAL = Fate()
-
-
-def wall_clock():
-    return datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=now())
 
 
 class Process:

@@ -7,12 +7,24 @@ from dataclasses import dataclass, field, replace
 
 from unit.fakes.loop import now, outside
 from vmoperator.api import names
-from vmoperator.api.changes import Resize, Retag, Start
-from vmoperator.api.machine import Address, Capability, Machine
+from vmoperator.api.changes import (
+    CancelSnapshot,
+    DeleteSnapshot,
+    GrowDisks,
+    Resize,
+    Restore,
+    Retag,
+    Rewire,
+    Start,
+    Stop,
+    TakeSnapshot,
+)
+from vmoperator.api.machine import Address, Capability, Disk, Machine, Snapshot
 from vmoperator.providers import errors
 from vmoperator.providers.driver import Info, Page
 
 MAX_CPU = 256
+TIMEOUT = 10.0
 
 
 @dataclass
@@ -39,7 +51,13 @@ class FakeProvider:
         """How far listings are behind. The protocol allows up to the window."""
         self.page = page
         self.live_resize = live_resize
+        self.lacks = set()
+        self.cancels = True
+        """If not, it forgets a token along with its machine, as a hypervisor does."""
+        self.snapshots_fail = False
         self.token = None
+        self.blueprints = {}
+        self._taken_of = {}
         self.records = {}
         self.keys = {}
         self.cancelled = set()
@@ -50,7 +68,9 @@ class FakeProvider:
         return [record.machine for record in self.records.values() if record.machine]
 
     def info(self):
-        return Info(self.site, self.window, frozenset([Capability.LIVE_RESIZE] * self.live_resize))
+        lacks = self.lacks | (set() if self.live_resize else {Capability.LIVE_RESIZE})
+        timeout = 0 if self.cancels else TIMEOUT
+        return Info(self.site, self.window, frozenset(Capability) - lacks, timeout)
 
     def list(self, tags, ids, cursor):
         rest = [
@@ -72,8 +92,9 @@ class FakeProvider:
     def create(self, blueprint):
         if blueprint.token in self.cancelled:
             return None
-        if blueprint.token in self.keys:
-            return self.records[self.keys[blueprint.token]].machine
+        known = self.machine_for(blueprint.token)
+        if known or (blueprint.token in self.keys and self.cancels):
+            return known
         _check_size(blueprint.cpu)
         number = len(self.records) + 1
         machine = Machine(
@@ -84,31 +105,117 @@ class FakeProvider:
             memory_mib=blueprint.memory_mib,
             addresses=(),
             tags=dict(blueprint.tags),
+            name=blueprint.name,
+            zone=blueprint.zone or "zone-1",
+            disk_mib=blueprint.disk_mib or 1024,
+            data_disks=blueprint.data_disks,
+            networks=blueprint.networks,
         )
+        self.blueprints[machine.id] = blueprint
         self.keys[blueprint.token] = machine.id
         self.records[machine.id] = Record()
-        address = Address(type="InternalIP", address=f"198.18.{number // 250}.{number % 250 + 1}")
-        return self._begin("create", machine, phase=blueprint.power_state, addresses=(address,))
+        addresses = self._addresses(machine.id, machine.networks)
+        return self._begin("create", machine, phase=blueprint.power_state, addresses=addresses)
 
     def update(self, machine_id, change):
         if (machine := self._current(machine_id)) is None:
             return None
-        if isinstance(change, Resize):
-            _check_size(change.cpu)
-        if isinstance(change, Retag) and machine.phase != "Deleting":
-            tags = {k: v for k, v in {**machine.tags, **change.tags}.items() if v is not None}
-            return self._set("update", machine_id, replace(machine, tags=tags))
-        if machine.phase in ("Provisioning", "Updating", "Deleting"):
-            raise errors.ProviderError("The provider failed a request.", "Busy")
-        if isinstance(change, Resize):
-            if machine.phase == "Running" and not self.live_resize:
-                raise errors.ProviderError("The provider failed a request.", "MustBeStopped")
-            goal = {"phase": machine.phase, "cpu": change.cpu, "memory_mib": change.memory_mib}
-        else:
-            goal = {"phase": "Running" if isinstance(change, Start) else "Stopped"}
+        if machine.phase == "Deleting":
+            raise _conflict("Busy")
+        match change:
+            case Retag(tags, only_if):
+                if any(machine.tags.get(k) != v for k, v in only_if.items()):
+                    raise _conflict("TagMismatch")
+                tags = {k: v for k, v in {**machine.tags, **tags}.items() if v is not None}
+                return self._set("update", machine_id, replace(machine, tags=tags))
+            case TakeSnapshot(token, tags):
+                return self._take_snapshot(machine, token, tags)
+            case DeleteSnapshot(snapshot_id):
+                return self._drop_snapshots(machine, lambda s: s.id == snapshot_id)
+            case CancelSnapshot(token, tags):
+                self._spend(token)
+                made = self.keys.get(token)
+                return self._drop_snapshots(
+                    machine, lambda s: s.id == made and tags.items() <= s.tags.items()
+                )
+            case Restore(_, name) if name in machine.restores:
+                return machine
+        goal = {"phase": machine.phase} | self._goal(machine, change)
+        if machine.phase in ("Provisioning", "Updating"):
+            raise _conflict("Busy")
+        live = isinstance(change, Resize) and self.live_resize
+        if (
+            isinstance(change, Resize | Rewire | Restore)
+            and machine.phase != "Stopped"
+            and not live
+        ):
+            raise _conflict("MustBeStopped")
         if replace(machine, **goal) == machine:
             return machine
-        return self._begin("update", replace(machine, phase="Updating"), **goal)
+        operation = "restore" if isinstance(change, Restore) else "update"
+        return self._begin(operation, replace(machine, phase="Updating"), **goal)
+
+    def _goal(self, machine, change):
+        match change:
+            case Start() | Stop():
+                return {"phase": "Running" if isinstance(change, Start) else "Stopped"}
+            case Resize(cpu, memory_mib):
+                _check_size(cpu)
+                return {"cpu": cpu, "memory_mib": memory_mib}
+            case Rewire(networks):
+                return {"networks": networks, "addresses": self._addresses(machine.id, networks)}
+            case GrowDisks(disk_mib, data_disks):
+                sizes = {disk.name: disk.size_mib for disk in machine.data_disks}
+                sizes |= {d.name: max(d.size_mib, sizes.get(d.name, 0)) for d in data_disks}
+                disks = tuple(Disk(*each) for each in sizes.items())
+                return {"disk_mib": max(disk_mib or 0, machine.disk_mib), "data_disks": disks}
+            case Restore(snapshot_id, name):
+                if not any(s.id == snapshot_id and s.phase == "Ready" for s in machine.snapshots):
+                    raise errors.Rejected("The provider refused the request.", "no such snapshot")
+                then = self._taken_of[snapshot_id]
+                rolled_back = ("cpu", "memory_mib", "disk_mib", "data_disks")
+                return {f: getattr(then, f) for f in rolled_back} | {
+                    "restores": (*machine.restores, name)
+                }
+
+    def _take_snapshot(self, machine, token, tags):
+        exists = any(s.id == self.keys.get(token) for s in machine.snapshots)
+        if exists or token in self.cancelled or (token in self.keys and self.cancels):
+            return machine
+        if machine.phase in ("Provisioning", "Updating"):
+            raise _conflict("Busy")
+        snapshot = Snapshot(f"{self.site}-s{len(self._taken_of) + 1}", "Creating", dict(tags))
+        self.keys[token], self._taken_of[snapshot.id] = snapshot.id, machine
+        outcome = "Failed" if self.snapshots_fail else "Ready"
+        outside(self.delay, self._move_snapshot, machine.id, snapshot.id, "Creating", outcome)
+        taken = replace(machine, snapshots=(*machine.snapshots, snapshot))
+        return self._set("snapshot", machine.id, taken)
+
+    def _drop_snapshots(self, machine, chosen):
+        for snapshot in filter(chosen, machine.snapshots):
+            self._move_snapshot(machine.id, snapshot.id, snapshot.phase, "Deleting")
+            outside(self.delay, self._move_snapshot, machine.id, snapshot.id, "Deleting", None)
+        return self._current(machine.id)
+
+    def _move_snapshot(self, machine_id, snapshot_id, old, new):
+        if machine := self._current(machine_id):
+            moved = (
+                new and replace(s, phase=new) if (s.id, s.phase) == (snapshot_id, old) else s
+                for s in machine.snapshots
+            )
+            self._set(
+                "snapshot", machine_id, replace(machine, snapshots=tuple(filter(None, moved)))
+            )
+
+    def _addresses(self, machine_id, networks):
+        number = int(machine_id.rpartition("-")[2])
+        static = [nic.address.partition("/")[0] for nic in networks if nic.address]
+        found = static or [f"198.18.{number // 250}.{number % 250 + 1}"]
+        return tuple(Address(type="InternalIP", address=address) for address in found)
+
+    def _spend(self, token):
+        if self.cancels:
+            self.cancelled.add(token)
 
     def delete(self, machine_id):
         machine = self._current(machine_id)
@@ -119,7 +226,7 @@ class FakeProvider:
         return dying
 
     def cancel(self, token, stamp):
-        self.cancelled.add(token)
+        self._spend(token)
         machine = self.machine_for(token)
         stamped = machine and stamp.items() <= machine.tags.items()
         return self.delete(machine.id) if stamped else None
@@ -164,3 +271,7 @@ class FakeProvider:
 def _check_size(cpu):
     if cpu > MAX_CPU:
         raise errors.Rejected("The provider refused the request.", f"at most {MAX_CPU} CPUs")
+
+
+def _conflict(code):
+    return errors.ProviderError("The provider failed a request.", code)

@@ -14,8 +14,12 @@ from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
 from vmoperator.kube.api import (
     EVENTS,
+    OURS,
     PROVIDER_CONFIGS,
+    RESTORES,
+    SCHEDULES,
     SECRETS,
+    SNAPSHOTS,
     VIRTUAL_MACHINES,
     WATCHED,
     ApiError,
@@ -111,7 +115,16 @@ class World:
 
     def add_vm(self, name="web", **spec):
         spec = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec
-        return self.add(VIRTUAL_MACHINES, name, spec=spec)
+        return self.add(VIRTUAL_MACHINES, name, spec={k: v for k, v in spec.items() if v})
+
+    def add_snapshot(self, name="snap", of="web"):
+        return self.add(SNAPSHOTS, name, spec={"virtualMachineRef": of})
+
+    def add_restore(self, name="undo", to="snap"):
+        return self.add(RESTORES, name, spec={"snapshotRef": to})
+
+    def add_schedule(self, name="nightly", of="web", **spec):
+        return self.add(SCHEDULES, name, spec={"virtualMachineRef": of} | spec)
 
     def add_config(self, name="default", endpoint=ENDPOINT, **spec):
         return self.add(PROVIDER_CONFIGS, name, spec={"endpoint": endpoint} | spec)
@@ -141,16 +154,23 @@ class World:
         body = {"metadata": key(name)._asdict(), "spec": self.get(name)["spec"] | spec}
         return self.server.replace(VIRTUAL_MACHINES, body)
 
-    def restore(self, name="web", keep=("annotations", "finalizers"), backup=None, rename=None):
+    def restore(
+        self,
+        name="web",
+        keep=("annotations", "finalizers"),
+        backup=None,
+        rename=None,
+        kind=VIRTUAL_MACHINES,
+    ):
         """Bring an object back with a new UID, or copy it under another name."""
-        backup = copy(backup or self.get(name))
-        if not rename and self.get(name):
-            self.server.erase(VIRTUAL_MACHINES, key(name))
-        metadata = {field: backup["metadata"].get(field) for field in keep}
-        self.add(VIRTUAL_MACHINES, rename or name, metadata, spec=backup["spec"])
+        backup = copy(backup or self.get(name, kind))
+        if not rename and self.get(name, kind):
+            self.server.erase(kind, key(name))
+        metadata = {field: backup["metadata"].get(field) for field in (*keep, "labels")}
+        self.add(kind, rename or name, metadata, spec=backup["spec"])
         if "status" in keep:
             status = {"status": backup["status"] | {"observedGeneration": -1}}
-            self.server.patch(VIRTUAL_MACHINES, key(rename or name), status, status=True)
+            self.server.patch(kind, key(rename or name), status, status=True)
 
     # What a user sees.
 
@@ -180,7 +200,7 @@ class World:
         await self.until(lambda: self.get(name, kind) is None, within)
 
     def _summary(self):
-        bodies = (self.all(VIRTUAL_MACHINES) + self.all(PROVIDER_CONFIGS))[:10]
+        bodies = [body for kind in OURS for body in self.all(kind)[:10]]
         return {body["metadata"]["name"]: ready(body).get("message") for body in bodies}
 
 

@@ -307,10 +307,10 @@ spec:
           spec:
             properties:
               image:
-                description: An alias from the ProviderConfig, or the provider's own name for an image.
-                  Fixed once the machine exists.
-                maxLength: 1024
                 type: string
+                description: An alias from the ProviderConfig, or the provider's own name for an image.
+                  Required, unless a machine is adopted. Fixed once the machine exists.
+                maxLength: 1024
                 x-kubernetes-validations:
                 - message: must name an image, with no space around it, for example debian-12
                   rule: self != '' && self == self.trim()
@@ -339,6 +339,99 @@ spec:
                 x-kubernetes-validations:
                 - message: must be the name of an object in the same namespace, for example lab
                   rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              zone:
+                type: string
+                description: The availability zone or node. Fixed once the machine exists.
+                maxLength: 256
+                x-kubernetes-validations:
+                - message: must name a zone, with no space around it, for example node-2
+                  rule: self != '' && self == self.trim()
+              profile:
+                type: string
+                description: Names a set of the driver's own settings in the ProviderConfig. Fixed once
+                  the machine exists.
+                maxLength: 256
+                x-kubernetes-validations:
+                - message: must name a profile, with no space around it, for example spot
+                  rule: self != '' && self == self.trim()
+              disk:
+                maxLength: 24
+                type: string
+                description: The size of the root disk, which can only grow. The default is the image's.
+                x-kubernetes-validations:
+                - message: must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G or T, for
+                    example 20Gi
+                  rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$') && quantity(self).isGreaterThan(quantity('0'))
+                    && !quantity(self).isGreaterThan(quantity('64Ti'))
+              dataDisks:
+                description: More disks, empty at first. They can be added and grown, and are deleted
+                  with the machine.
+                items:
+                  properties:
+                    name:
+                      description: The disk's name. A libvirt guest sees it as the serial number.
+                      maxLength: 20
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and hyphens, for example data
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    size:
+                      description: The disk's size. It can only grow.
+                      maxLength: 24
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G or
+                          T, for example 100Gi
+                        rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$') && quantity(self).isGreaterThan(quantity('0'))
+                          && !quantity(self).isGreaterThan(quantity('64Ti'))
+                  required:
+                  - name
+                  - size
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              networks:
+                description: The network interfaces, in order. A change restarts the machine. With none,
+                  the provider chooses.
+                items:
+                  properties:
+                    name:
+                      description: An alias from the ProviderConfig, or the provider's own name for a
+                        network.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must name a network, with no space around it, for example backend
+                        rule: self != '' && self == self.trim()
+                    address:
+                      type: string
+                      description: A static address. Without one, the interface uses DHCP.
+                      maxLength: 43
+                      x-kubernetes-validations:
+                      - message: must be an address and a prefix, for example 192.0.2.10/24
+                        rule: isCIDR(self)
+                    gateway:
+                      type: string
+                      description: The default gateway, for a static address.
+                      maxLength: 39
+                      x-kubernetes-validations:
+                      - message: must be an address, for example 192.0.2.1
+                        rule: isIP(self)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .gateway
+                    message: needs an address beside it, for example 192.0.2.10/24
+                    rule: '!has(self.gateway) || has(self.address)'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               powerState:
                 default: Running
                 description: Whether the machine should run.
@@ -346,6 +439,37 @@ spec:
                 - Running
                 - Stopped
                 type: string
+              sshAuthorizedKeys:
+                description: Public keys, given to the machine at first boot. Fixed once the machine exists.
+                items:
+                  maxLength: 4096
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be one line of a public key file, for example ssh-ed25519 AAAAC3Nz...
+                      me@host
+                    rule: self.matches('^[ -~]+ AAAA[^\\r\\n]+\\s*$')
+                maxItems: 32
+                type: array
+              userDataSecretRef:
+                properties:
+                  name:
+                    description: A Secret in this namespace, labelled compute.example.com/secret=user-data.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of an object in the same namespace, for example lab
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  key:
+                    default: user-data
+                    description: 'The key that holds the user data: UTF-8 text of at most 64 KiB.'
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                description: User data for cloud-init, read when the machine is created. Fixed once it
+                  exists.
               ports:
                 description: The ports of the machine's Service.
                 items:
@@ -399,11 +523,70 @@ spec:
                   rule: self.all(k, !k.lowerAscii().startsWith('vmoperator-'))
                 - message: 'keys must have 1 to 128 characters, for example team: web'
                   rule: self.all(k, size(k) >= 1 && size(k) <= 128)
+              resizePolicy:
+                default: Restart
+                description: Whether a change that needs a restart gets one, or waits until the machine
+                  is stopped.
+                enum:
+                - Restart
+                - WhenStopped
+                type: string
+              management:
+                default: Full
+                description: 'Observe only reports: it never creates, changes or deletes a machine, not
+                  even when this object is deleted. Paused does the same, and also holds this object''s
+                  deletion.'
+                enum:
+                - Full
+                - Observe
+                - Paused
+                type: string
+              deletionPolicy:
+                default: Delete
+                description: What deleting this object does. Orphan removes the stamp and leaves the machine.
+                enum:
+                - Delete
+                - Orphan
+                type: string
+              deletionProtection:
+                default: false
+                description: Refuses or holds the deletion of this object. A protected machine is never
+                  recreated.
+                type: boolean
+              missingPolicy:
+                default: Recreate
+                description: What to do when the machine was deleted at the provider.
+                enum:
+                - Recreate
+                - Report
+                type: string
+              adopt:
+                properties:
+                  id:
+                    description: The provider's id for the machine.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must name a machine, with no space around it, for example i-0123
+                      rule: self != '' && self == self.trim()
+                required:
+                - id
+                type: object
+                description: Take over a machine that exists and has no stamp. It is never recreated.
             required:
-            - image
             - cpu
             - memory
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .image
+              message: is required unless a machine is adopted, for example debian-12
+              reason: FieldValueRequired
+              rule: has(self.image) || has(self.adopt)
+            - fieldPath: .adopt
+              message: cannot go with profile, sshAuthorizedKeys or userDataSecretRef, which only apply
+                to a new machine; remove those
+              rule: '!has(self.adopt) || !(has(self.profile) || has(self.userDataSecretRef) || (has(self.sshAuthorizedKeys)
+                && size(self.sshAuthorizedKeys) > 0))'
             description: The machine as it should be.
           status:
             properties:
@@ -485,6 +668,54 @@ spec:
               image:
                 type: string
                 description: The image that the machine was made from.
+              zone:
+                type: string
+                description: The zone that the machine was first seen in.
+              disk:
+                maxLength: 24
+                type: string
+                description: The size of the root disk.
+              dataDisks:
+                description: The data disks that exist.
+                items:
+                  properties:
+                    name:
+                      description: The disk's name.
+                      maxLength: 256
+                      type: string
+                    size:
+                      description: The disk's size.
+                      maxLength: 24
+                      type: string
+                  required:
+                  - name
+                  - size
+                  type: object
+                maxItems: 64
+                type: array
+              pendingChanges:
+                description: How the machine differs from the spec.
+                items:
+                  properties:
+                    field:
+                      description: The field of the spec.
+                      type: string
+                    from:
+                      description: What the machine has.
+                      type: string
+                    to:
+                      description: What the spec asks for.
+                      type: string
+                    restart:
+                      description: Whether the machine must be stopped for it.
+                      type: boolean
+                  required:
+                  - field
+                  - from
+                  - to
+                  - restart
+                  type: object
+                type: array
               secretName:
                 type: string
                 description: The connection Secret, with the keys id, host and port.
@@ -503,7 +734,7 @@ spec:
                 items:
                   properties:
                     operation:
-                      description: 'What was asked: Create, Start, Stop, Resize or Retag.'
+                      description: What was asked, such as Create or Resize.
                       type: string
                     message:
                       description: The provider's answer.
@@ -521,18 +752,22 @@ spec:
                   - providerRevision
                   type: object
                 type: array
+              readyGeneration:
+                type: integer
+                description: The generation that the machine last matched. A difference from that one
+                  is drift.
               intent:
                 description: 'Where the machine is and whose: a copy of the intent annotation, which kubectl
                   replace drops.'
                 properties:
                   cluster:
-                    description: The id of the cluster that owns the machine.
+                    description: The id of the cluster that owns it.
                     type: string
                   namespace:
-                    description: The namespace of the object that owns the machine.
+                    description: The namespace of the object that owns it.
                     type: string
                   name:
-                    description: The name of the object that owns the machine.
+                    description: The name of the object that owns it.
                     type: string
                   token:
                     description: Makes the create safe to repeat. It is not a secret.
@@ -543,6 +778,9 @@ spec:
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
+                  machine:
+                    type: string
+                    description: For a snapshot, the id of its machine.
                 required:
                 - cluster
                 - namespace
@@ -562,10 +800,528 @@ spec:
         - fieldPath: .spec.image
           message: cannot change once the machine exists; for another image, delete this object and create
             it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || self.spec.image == oldSelf.spec.image
-            || self.spec.image == oldSelf.status.?image.orValue('''')'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.image) ? has(oldSelf.spec.image)
+            && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) || (has(self.spec.image)
+            ? has(oldSelf.status.image) && self.spec.image == oldSelf.status.image : !has(oldSelf.status.image))'
         - fieldPath: .spec.providerRef
           message: cannot change once the machine exists; for another provider, delete this object and
             create it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || self.spec.providerRef == oldSelf.spec.providerRef
-            || self.spec.providerRef == oldSelf.status.?intent.?providerRef.orValue('''')'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerRef) ? has(oldSelf.spec.providerRef)
+            && self.spec.providerRef == oldSelf.spec.providerRef : !has(oldSelf.spec.providerRef)) ||
+            has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef'
+        - fieldPath: .spec.zone
+          message: cannot change once the machine exists; for another zone, delete this object and create
+            it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.zone) ? has(oldSelf.spec.zone)
+            && self.spec.zone == oldSelf.spec.zone : !has(oldSelf.spec.zone)) || !has(self.spec.zone)
+            || (has(self.spec.zone) ? has(oldSelf.status.zone) && self.spec.zone == oldSelf.status.zone
+            : !has(oldSelf.status.zone))'
+        - fieldPath: .spec.profile
+          message: cannot change once the machine exists; for another profile, delete this object and
+            create it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.profile) ? has(oldSelf.spec.profile)
+            && self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile))'
+        - fieldPath: .spec.sshAuthorizedKeys
+          message: cannot change once the machine exists; keys are given at first boot, so change them
+            in the guest, or delete this object and create it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.sshAuthorizedKeys)
+            ? has(oldSelf.spec.sshAuthorizedKeys) && self.spec.sshAuthorizedKeys == oldSelf.spec.sshAuthorizedKeys
+            : !has(oldSelf.spec.sshAuthorizedKeys)) || size(self.spec.?sshAuthorizedKeys.orValue([]))
+            + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0'
+        - fieldPath: .spec.userDataSecretRef
+          message: cannot change once the machine exists; user data runs at first boot, so delete this
+            object and create it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.userDataSecretRef)
+            ? has(oldSelf.spec.userDataSecretRef) && self.spec.userDataSecretRef == oldSelf.spec.userDataSecretRef
+            : !has(oldSelf.spec.userDataSecretRef))'
+        - fieldPath: .spec.adopt
+          message: cannot change once the machine exists; adopt another machine with another object
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.adopt) ? has(oldSelf.spec.adopt)
+            && self.spec.adopt == oldSelf.spec.adopt : !has(oldSelf.spec.adopt)) || !has(self.spec.adopt)
+            || self.spec.adopt.id == oldSelf.status.id'
+        - fieldPath: .spec.disk
+          message: can only grow; give at least the size in status.disk
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || !has(oldSelf.status.disk) || !has(self.spec.disk)
+            || has(oldSelf.spec.disk) && self.spec.disk == oldSelf.spec.disk || quantity(self.spec.disk).add(quantity(''1Mi'')).isGreaterThan(quantity(oldSelf.status.disk))'
+        - fieldPath: .spec.dataDisks
+          message: a disk that exists can only grow, and cannot be removed; see status.dataDisks
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || !has(oldSelf.status.dataDisks) ||
+            !has(oldSelf.spec.dataDisks) || oldSelf.spec.dataDisks.all(old, oldSelf.status.dataDisks.all(real,
+            real.name != old.name || has(self.spec.dataDisks) && self.spec.dataDisks.exists(d, d.name
+            == old.name && (d.size == old.size || quantity(d.size).add(quantity(''1Mi'')).isGreaterThan(quantity(real.size))))))'
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinesnapshots.compute.example.com
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: compute.example.com
+  scope: Namespaced
+  names:
+    kind: VirtualMachineSnapshot
+    listKind: VirtualMachineSnapshotList
+    plural: virtualmachinesnapshots
+    singular: virtualmachinesnapshot
+    shortNames:
+    - xvmsnap
+    categories:
+    - vmoperator
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: VirtualMachine
+      type: string
+      jsonPath: .spec.virtualMachineRef
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Id
+      type: string
+      jsonPath: .status.id
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A machine's disks at one moment. It is kept at the provider, and goes with its machine.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              virtualMachineRef:
+                description: The VirtualMachine, in this namespace.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object in the same namespace, for example lab
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+            required:
+            - virtualMachineRef
+            type: object
+            x-kubernetes-validations:
+            - message: cannot change; create another object instead
+              rule: self == oldSelf
+            description: What to take a snapshot of.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen
+                  the object.
+                type: integer
+              conditions:
+                description: Ready means as declared, Reconciling means on the way there, Stalled needs
+                  a person.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word that programs can match.
+                      type: string
+                    message:
+                      description: The cause and, when a person is needed, the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out for.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                enum:
+                - Pending
+                - Creating
+                - Ready
+                - Failed
+                - Lost
+                - Deleting
+                type: string
+                description: 'What the snapshot is doing. Failed and Lost are final: it is never taken
+                  again.'
+              id:
+                type: string
+                description: The provider's id for the snapshot.
+              intent:
+                description: 'Where the snapshot is and whose: a copy of the intent annotation.'
+                properties:
+                  cluster:
+                    description: The id of the cluster that owns it.
+                    type: string
+                  namespace:
+                    description: The namespace of the object that owns it.
+                    type: string
+                  name:
+                    description: The name of the object that owns it.
+                    type: string
+                  token:
+                    description: Makes the create safe to repeat. It is not a secret.
+                    type: string
+                  providerRef:
+                    description: The ProviderConfig that was used.
+                    type: string
+                  site:
+                    description: The identity of the back end that the ProviderConfig reached.
+                    type: string
+                  machine:
+                    type: string
+                    description: For a snapshot, the id of its machine.
+                required:
+                - cluster
+                - namespace
+                - name
+                - token
+                - providerRef
+                - site
+                type: object
+            type: object
+            default:
+              observedGeneration: -1
+            description: The snapshot as the provider last reported it.
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinesnapshotschedules.compute.example.com
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: compute.example.com
+  scope: Namespaced
+  names:
+    kind: VirtualMachineSnapshotSchedule
+    listKind: VirtualMachineSnapshotScheduleList
+    plural: virtualmachinesnapshotschedules
+    singular: virtualmachinesnapshotschedule
+    shortNames:
+    - xvmschedule
+    categories:
+    - vmoperator
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: VirtualMachine
+      type: string
+      jsonPath: .spec.virtualMachineRef
+    - name: Schedule
+      type: string
+      jsonPath: .spec.schedule
+    - name: Keep
+      type: integer
+      jsonPath: .spec.keep
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Last
+      type: string
+      jsonPath: .status.lastSnapshot
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Next
+      type: string
+      jsonPath: .status.nextScheduleTime
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: Creates VirtualMachineSnapshots on a schedule, and deletes the oldest of them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              virtualMachineRef:
+                description: The VirtualMachine, in this namespace.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object in the same namespace, for example lab
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              schedule:
+                description: When to take a snapshot, in cron's five fields.
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and
+                    @yearly, for example 0 3 * * *
+                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|[^ ]+( +[^ ]+){4})$')
+              timeZone:
+                default: UTC
+                description: The time zone of the schedule, by its IANA name.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must name a time zone, with no space around it, for example Europe/Berlin
+                  rule: self != '' && self == self.trim()
+              keep:
+                default: 7
+                description: How many good snapshots to keep. Failed ones do not count.
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 1 to 64, for example 7
+                  rule: self >= 1 && self <= 64
+            required:
+            - virtualMachineRef
+            - schedule
+            type: object
+            description: What to take snapshots of, and when.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen
+                  the object.
+                type: integer
+              conditions:
+                description: Ready means as declared, Reconciling means on the way there, Stalled needs
+                  a person.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word that programs can match.
+                      type: string
+                    message:
+                      description: The cause and, when a person is needed, the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out for.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastScheduleTime:
+                format: date-time
+                type: string
+                description: The latest scheduled time that has been dealt with.
+              nextScheduleTime:
+                format: date-time
+                type: string
+                description: When the next snapshot is due.
+              lastSnapshot:
+                type: string
+                description: The newest of this schedule's snapshots that is Ready.
+            type: object
+            default:
+              observedGeneration: -1
+            description: What was taken, and what is due.
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinerestores.compute.example.com
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: compute.example.com
+  scope: Namespaced
+  names:
+    kind: VirtualMachineRestore
+    listKind: VirtualMachineRestoreList
+    plural: virtualmachinerestores
+    singular: virtualmachinerestore
+    shortNames:
+    - xvmrestore
+    categories:
+    - vmoperator
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Snapshot
+      type: string
+      jsonPath: .spec.snapshotRef
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: Stops a machine and rolls its disks back to a snapshot. A name runs once for each
+          machine.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              snapshotRef:
+                description: The VirtualMachineSnapshot, in this namespace.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object in the same namespace, for example lab
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+            required:
+            - snapshotRef
+            type: object
+            x-kubernetes-validations:
+            - message: cannot change; create another object instead
+              rule: self == oldSelf
+            description: What to go back to.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen
+                  the object.
+                type: integer
+              conditions:
+                description: Ready means as declared, Reconciling means on the way there, Stalled needs
+                  a person.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word that programs can match.
+                      type: string
+                    message:
+                      description: The cause and, when a person is needed, the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out for.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                enum:
+                - Pending
+                - Restoring
+                - Succeeded
+                - Failed
+                type: string
+                description: How far the restore is. Succeeded and Failed are final.
+            type: object
+            default:
+              observedGeneration: -1
+            description: How far the restore is.
+        required:
+        - spec
+        type: object

@@ -4,10 +4,13 @@ Pydantic checks types only. Rules about values are CEL in the CRD, so that the A
 a bad manifest at apply and an object stored under older rules still opens.
 """
 
+from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+from vmoperator.api import names
 
 Json = dict[str, Any]
 
@@ -31,10 +34,19 @@ def rule(cel: str, message: str, **more: str) -> Json:
     return {"rule": cel, "message": message, **more}
 
 
-def schema(*rules: Json, keyed_by: str | None = None, **keywords: Any) -> Any:
+def rules(*checks: Json) -> Json:
+    return {"x-kubernetes-validations": list(checks)}
+
+
+def timestamp(when: datetime) -> str:
+    """A time in UTC as Kubernetes spells it. Such texts sort like the times."""
+    return f"{when:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def schema(*checks: Json, keyed_by: str | None = None, **keywords: Any) -> Any:
     """Add CEL rules and OpenAPI keywords to a field's schema in the CRD."""
-    if rules:
-        keywords["x-kubernetes-validations"] = list(rules)
+    if checks:
+        keywords |= rules(*checks)
     if keyed_by:
         keywords |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [keyed_by]}
     return Field(json_schema_extra=keywords)
@@ -70,7 +82,9 @@ class Metadata(Model):
     uid: str
     generation: int
     resource_version: str
+    creation_timestamp: str = ""
     deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
 
@@ -111,3 +125,7 @@ class Resource(Model):
     @property
     def deleting(self) -> bool:
         return self.metadata.deletion_timestamp is not None
+
+    @property
+    def finalized(self) -> bool:
+        return names.CLEANUP_FINALIZER in self.metadata.finalizers

@@ -5,6 +5,11 @@ import yaml
 from vmoperator.api import names
 from vmoperator.api.base import Json, Resource
 from vmoperator.api.providerconfig import ProviderConfig
+from vmoperator.api.snapshots import (
+    VirtualMachineRestore,
+    VirtualMachineSnapshot,
+    VirtualMachineSnapshotSchedule,
+)
 from vmoperator.api.virtualmachine import VirtualMachine
 
 
@@ -14,6 +19,9 @@ def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _CONDITION = [_column("Ready", f"{_READY}.status"), _column("Reason", f"{_READY}.reason")]
+_PHASE = _column("Phase", ".status.phase")
+_ID = _column("Id", ".status.id", wide=True)
+_MACHINE = _column("VirtualMachine", ".spec.virtualMachineRef")
 _AGE = _column("Age", ".metadata.creationTimestamp", "date")
 _MESSAGE = _column("Message", f"{_READY}.message", wide=True)
 
@@ -37,7 +45,7 @@ def crds() -> list[Json]:
             VirtualMachine,
             short_names=["vm", "xvm"],
             columns=[
-                _column("Phase", ".status.phase"),
+                _PHASE,
                 *_CONDITION,
                 _column("Address", ".status.addresses[0].address"),
                 _column("CPU", ".spec.cpu", "integer"),
@@ -45,9 +53,33 @@ def crds() -> list[Json]:
                 _AGE,
                 _column("Image", ".spec.image", wide=True),
                 _column("Provider", ".spec.providerRef", wide=True),
-                _column("Id", ".status.id", wide=True),
+                _ID,
                 _MESSAGE,
             ],
+        ),
+        _crd(
+            VirtualMachineSnapshot,
+            short_names=["xvmsnap"],
+            columns=[_MACHINE, _PHASE, *_CONDITION, _AGE, _ID, _MESSAGE],
+        ),
+        _crd(
+            VirtualMachineSnapshotSchedule,
+            short_names=["xvmschedule"],
+            columns=[
+                _MACHINE,
+                _column("Schedule", ".spec.schedule"),
+                _column("Keep", ".spec.keep", "integer"),
+                *_CONDITION,
+                _column("Last", ".status.lastSnapshot"),
+                _AGE,
+                _column("Next", ".status.nextScheduleTime", wide=True),
+                _MESSAGE,
+            ],
+        ),
+        _crd(
+            VirtualMachineRestore,
+            short_names=["xvmrestore"],
+            columns=[_column("Snapshot", ".spec.snapshotRef"), _PHASE, *_CONDITION, _AGE, _MESSAGE],
         ),
     ]
 

@@ -80,6 +80,10 @@ class Stamped:
             return None
 
     @property
+    def unstamped(self) -> bool:
+        return not any(tag in self.tags for tag in names.STAMP_TAGS)
+
+    @property
     def token(self) -> str | None:
         return self.tags.get(names.TOKEN_TAG)
 

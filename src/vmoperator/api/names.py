@@ -12,6 +12,7 @@ INTENT_ANNOTATION = f"{GROUP}/intent"
 OWNER_ANNOTATION = f"{GROUP}/owner"
 
 SECRET_LABEL = f"{GROUP}/secret"
+SCHEDULE_LABEL = f"{GROUP}/schedule"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 
 STAMP_PREFIX = "vmoperator-"
@@ -19,3 +20,4 @@ CLUSTER_TAG = f"{STAMP_PREFIX}cluster"
 NAMESPACE_TAG = f"{STAMP_PREFIX}namespace"
 NAME_TAG = f"{STAMP_PREFIX}name"
 TOKEN_TAG = f"{STAMP_PREFIX}token"
+STAMP_TAGS = (CLUSTER_TAG, NAMESPACE_TAG, NAME_TAG, TOKEN_TAG)

@@ -19,6 +19,12 @@ def mebibytes(size: str) -> int:
     return math.ceil(Decimal(match[1]) * _BYTES[match[2]] / _BYTES["Mi"])
 
 
+def size(mib: int) -> str:
+    """The inverse of `mebibytes`, in the largest unit that is exact."""
+    unit = next(u for u in ("Ti", "Gi", "Mi") if mib * _BYTES["Mi"] % _BYTES[u] == 0)
+    return f"{mib * _BYTES['Mi'] // _BYTES[unit]}{unit}"
+
+
 def seconds(duration: str) -> float:
     if not re.fullmatch(f"({DURATION_PART})+", duration):
         raise ValueError(f"{duration!r} is not a duration such as 10s")

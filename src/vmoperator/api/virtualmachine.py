@@ -1,129 +1,36 @@
-"""The VirtualMachine kind."""
+"""The VirtualMachine kind: its status, and the rules that compare a spec with it."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, Field
 
-from vmoperator.api import names, units
-from vmoperator.api.base import DNS_LABEL, Json, Model, ObjectName, Resource, Status, rule, schema
-from vmoperator.api.machine import Address, Owner, PowerState
+from vmoperator.api.base import Json, Model, Resource, Status, rule, rules
+from vmoperator.api.fields import Size
+from vmoperator.api.machine import Address, Owner
+from vmoperator.api.vmspec import VirtualMachineSpec
 
 Phase = Literal[
     "Pending", "Provisioning", "Running", "Stopped", "Updating", "Missing", "Deleting", "Failed"
 ]
 
 
-class Port(Model):
-    name: Annotated[
-        str,
-        schema(
-            rule(
-                f"self.matches('^{DNS_LABEL}$')",
-                "must be lower-case letters, digits and hyphens, for example ssh",
-            ),
-            maxLength=63,
-        ),
-    ]
-    """The port's name in the Service. The one named ssh goes into the connection Secret."""
-    port: Annotated[
-        int, schema(rule("self >= 1 && self <= 65535", "must be 1 to 65535, for example 22"))
-    ]
-    """The port that the machine listens on."""
-    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
-    """The port's protocol."""
-
-
-class VirtualMachineSpec(Model):
-    image: Annotated[
-        str,
-        schema(
-            rule(
-                "self != '' && self == self.trim()",
-                "must name an image, with no space around it, for example debian-12",
-            ),
-            maxLength=1024,
-        ),
-    ]
-    """An alias from the ProviderConfig, or the provider's own name for an image. Fixed once the
-    machine exists."""
-    cpu: Annotated[
-        int, schema(rule("self >= 1 && self <= 1024", "must be 1 to 1024, for example 2"))
-    ]
-    """The number of virtual CPUs. A change restarts the machine, unless the provider can resize
-    it while it runs."""
-    memory: Annotated[
-        str,
-        schema(
-            rule(
-                f"self.matches('^{units.SIZE}$') && quantity(self).isGreaterThan(quantity('0'))"
-                " && !quantity(self).isGreaterThan(quantity('64Ti'))",
-                "must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G or T,"
-                " for example 4Gi or 512Mi",
-            ),
-            maxLength=24,
-        ),
-    ]
-    """The memory, such as 4Gi, rounded up to whole MiB. A change is applied like one of cpu."""
-    provider_ref: ObjectName = "default"
-    """The ProviderConfig, in this namespace. Fixed once the machine exists."""
-    power_state: PowerState = "Running"
-    """Whether the machine should run."""
-    ports: Annotated[
-        tuple[Port, ...],
-        schema(
-            rule(
-                "self.all(a, self.exists_one(b, a.port == b.port && a.protocol == b.protocol))",
-                "must not repeat a port and protocol, for example"
-                " [{name: ssh, port: 22}, {name: web, port: 80}]",
-            ),
-            keyed_by="name",
-            maxItems=64,
-        ),
-    ] = ()
-    """The ports of the machine's Service."""
-    tags: Annotated[
-        dict[str, Annotated[str, schema(maxLength=256)]],
-        schema(
-            rule(
-                f"self.all(k, !k.lowerAscii().startsWith('{names.STAMP_PREFIX}'))",
-                f"keys that start with {names.STAMP_PREFIX} are reserved; use another,"
-                " for example team: web",
-            ),
-            rule(
-                "self.all(k, size(k) >= 1 && size(k) <= 128)",
-                "keys must have 1 to 128 characters, for example team: web",
-            ),
-            maxProperties=40,
-        ),
-    ] = {}
-    """Tags to set on the machine. Tags that others set at the provider are left alone."""
-
-    @field_validator("memory")
-    @classmethod
-    def _is_a_size(cls, memory: str) -> str:
-        units.mebibytes(memory)
-        return memory
-
-    @property
-    def memory_mib(self) -> int:
-        return units.mebibytes(self.memory)
-
-
 class Intent(Model):
-    """Recorded before the first create, so that a crash cannot hide a machine."""
+    """Recorded before the first create, so that a crash cannot hide what it made."""
 
     cluster: str
-    """The id of the cluster that owns the machine."""
+    """The id of the cluster that owns it."""
     namespace: str
-    """The namespace of the object that owns the machine."""
+    """The namespace of the object that owns it."""
     name: str
-    """The name of the object that owns the machine."""
+    """The name of the object that owns it."""
     token: str
     """Makes the create safe to repeat. It is not a secret."""
     provider_ref: str
     """The ProviderConfig that was used."""
     site: str
     """The identity of the back end that the ProviderConfig reached."""
+    machine: str | None = Field(None, exclude_if=lambda machine: machine is None)
+    """For a snapshot, the id of its machine."""
 
     @property
     def owner(self) -> Owner:
@@ -132,13 +39,31 @@ class Intent(Model):
 
 class Refusal(Model):
     operation: str
-    """What was asked: Create, Start, Stop, Resize or Retag."""
+    """What was asked, such as Create or Resize."""
     message: str
     """The provider's answer."""
     generation: int
     """The generation that asked."""
     provider_revision: str
     """The version of the ProviderConfig and its credentials at the time."""
+
+
+class PendingChange(Model):
+    field: str
+    """The field of the spec."""
+    from_: str = Field(alias="from")
+    """What the machine has."""
+    to: str
+    """What the spec asks for."""
+    restart: bool
+    """Whether the machine must be stopped for it."""
+
+
+class ActualDisk(Model):
+    name: str = Field(json_schema_extra={"maxLength": 256})
+    """The disk's name."""
+    size: Size
+    """The disk's size."""
 
 
 class VirtualMachineStatus(Status):
@@ -150,6 +75,14 @@ class VirtualMachineStatus(Status):
     """The machine's addresses, as the provider reports them."""
     image: str | None = None
     """The image that the machine was made from."""
+    zone: str | None = None
+    """The zone that the machine was first seen in."""
+    disk: Size | None = None
+    """The size of the root disk."""
+    data_disks: tuple[ActualDisk, ...] = Field((), json_schema_extra={"maxItems": 64})
+    """The data disks that exist."""
+    pending_changes: tuple[PendingChange, ...] = ()
+    """How the machine differs from the spec."""
     secret_name: str | None = None
     """The connection Secret, with the keys id, host and port."""
     service_name: str | None = None
@@ -158,40 +91,90 @@ class VirtualMachineStatus(Status):
     """The keys of tags that came from the spec, and are removed when they leave it."""
     refusals: tuple[Refusal, ...] = ()
     """Requests that the provider rejected. They are not sent again until something changes."""
+    ready_generation: int | None = None
+    """The generation that the machine last matched. A difference from that one is drift."""
     intent: Intent | None = None
     """Where the machine is and whose: a copy of the intent annotation, which kubectl replace
     drops."""
 
 
-def _fixed_once_made(field: str, used: str, what: str) -> Json:
-    # Editing back to what status records is always allowed: an edit can race with the create.
+_NO_MACHINE = "!has(oldSelf.status) || !has(oldSelf.status.id)"
+_ANEW = "delete this object and create it again"
+
+
+def _same(one: str, other: str) -> str:
+    # Comparing CEL optionals would be shorter, but the server cannot estimate its cost.
+    return f"(has({one}) ? has({other}) && {one} == {other} : !has({other}))"
+
+
+def _fixed(field: str, advice: str, *allowed: str) -> Json:
+    """Editing to what status records is always allowed, since an edit can race with the create."""
     return rule(
-        "!has(oldSelf.status) || !has(oldSelf.status.id)"
-        f" || self.spec.{field} == oldSelf.spec.{field}"
-        f" || self.spec.{field} == oldSelf.status.?{used}.orValue('')",
-        f"cannot change once the machine exists; for another {what}, delete this object and"
-        " create it again",
+        " || ".join([_NO_MACHINE, _same(f"self.spec.{field}", f"oldSelf.spec.{field}"), *allowed]),
+        f"cannot change once the machine exists; {advice}",
         fieldPath=f".spec.{field}",
     )
+
+
+def _not_below(wanted: str, actual: str) -> str:
+    # The actual size was rounded up to MiB.
+    return f"quantity({wanted}).add(quantity('1Mi')).isGreaterThan(quantity({actual}))"
+
+
+_RULES = rules(
+    _fixed(
+        "image", f"for another image, {_ANEW}", _same("self.spec.image", "oldSelf.status.image")
+    ),
+    _fixed(
+        "providerRef",
+        f"for another provider, {_ANEW}",
+        "has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef",
+    ),
+    _fixed(
+        "zone",
+        f"for another zone, {_ANEW}",
+        "!has(self.spec.zone)",
+        _same("self.spec.zone", "oldSelf.status.zone"),
+    ),
+    _fixed("profile", f"for another profile, {_ANEW}"),
+    _fixed(
+        "sshAuthorizedKeys",
+        f"keys are given at first boot, so change them in the guest, or {_ANEW}",
+        "size(self.spec.?sshAuthorizedKeys.orValue([]))"
+        " + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0",
+    ),
+    _fixed("userDataSecretRef", f"user data runs at first boot, so {_ANEW}"),
+    _fixed(
+        "adopt",
+        "adopt another machine with another object",
+        "!has(self.spec.adopt)",
+        "self.spec.adopt.id == oldSelf.status.id",
+    ),
+    rule(
+        f"{_NO_MACHINE} || !has(oldSelf.status.disk) || !has(self.spec.disk)"
+        " || has(oldSelf.spec.disk) && self.spec.disk == oldSelf.spec.disk"
+        f" || {_not_below('self.spec.disk', 'oldSelf.status.disk')}",
+        "can only grow; give at least the size in status.disk",
+        fieldPath=".spec.disk",
+    ),
+    rule(
+        f"{_NO_MACHINE} || !has(oldSelf.status.dataDisks) || !has(oldSelf.spec.dataDisks)"
+        " || oldSelf.spec.dataDisks.all(old, oldSelf.status.dataDisks.all(real,"
+        " real.name != old.name"
+        " || has(self.spec.dataDisks) && self.spec.dataDisks.exists(d, d.name == old.name"
+        f" && (d.size == old.size || {_not_below('d.size', 'real.size')}))))",
+        "a disk that exists can only grow, and cannot be removed; see status.dataDisks",
+        fieldPath=".spec.dataDisks",
+    ),
+)
 
 
 class VirtualMachine(Resource):
     """A machine outside the cluster, with a connection Secret and a Service inside it."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "x-kubernetes-validations": [
-                _fixed_once_made("image", "image", "image"),
-                _fixed_once_made("providerRef", "intent.?providerRef", "provider"),
-            ]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra=_RULES)
 
     spec: VirtualMachineSpec
     """The machine as it should be."""
     status: VirtualMachineStatus = VirtualMachineStatus()
     """The machine as the provider last reported it."""
-
-    @property
-    def finalized(self) -> bool:
-        return names.CLEANUP_FINALIZER in self.metadata.finalizers

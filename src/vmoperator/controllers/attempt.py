@@ -1,65 +1,106 @@
 """One reconcile's dealings with a provider: gather what is known, and perform the core's steps."""
 
-from typing import assert_never
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar, assert_never
+
+import structlog
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
-from vmoperator.controllers.connections import Connection, Connections
+from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
-from vmoperator.core import identity, messages, steps
+from vmoperator.controllers.result import Again, Done, Result, Retry
+from vmoperator.core import messages, steps
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
-from vmoperator.core.status import standing_refusals
 from vmoperator.core.verdict import Verdict
-from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError
-from vmoperator.providers.errors import Rejected
+from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, Kind
+from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.gateway import Gateway, now
 
+log = structlog.get_logger()
 
-class Attempt:
+R = TypeVar("R", VirtualMachine, VirtualMachineSnapshot)
+
+MAX_STEPS = 32
+
+
+class Attempt(ABC, Generic[R]):
     """What it learns by asking directly counts as proof only until the reconcile ends."""
 
-    def __init__(self, context: Context, connections: Connections, body: Json) -> None:
+    kind: ClassVar[Kind]
+
+    def __init__(
+        self, context: Context, body: Json, obj: R, machine_owner: Owner, config: str | Verdict
+    ) -> None:
         self._context = context
         self.body = body
-        self.vm = vm = VirtualMachine.model_validate(body)
-        self._owner = Owner(context.policy.cluster_id, *vm.key)
-        self._state = self._find_provider(connections)
+        self.obj: R = obj
+        self._machine_owner = machine_owner
+        self._state = self._find_provider(config) if isinstance(config, str) else config
         self._read: dict[str, Machine] = {}
         self._answered: str | None = None
-        self._cancelled: str | None = None
+        self._cancelled = False
         self._live = False
         self._refusals: list[Refusal] = []
+        self.taken: list[steps.Action] = []
 
-    def observe(self) -> Observation:
-        vm, state = self.vm, self._state
-        provider = state.provider if isinstance(state, Connection) else state
-        intent = identity.own_intent(vm, self._owner)
-        recorded = identity.recorded_id(vm, self._owner)
-        revision, sightings, spent = None, [], False
+    @abstractmethod
+    def next_step(self) -> steps.Step: ...
+
+    async def advance(self) -> tuple[Verdict | None, Result]:
+        """Follow the core's steps until it rests."""
+        try:
+            while not isinstance(step := self.next_step(), steps.Rest):
+                repeated = step in self.taken and not isinstance(step, steps.Confirm)
+                if repeated or len(self.taken) >= MAX_STEPS:
+                    raise ProviderError("The provider accepts a request but does not carry it out.")
+                log.debug("step", step=type(step).__name__)
+                await self._perform(step)
+                self.taken.append(step)
+                if isinstance(step, steps.Release):
+                    return None, Again(0)  # with another providerRef, the object starts afresh
+        except ProviderError as error:
+            return error.verdict, Retry(error.retry_after)
+        return step.verdict, Done() if step.recheck_after is None else Again(step.recheck_after)
+
+    @property
+    def provider(self) -> Provider | Verdict | None:
+        return self._state.provider if isinstance(self._state, Connection) else self._state
+
+    def _observe(
+        self, intent: Intent | None, ids: Iterable[str | None], **more: Any
+    ) -> Observation:
+        """`ids` are the machines to look at, besides those stamped with the owner's name."""
+        provider = self.provider
         if isinstance(provider, Provider) and (intent is None or intent.site == provider.site):
-            inventory = self._gateway.inventory
-            revision = provider.revision
-            known = inventory.sightings(vm.metadata.name, recorded, now())
+            gateway, token = self._gateway, intent.token if intent else ""
+            known = gateway.inventory.sightings(self._machine_owner.name, filter(None, ids), now())
             read = {m.id: Sighting(m.id, Proof.READ, m) for m in self._read.values()}
-            sightings = list(({s.id: s for s in known} | read).values())
-            spent = inventory.is_spent(intent.token) if intent else self._cancelled is not None
+            more |= {
+                "sightings": tuple(({s.id: s for s in known} | read).values()),
+                "token_spent": gateway.inventory.is_spent(token) if intent else self._cancelled,
+                "late_creates_for": gateway.late_creates_for(token),
+            }
         return Observation(
-            owner=self._owner,
+            owner=self._machine_owner,
             provider=provider,
             default_cluster_id=self._context.policy.default_cluster_id,
             intent=intent,
-            recorded=recorded,
-            sightings=tuple(sightings),
             answered=self._answered,
             live=self._live,
-            token_spent=spent,
-            refusals=(*standing_refusals(vm, revision), *self._refusals),
+            **more,
         )
 
-    async def perform(self, step: steps.Action) -> None:
-        name = self.vm.metadata.name
+    def _restores(self) -> tuple[VirtualMachineRestore, ...]:
+        """Those that this object's steps depend on."""
+        return ()
+
+    async def _perform(self, step: steps.Action) -> None:
+        asker = self._asker
         match step:
             case steps.Record(intent):
                 await self._write_intent(intent)
@@ -69,12 +110,12 @@ class Attempt:
                 await self._confirm()
             case steps.Read(machine_id):
                 self._live = False
-                self._learn(await self._gateway.read(machine_id, name), machine_id)
+                self._learn(await self._gateway.read(machine_id, asker), machine_id)
             case steps.Delete(machine_id):
-                self._learn(await self._gateway.delete(machine_id, name), machine_id)
+                self._learn(await self._gateway.delete(machine_id, asker), machine_id)
             case steps.Cancel(token):
-                dying = await self._gateway.cancel(token, self._owner)
-                self._cancelled = None if dying else token
+                dying = await self._gateway.cancel(token, self._machine_owner)
+                self._cancelled = dying is None
                 self._learn(dying)
             case steps.Create() | steps.Update():
                 await self._ask(step)
@@ -83,19 +124,19 @@ class Attempt:
 
     async def _ask(self, step: steps.Create | steps.Update) -> None:
         """Perform a step that the provider may refuse for good."""
-        gateway = self._gateway
         try:
             if isinstance(step, steps.Update):
-                machine = await gateway.update(step.id, self.vm.metadata.name, step.change)
-                self._learn(machine, step.id)
-            elif machine := await gateway.create(step.blueprint):
+                self._learn(await self._gateway.update(step.id, self._asker, step.change), step.id)
+            elif machine := await self._gateway.create(step.blueprint):
                 self._answered = machine.id
                 self._learn(machine)
         except Rejected as error:
+            if self.obj.deleting:  # the cure is at the provider, where no watch would see it
+                raise
             refusal = Refusal(
-                operation=steps.operation(step),
-                message=error.verdict.short_detail,
-                generation=self.vm.metadata.generation,
+                operation=steps.operation(step.change if isinstance(step, steps.Update) else step),
+                message=error.verdict.short_detail or error.verdict.summary,
+                generation=self.obj.metadata.generation,
                 provider_revision=self._connection.terms.revision,
             )
             self._refusals.append(refusal)
@@ -108,27 +149,32 @@ class Attempt:
 
     async def _write_intent(self, intent: Intent | None) -> None:
         self.body = await self._context.cluster.set_finalizer(
-            VIRTUAL_MACHINES,
+            self.kind,
             self.body,
             names.CLEANUP_FINALIZER,
             present=intent is not None,
             annotations={names.INTENT_ANNOTATION: intent.model_dump_json() if intent else None},
         )
-        self.vm = VirtualMachine.model_validate(self.body)
-        self._live = True
+        self.obj = type(self.obj).model_validate(self.body)
+        self._live = not self._restores()
 
     async def _confirm(self) -> None:
-        live = await self._context.cluster.read_live(VIRTUAL_MACHINES, self.vm.key)
-        if not live or live["metadata"]["resourceVersion"] != self.vm.metadata.resource_version:
-            raise ApiError(409, "The object has changed since it was cached.")
+        cluster = self._context.cluster
+        for restore in self._restores():
+            await cluster.read_live(RESTORES, restore.key)
+        await cluster.confirm(self.kind, self.obj)
         self._live = True
 
-    def _find_provider(self, connections: Connections) -> Connection | Verdict | None:
-        vm = self.vm
-        config = Key(vm.metadata.namespace, identity.provider_in_use(vm, self._owner))
+    def _find_provider(self, name: str) -> Connection | Verdict | None:
+        config = Key(self.obj.metadata.namespace, name)
         if self._context.cluster.cache[PROVIDER_CONFIGS].get(config) is None:
-            return messages.provider_not_found(config, recorded=vm.finalized)
-        return connections.get(config)
+            return messages.provider_not_found(config, recorded=self.obj.finalized)
+        return self._context.connections.get(config)
+
+    @property
+    def _asker(self) -> str | None:
+        """The VirtualMachine that need not be woken by the answers."""
+        return self.obj.metadata.name if isinstance(self.obj, VirtualMachine) else None
 
     @property
     def _connection(self) -> Connection:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Protocol
 
 from vmoperator.api.base import Key
-from vmoperator.api.machine import Capability
 from vmoperator.api.providerconfig import ProviderConfig, ProviderConfigSpec
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict
@@ -25,7 +24,7 @@ DEFAULT_QPS = 50.0
 
 
 class Listener(Protocol):
-    def machine_changed(self, config: Key, name: str) -> None: ...
+    def machine_changed(self, config: Key, name: str, asker: str | None) -> None: ...
     def health_changed(self, config: Key) -> None: ...
     def provider_changed(self, config: Key) -> None: ...
 
@@ -55,9 +54,12 @@ class Connection:
             return None if self.gateway.obsolete else self.poller.problem
         return Provider(
             site=info.site,
+            name=self.config.metadata.name,
             revision=self.terms.revision,
             images=self.config.spec.images,
-            live_resize=Capability.LIVE_RESIZE in info.capabilities,
+            networks=self.config.spec.networks,
+            profiles=self.config.spec.profiles,
+            capabilities=info.capabilities,
             protected=self.terms.protected,
             deleting=self.terms.deleting,
         )

@@ -1,19 +1,25 @@
 """What controllers share. Tests put fakes and virtual time behind the same fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
 from pydantic import ValidationError
 
-from vmoperator.api.base import Json, Key, Status
+from vmoperator.api.base import Json, Key, Resource, Status
+from vmoperator.api.snapshots import VirtualMachineRestore
+from vmoperator.controllers.connections import Connections
+from vmoperator.controllers.references import References
 from vmoperator.core import messages
+from vmoperator.core.notices import transition
 from vmoperator.core.owned import Network
-from vmoperator.core.status import notices
 from vmoperator.core.verdict import Verdict, conditions
-from vmoperator.kube.api import Kind
+from vmoperator.kube.api import RESTORES, Kind
 from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.events import Events
+
+R = TypeVar("R", bound=Resource)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +34,40 @@ class Policy:
 @dataclass(frozen=True, slots=True)
 class Context:
     cluster: Cluster
+    connections: Connections
+    references: References
     events: Events
     policy: Policy
     now: Callable[[], datetime]
+
+    async def load(self, kind: Kind, model: type[R], key: Key) -> tuple[Json, R] | None:
+        """The object to reconcile: None if it is gone, or cannot be read and now says so."""
+        if (body := self.cluster.cache[kind].get(key)) is None:
+            return None
+        try:
+            return body, model.model_validate(body)
+        except ValidationError as error:
+            await self.publish_invalid(kind, body, error)
+            return None
+
+    def peek(self, kind: Kind, model: type[R], key: Key) -> R | None:
+        """Another controller's object, if it exists and can be read."""
+        try:
+            return model.model_validate(self.cluster.cache[kind].get(key))
+        except ValidationError:
+            return None
+
+    def unfinished_restores(self, snapshots: Iterable[Key]) -> tuple[VirtualMachineRestore, ...]:
+        keys = (k for s in snapshots for k in self.references.restore_snapshot.sources(s))
+        found = (self.peek(RESTORES, VirtualMachineRestore, key) for key in keys)
+        unfinished = (r for r in found if r and not (r.status.finished or r.deleting))
+        return tuple(sorted(unfinished, key=lambda r: (r.metadata.creation_timestamp, r.key)))
 
     async def publish(self, kind: Kind, body: Json, old: Status, new: Status) -> None:
         """Write the status if it changed, with an Event for each transition."""
         if new != old:
             written = await self.cluster.write_status(kind, body, new)
-            self.events.post(kind, written, notices(old, new))
+            self.events.post(kind, written, transition(old, new))
 
     async def publish_invalid(self, kind: Kind, body: Json, error: ValidationError) -> Verdict:
         """Report an object that the CRD let through but this version cannot read."""

@@ -5,15 +5,13 @@ from vmoperator.api.base import Key
 from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
-from vmoperator.controllers.users import Users
 from vmoperator.core.identity import read_intent
 from vmoperator.kube.api import VIRTUAL_MACHINES
 
 
 class OrphanFinder:
-    def __init__(self, context: Context, users: Users) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._users = users
         self._confirmed: dict[Key, set[Orphan]] = {}
 
     async def find(self, connection: Connection, site: str) -> list[Orphan]:
@@ -41,7 +39,7 @@ class OrphanFinder:
         }
 
     def _looked_after(self, key: Key, config: Key, site: str) -> bool:
-        if self._users.main_config(key) == config:
+        if self._context.references.vm_config.target(key) == config:
             return True
         if (vm := self._context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
             return False

@@ -6,16 +6,15 @@ from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.api.providerconfig import ProviderConfig
 from vmoperator.controllers import credentials
-from vmoperator.controllers.connections import Connection, Connections, Terms
+from vmoperator.controllers.connections import Connection, Terms
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.credentials import is_deleting, is_held
 from vmoperator.controllers.orphans import OrphanFinder
 from vmoperator.controllers.result import Again, Done, Result
-from vmoperator.controllers.users import Users
 from vmoperator.core import messages
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict, conditions
-from vmoperator.kube.api import PROVIDER_CONFIGS, SECRETS, VIRTUAL_MACHINES
+from vmoperator.kube.api import PROVIDER_CONFIGS, SECRETS, SNAPSHOTS, VIRTUAL_MACHINES
 
 # No watch reports an unlabelled Secret, or an object that settles on another provider.
 RECHECK = 30.0
@@ -23,12 +22,12 @@ ORPHANS_SHOWN = 20
 
 
 class ProviderConfigController:
-    def __init__(self, context: Context, connections: Connections, users: Users) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         self._cluster = context.cluster
-        self._connections = connections
-        self._users = users
-        self._orphans = OrphanFinder(context, users)
+        self._connections = context.connections
+        self._references = context.references
+        self._orphans = OrphanFinder(context)
 
     async def reconcile(self, key: Key) -> Result:
         body = self._cluster.cache[PROVIDER_CONFIGS].get(key)
@@ -49,11 +48,12 @@ class ProviderConfigController:
         return Again(RECHECK)
 
     async def _hold_while_used(self, key: Key, body: Json) -> Json | None:
-        if is_held(body) and not self._users.any(key):
+        if is_held(body) and not self._references.in_use(key):
             # Bar creates first, then make sure that the cache lacks no object.
             self._connections.set_terms(key, Terms())
-            await self._cluster.relist(VIRTUAL_MACHINES, key.namespace)
-        used = self._users.any(key)
+            for kind in (VIRTUAL_MACHINES, SNAPSHOTS):
+                await self._cluster.relist(kind, key.namespace)
+        used = self._references.in_use(key)
         if used != is_held(body) and not (used and is_deleting(body)):
             finalizer = names.IN_USE_FINALIZER
             await self._cluster.set_finalizer(PROVIDER_CONFIGS, body, finalizer, present=used)

@@ -1,75 +1,93 @@
 """Reconciles a VirtualMachine: follow the core's steps until it rests, then say how things are."""
 
-import structlog
-from pydantic import ValidationError
-
-from vmoperator.api.base import Key
+from vmoperator.api.base import Json, Key
+from vmoperator.api.machine import Owner
+from vmoperator.api.snapshots import VirtualMachineRestore
+from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.controllers.attempt import Attempt
-from vmoperator.controllers.connections import Connections
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import owned
+from vmoperator.core import identity, notices, owned
 from vmoperator.core.decide import next_step
-from vmoperator.core.status import machine_status, with_verdict
-from vmoperator.core.steps import Action, Confirm, Release, Rest
+from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.status import machine_status, standing_refusals, with_verdict
+from vmoperator.core.steps import Action, Create, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
-from vmoperator.kube.api import VIRTUAL_MACHINES
-from vmoperator.providers.errors import ProviderError
+from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
 
-log = structlog.get_logger()
-
-MAX_STEPS = 32
 # No watch reports that a stranger's Secret or Service is gone.
 CONFLICT_RECHECK = 10.0
 
 
-class VirtualMachineController:
-    def __init__(self, context: Context, connections: Connections) -> None:
-        self._context = context
-        self._connections = connections
-
-    async def reconcile(self, key: Key) -> Result:
-        if (body := self._context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
-            return Done()
-        try:
-            attempt = Attempt(self._context, self._connections, body)
-        except ValidationError as error:
-            await self._context.publish_invalid(VIRTUAL_MACHINES, body, error)
-            return Done()
-
-        verdict, result = await self._advance(attempt)
-        if verdict is None:
-            return result
-        return await self._report(attempt, verdict) or result
-
-    async def _advance(self, attempt: Attempt) -> tuple[Verdict | None, Result]:
-        taken: list[Action] = []
-        try:
-            while not isinstance(step := next_step(attempt.vm, attempt.observe()), Rest):
-                if len(taken) >= MAX_STEPS or (step in taken and not isinstance(step, Confirm)):
-                    raise ProviderError("The provider accepts a request but does not carry it out.")
-                log.debug("step", step=type(step).__name__)
-                await attempt.perform(step)
-                if isinstance(step, Release):
-                    return None, Again(0)  # with another providerRef, the object starts afresh
-                taken.append(step)
-        except ProviderError as error:
-            return error.verdict, Retry(error.retry_after)
-        return step.verdict, Done() if step.recheck_after is None else Again(step.recheck_after)
-
-    async def _report(self, attempt: Attempt, verdict: Verdict) -> Result | None:
-        """Write the owned objects, then the status. Returns a result if the former need another."""
-        vm = attempt.vm
-        status = machine_status(vm, attempt.observe())
-        result: Result | None = None
-        if owned.are_due(vm, status, verdict):
-            problem = await OwnedObjects(self._context, vm).sync(status)
-            status = owned.with_names(vm, status)
-            if problem and verdict.reason in READY:
-                verdict = problem
-                conflict = problem.reason is Reason.NAME_CONFLICT
-                result = Again(CONFLICT_RECHECK) if conflict else Retry()
-        status = with_verdict(vm, status, verdict, self._context.now())
-        await self._context.publish(VIRTUAL_MACHINES, attempt.body, vm.status, status)
+async def reconcile(context: Context, key: Key) -> Result:
+    if (found := await context.load(VIRTUAL_MACHINES, VirtualMachine, key)) is None:
+        return Done()
+    attempt = MachineAttempt(context, *found)
+    verdict, result = await attempt.advance()
+    if verdict is None:
         return result
+    return await _report(context, attempt, verdict) or result
+
+
+async def _report(context: Context, attempt: "MachineAttempt", verdict: Verdict) -> Result | None:
+    """Write the owned objects, then the status. Returns a result if the former need another."""
+    vm = attempt.obj
+    status = machine_status(vm, attempt.observe())
+    if attempt.has_acted:  # the steps that follow are part of the same change, not more drift
+        status = status.model_copy(update={"ready_generation": None})
+    result: Result | None = None
+    if owned.are_due(vm, status, verdict):
+        problem = await OwnedObjects(context, vm).sync(status)
+        status = owned.with_names(vm, status)
+        if problem and verdict.reason in READY:
+            verdict = problem
+            result = Again(CONFLICT_RECHECK) if problem.reason is Reason.NAME_CONFLICT else Retry()
+    status = with_verdict(vm, status, verdict, context.now())
+    await context.publish(VIRTUAL_MACHINES, attempt.body, vm.status, status)
+    return result
+
+
+class MachineAttempt(Attempt[VirtualMachine]):
+    kind = VIRTUAL_MACHINES
+
+    def __init__(self, context: Context, body: Json, vm: VirtualMachine) -> None:
+        owner = Owner(context.policy.cluster_id, *vm.key)
+        super().__init__(context, body, vm, owner, identity.provider_in_use(vm, owner))
+        self.has_acted = False
+
+    def next_step(self) -> Step:
+        return next_step(self.obj, self.observe())
+
+    def observe(self) -> Observation:
+        vm, spec, provider = self.obj, self.obj.spec, self.provider
+        recorded = identity.recorded_id(vm, self._machine_owner)
+        adopted = spec.adopt.id if spec.adopt else None
+        revision = provider.revision if isinstance(provider, Provider) else None
+        user_data = None
+        if ref := spec.user_data_secret_ref:
+            user_data = self._context.cluster.cache[SECRETS].get(Key(vm.key.namespace, ref.name))
+        return self._observe(
+            identity.own_intent(vm, self._machine_owner),
+            (recorded, adopted),
+            recorded=recorded,
+            watched=None if spec.management == "Full" else recorded or adopted,
+            refusals=(*standing_refusals(vm, revision), *self._refusals),
+            user_data=user_data,
+            restores=self._restores(),
+        )
+
+    def _restores(self) -> tuple[VirtualMachineRestore, ...]:
+        snapshots = self._context.references.snapshot_vm.sources(self.obj.key)
+        return self._context.unfinished_restores(snapshots)
+
+    async def _perform(self, step: Action) -> None:
+        if not isinstance(step, Create | Update):
+            await super()._perform(step)
+            return
+        drift = None if self.has_acted else notices.drift(self.obj, self.observe(), step)
+        await super()._perform(step)
+        # A create with a spent token makes nothing; the one after it does.
+        if isinstance(step, Update) or self._answered:
+            self.has_acted = True
+            self._context.events.post(self.kind, self.body, filter(None, [drift]))

@@ -1,62 +1,81 @@
 """The way from a machine as it is to the machine as declared."""
 
-from collections.abc import Iterator
-
-from vmoperator.api import names
-from vmoperator.api.changes import Change, Resize, Retag, Start, Stop
+from vmoperator.api.changes import Change, Restore, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, messages
+from vmoperator.core import guards, messages, restore
+from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
-from vmoperator.core.steps import Rest, Step, Update
+from vmoperator.core.steps import Rest, Step, Update, operation
+from vmoperator.core.verdict import Verdict
 
 
 def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine) -> Step:
     if machine.phase == "Failed":
         return Rest(messages.failed(machine))
-    if seen.intent and seen.intent.provider_ref != vm.spec.provider_ref:
-        return Rest(messages.mismatch("providerRef", seen.intent.provider_ref))
-    if (used := image_used(vm, provider, machine)) != vm.spec.image:
-        return Rest(messages.mismatch("image", used))
+    if mismatch := _mismatch(vm, seen, provider, machine):
+        return Rest(mismatch)
     if machine.phase in ("Provisioning", "Updating"):
         return Rest(messages.progress(machine))
 
-    refused = None
-    for change in differences(vm, machine):
-        first = Stop() if _needs_stop(change, provider, machine) else change
-        refusal = seen.refusal(type(change).__name__) or seen.refusal(type(first).__name__)
-        if refusal is None:
+    found = list(differences(vm, provider, machine))
+    if vm.spec.management != "Full":
+        fields = [row[0] for difference in found for row in difference.rows]
+        verdict = messages.only_observed(vm.spec.management, fields) if found else None
+        # A machine with no stamp is polled only while someone asks about it.
+        return Rest(verdict or messages.progress(machine), None if machine.owner else guards.RENEW)
+
+    if rollback := restore.next_restore(seen, machine):
+        found.insert(0, Difference(rollback, needs_stop=True))
+    held = None
+    for difference in found:
+        if not isinstance(first := _first_move(vm, seen, provider, machine, difference), Verdict):
             return guards.before_touching(seen, machine) or Update(machine.id, first)
         # Go on to the rest: a machine stopped for a refused resize must start again.
-        refused = refused or refusal
-    return Rest(messages.rejected(refused) if refused else messages.progress(machine))
+        held = held or first
+    return Rest(held or messages.progress(machine))
 
 
-def differences(vm: VirtualMachine, machine: Machine) -> Iterator[Change]:
+def _first_move(
+    vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine, found: Difference
+) -> Change | Verdict:
+    """The change to ask for, or why this difference stays."""
+    if lacking := [need for need in found.needs if need not in provider.capabilities]:
+        return messages.unsupported(lacking[0])
+    first = found.change
+    if found.needs_stop and machine.phase == "Running":
+        if vm.spec.resize_policy == "WhenStopped" and not isinstance(first, Restore):
+            return messages.waiting_for_stop([row[0] for row in found.rows])
+        first = Stop()
+    refusal = seen.refusal(operation(found.change)) or seen.refusal(operation(first))
+    return messages.rejected(refusal) if refusal else first
+
+
+def _mismatch(
+    vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine
+) -> Verdict | None:
     spec = vm.spec
-    wanted = {k: spec.tags.get(k) for k in managed_tags(vm, machine)}
-    if tags := {k: v for k, v in wanted.items() if machine.tags.get(k) != v}:
-        yield Retag(tags)
-    if (machine.cpu, machine.memory_mib) != (spec.cpu, spec.memory_mib):
-        yield Resize(spec.cpu, spec.memory_mib)
-    if machine.phase != spec.power_state:
-        yield Start() if spec.power_state == "Running" else Stop()
+    fixed = {
+        "providerRef": (spec.provider_ref, seen.intent and seen.intent.provider_ref),
+        "adopt.id": (spec.adopt and spec.adopt.id, machine.id),
+        "image": (spec.image, image_used(vm, provider, machine)),
+        "zone": (spec.zone, zone_used(vm, machine) or "none"),
+    }
+    for field, (wanted, used) in fixed.items():
+        if wanted and used and wanted != used:
+            return messages.mismatch(field, str(used))
+    return None
 
 
-def managed_tags(vm: VirtualMachine, machine: Machine) -> tuple[str, ...]:
-    """The spec's keys, and those that have left it but are still on the machine."""
-    lingering = (k for k in vm.status.managed_tags if k in machine.tags)
-    keys = {*vm.spec.tags, *lingering}
-    return tuple(sorted(k for k in keys if not k.startswith(names.STAMP_PREFIX)))
-
-
-def image_used(vm: VirtualMachine, provider: Provider, machine: Machine) -> str:
+def image_used(vm: VirtualMachine, provider: Provider, machine: Machine) -> str | None:
     """The machine's image in the spec's words. An alias may be pointed elsewhere later."""
     if vm.status.id == machine.id and vm.status.image:
         return vm.status.image
-    image = vm.spec.image
-    return image if provider.images.get(image, image) == machine.image else machine.image
+    if (image := vm.spec.image) and provider.images.get(image, image) == machine.image:
+        return image
+    return machine.image or None
 
 
-def _needs_stop(change: Change, provider: Provider, machine: Machine) -> bool:
-    return isinstance(change, Resize) and machine.phase == "Running" and not provider.live_resize
+def zone_used(vm: VirtualMachine, machine: Machine) -> str | None:
+    """The zone that it was first seen in. The provider may move it later."""
+    return (vm.status.zone if vm.status.id == machine.id else None) or machine.zone

@@ -1,19 +1,19 @@
 """The decision for a VirtualMachine. The controller asks again after each step, until Rest."""
 
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, identity, messages
+from vmoperator.core import guards, messages
 from vmoperator.core.converge import converge
 from vmoperator.core.observation import Observation
 from vmoperator.core.provision import provision, record_intent
-from vmoperator.core.steps import Read, Record, Rest, Step
+from vmoperator.core.steps import Read, Rest, Step
 from vmoperator.core.teardown import tear_down
 
 
 def next_step(vm: VirtualMachine, seen: Observation) -> Step:
     if vm.deleting:
         return tear_down(vm, seen)
-    if seen.intent and not (vm.finalized and identity.annotated_intent(vm) == seen.intent):
-        return Record(seen.intent)
+    if record := guards.keep_intent(vm, seen):
+        return record
 
     provider = guards.usable_provider(seen)
     if isinstance(provider, Rest):
@@ -21,7 +21,7 @@ def next_step(vm: VirtualMachine, seen: Observation) -> Step:
     if step := guards.resolve_doubt(seen) or guards.wait_out_window(seen):
         return step
 
-    match seen.alive:
+    match seen.candidates:
         case []:
             return provision(vm, seen, provider)
         case [machine] if machine != seen.bound:

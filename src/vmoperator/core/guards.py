@@ -1,11 +1,26 @@
 """The proof that a step needs. Each guard gives the step that comes first, or None."""
 
+from vmoperator.api.base import Resource
 from vmoperator.api.machine import Machine
-from vmoperator.core import messages
+from vmoperator.core import identity, messages
 from vmoperator.core.observation import Observation, Proof, Provider
-from vmoperator.core.steps import Confirm, Read, Rest, Step
+from vmoperator.core.steps import Cancel, Confirm, Read, Record, Rest, Step
 
 RECHECK = 30.0
+RENEW = 300.0
+"""How often to show interest in a machine that no listing of the namespace has."""
+
+
+def keep_intent(obj: Resource, seen: Observation) -> Record | None:
+    """`kubectl replace` and restores drop the finalizer and the annotation."""
+    if seen.intent and not (obj.finalized and identity.annotated_intent(obj) == seen.intent):
+        return Record(seen.intent)
+    return None
+
+
+def is_a_copy(obj: Resource, seen: Observation) -> bool:
+    """The finalizer came with another object's annotation, so it guards nothing of this one."""
+    return seen.intent is None and identity.annotated_intent(obj) is not None
 
 
 def usable_provider(seen: Observation) -> Provider | Rest:
@@ -13,7 +28,9 @@ def usable_provider(seen: Observation) -> Provider | Rest:
     if not isinstance(provider, Provider):
         return Rest(provider)
     if seen.intent and seen.intent.site != provider.site:
-        return Rest(messages.provider_changed(seen.intent, provider.site))
+        return Rest(
+            messages.provider_changed(seen.intent, provider.site, bound=bool(seen.recorded))
+        )
     return provider
 
 
@@ -40,6 +57,17 @@ def before_touching(seen: Observation, machine: Machine) -> Step | None:
     return read_directly(seen, machine) or confirm_object(seen)
 
 
+def wait_for_late_creates(seen: Observation) -> Rest | None:
+    wait = seen.late_creates_for
+    return Rest(messages.waiting_for_requests(), wait) if wait > 0 else None
+
+
+def spend_token(seen: Observation, token: str) -> Step | None:
+    """None once the token has no machine, and can get none."""
+    if seen.token_spent:
+        return None
+    return wait_for_late_creates(seen) or confirm_object(seen) or Cancel(token)
+
+
 def ownership_lost(seen: Observation, machine: Machine) -> Rest:
-    # No listing has the machine any more, so only a read notices if it goes.
-    return Rest(messages.ownership_lost(machine.id, seen.owner), RECHECK)
+    return Rest(messages.ownership_lost(machine.id, seen.owner), RENEW)

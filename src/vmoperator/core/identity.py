@@ -10,7 +10,9 @@ import hashlib
 from pydantic import ValidationError
 
 from vmoperator.api import names
+from vmoperator.api.base import Resource
 from vmoperator.api.machine import Owner
+from vmoperator.api.snapshots import VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 
 MAX_TOKEN = 64
@@ -20,7 +22,12 @@ def digest(*parts: str, length: int) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]
 
 
-def first_token(owner: Owner, uid: str, replacing: str | None) -> str:
+def first_intent(obj: Resource, owner: Owner, provider_ref: str, site: str) -> Intent:
+    token = first_token(owner, obj.metadata.uid)
+    return Intent(**owner._asdict(), token=token, provider_ref=provider_ref, site=site)
+
+
+def first_token(owner: Owner, uid: str, replacing: str | None = None) -> str:
     return f"{_prefix(owner)}{digest(*owner, uid, replacing or '', length=24)}-0"
 
 
@@ -46,8 +53,8 @@ def read_intent(annotation: str | None) -> Intent | None:
         return None
 
 
-def annotated_intent(vm: VirtualMachine) -> Intent | None:
-    return read_intent(vm.metadata.annotations.get(names.INTENT_ANNOTATION))
+def annotated_intent(obj: Resource) -> Intent | None:
+    return read_intent(obj.metadata.annotations.get(names.INTENT_ANNOTATION))
 
 
 def is_own(intent: Intent | None, owner: Owner) -> bool:
@@ -58,9 +65,9 @@ def is_own(intent: Intent | None, owner: Owner) -> bool:
     return well_formed and token.startswith(_prefix(owner))
 
 
-def own_intent(vm: VirtualMachine, owner: Owner) -> Intent | None:
+def own_intent(obj: VirtualMachine | VirtualMachineSnapshot, owner: Owner) -> Intent | None:
     """The annotation's intent, else its copy in status. One that names another is ignored."""
-    return next((i for i in (annotated_intent(vm), vm.status.intent) if is_own(i, owner)), None)
+    return next((i for i in (annotated_intent(obj), obj.status.intent) if is_own(i, owner)), None)
 
 
 def recorded_id(vm: VirtualMachine, owner: Owner) -> str | None:

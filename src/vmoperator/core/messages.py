@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from vmoperator.api import names
 from vmoperator.api.base import Key
-from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.machine import Capability, Machine, Owner
 from vmoperator.api.virtualmachine import Intent, Refusal
 from vmoperator.core.verdict import Reason, Verdict
+
+COST_A_RESTART = ("Resize", "Rewire")
+_LET_GO = "set spec.management to Observe and delete this object"
 
 
 def progress(machine: Machine) -> Verdict:
@@ -28,7 +31,7 @@ def not_visible(machine: str) -> Verdict:
 def going_away(machine: str) -> Verdict:
     return Verdict(
         Reason.MACHINE_MISSING,
-        f'Machine "{machine}" is being deleted at the provider. Another is made once it is gone.',
+        f'Machine "{machine}" is being deleted at the provider.',
     )
 
 
@@ -42,11 +45,12 @@ def failed(machine: Machine) -> Verdict:
 
 
 def rejected(refusal: Refusal) -> Verdict:
-    what = "the spec" if refusal.operation == "Resize" else "the spec or the ProviderConfig"
+    what = "the spec" if refusal.operation in COST_A_RESTART else "the spec or the ProviderConfig"
+    verb = {"GrowDisks": "grow the disks of", "Retag": "tag", "Rewire": "change the networks of"}
     return Verdict(
         Reason.PROVIDER_REJECTED,
-        f"The provider refused to {refusal.operation.lower()} the machine. Change {what} to try"
-        " again.",
+        f"The provider refused to {verb.get(refusal.operation, refusal.operation.lower())} the"
+        f" machine. Change {what} to try again.",
         refusal.message,
     )
 
@@ -56,6 +60,108 @@ def mismatch(field: str, used: str) -> Verdict:
         Reason.SPEC_MISMATCH,
         f'The machine was made with {field} "{used}", which cannot change. Set spec.{field} back'
         " to that, or delete this object and create it again.",
+    )
+
+
+def unsupported(capability: Capability) -> Verdict:
+    what = {
+        Capability.STATIC_ADDRESSES: "an address in spec.networks. Remove it",
+        Capability.REWIRE: "changing spec.networks of a machine. Take the change back",
+        Capability.USER_DATA: "spec.userDataSecretRef. Remove it",
+        Capability.SNAPSHOTS: "snapshots. Delete this object",
+    }.get(capability, f"spec.{capability}. Remove it")
+    return Verdict(
+        Reason.UNSUPPORTED, f"The provider does not support {what}, or use another provider."
+    )
+
+
+def profile_not_found(profile: str, config: str) -> Verdict:
+    return Verdict(
+        Reason.PROFILE_NOT_FOUND,
+        f'ProviderConfig "{config}" has no profile "{profile}". Add it, or correct spec.profile.',
+    )
+
+
+def user_data_not_found(secret: Key) -> Verdict:
+    return Verdict(
+        Reason.USER_DATA_NOT_FOUND,
+        f'Secret "{secret.name}" does not exist, or is not marked as user data. Create it and run:'
+        f" {_label_command(secret, 'user-data')}",
+    )
+
+
+def user_data_invalid(secret: str, key: str, problem: str) -> Verdict:
+    return Verdict(
+        Reason.USER_DATA_INVALID,
+        f'The key "{key}" of Secret "{secret}" {problem}. Correct it, or spec.userDataSecretRef.',
+    )
+
+
+def waiting_for_stop(fields: Iterable[str]) -> Verdict:
+    return Verdict(
+        Reason.WAITING_FOR_STOP,
+        f"Changing {' and '.join(fields)} needs a restart. Stop the machine, or set"
+        " spec.resizePolicy to Restart.",
+    )
+
+
+def only_observed(management: str, fields: Iterable[str]) -> Verdict:
+    return Verdict(
+        Reason.NOT_MANAGED,
+        f"The machine differs from the spec in {', '.join(fields)}, and spec.management is"
+        f" {management}. Make the spec match, or set that to Full.",
+    )
+
+
+def nothing_to_observe(management: str) -> Verdict:
+    return Verdict(
+        Reason.NOT_MANAGED,
+        f"There is no machine, and spec.management is {management}. Set that to Full, or name a"
+        " machine in spec.adopt.",
+    )
+
+
+def not_recreated(machine: str | None, *, adopted: bool) -> Verdict:
+    which = f'Machine "{machine}"' if machine else "The machine"
+    way_out = (
+        "An adopted machine is never recreated. Delete this object."
+        if adopted
+        else "For a new one, set spec.missingPolicy to Recreate, without spec.deletionProtection."
+    )
+    return Verdict(Reason.MACHINE_GONE, f"{which} no longer exists at the provider. {way_out}")
+
+
+def adopt_not_found(machine: str) -> Verdict:
+    return Verdict(
+        Reason.ADOPT_NOT_FOUND, f'The provider has no machine "{machine}". Correct spec.adopt.id.'
+    )
+
+
+def adopt_refused(machine: str) -> Verdict:
+    return Verdict(
+        Reason.ADOPT_REFUSED,
+        f'Machine "{machine}" carries the stamp of another object. Delete that one with'
+        " spec.deletionPolicy Orphan, or correct spec.adopt.id.",
+    )
+
+
+def deletion_held(*, protected: bool) -> Verdict:
+    reason, way_out = (
+        (Reason.DELETION_PROTECTED, "spec.deletionProtection is true. Set it to false")
+        if protected
+        else (Reason.NOT_MANAGED, "spec.management is Paused. Set it to Full")
+    )
+    return Verdict(
+        reason,
+        f"Deletion is held, because {way_out} to go on. To keep the machine, also set"
+        " spec.deletionPolicy to Orphan.",
+    )
+
+
+def waiting_for_requests() -> Verdict:
+    return Verdict(
+        Reason.WAITING_FOR_REQUESTS,
+        "An earlier request may still reach the provider, so the operator waits out its timeout.",
     )
 
 
@@ -74,7 +180,7 @@ def ownership_lost(machine: str, owner: Owner) -> Verdict:
         f'Machine "{machine}" does not carry this object\'s stamp, so it is left alone. If it is'
         f" this object's, tag it {names.CLUSTER_TAG}={owner.cluster},"
         f" {names.NAMESPACE_TAG}={owner.namespace} and {names.NAME_TAG}={owner.name}. To give it"
-        f" up, delete this object and remove its finalizer {names.CLEANUP_FINALIZER}.",
+        f" up, {_LET_GO}.",
     )
 
 
@@ -87,17 +193,21 @@ def owned_elsewhere(cluster: str) -> Verdict:
     )
 
 
-def provider_changed(intent: Intent, site: str) -> Verdict:
+def provider_changed(intent: Intent, site: str, *, bound: bool) -> Verdict:
+    way_out = (
+        f"If that site is gone for good, {_LET_GO}."
+        if bound
+        else f"If nothing was made there, remove the annotation {names.INTENT_ANNOTATION}."
+    )
     return Verdict(
         Reason.PROVIDER_CHANGED,
         f'ProviderConfig "{intent.provider_ref}" now reaches site "{site}", but this object uses'
-        f' site "{intent.site}". Point it back. If that site is gone for good, delete this object'
-        f" and remove its finalizer {names.CLEANUP_FINALIZER}.",
+        f' site "{intent.site}". Point it back. {way_out}',
     )
 
 
 def reachable(site: str, *, deleting: bool) -> Verdict:
-    waits = " Deletion waits until no VirtualMachine uses this ProviderConfig." if deleting else ""
+    waits = " Deletion waits until nothing uses this ProviderConfig." if deleting else ""
     return Verdict(Reason.REACHABLE, f'The provider answers as site "{site}".{waits}')
 
 
@@ -133,9 +243,14 @@ def credentials_not_found(secret: Key) -> Verdict:
 def credentials_not_labelled(secret: Key) -> Verdict:
     return Verdict(
         Reason.CREDENTIALS_NOT_LABELLED,
-        f'Secret "{secret.name}" is not marked for use as credentials. Run: kubectl label secret'
-        f" {secret.name} -n {secret.namespace} {names.SECRET_LABEL}=credentials --overwrite",
+        f'Secret "{secret.name}" is not marked for use as credentials. Run:'
+        f" {_label_command(secret, 'credentials')}",
     )
+
+
+def _label_command(secret: Key, purpose: str) -> str:
+    label = f"{names.SECRET_LABEL}={purpose}"
+    return f"kubectl label secret {secret.name} -n {secret.namespace} {label} --overwrite"
 
 
 def name_conflict(kind: str, name: str) -> Verdict:

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.base import Json
+from vmoperator.api.machine import Capability, Machine, Owner
+from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import Intent, Refusal
 from vmoperator.core.verdict import Verdict
 
@@ -38,9 +40,13 @@ class Provider:
     """A provider that has given a complete, recent inventory."""
 
     site: str
+    name: str = "default"
+    """The ProviderConfig's name."""
     revision: str = ""
     images: Mapping[str, str] = field(default_factory=dict)
-    live_resize: bool = False
+    networks: Mapping[str, str] = field(default_factory=dict)
+    profiles: Mapping[str, Json] = field(default_factory=dict)
+    capabilities: frozenset[Capability] = frozenset()
     protected: bool = True
     """The in-use finalizer is on the ProviderConfig and its credentials."""
     deleting: bool = False
@@ -55,15 +61,23 @@ class Observation:
     intent: Intent | None = None
     recorded: str | None = None
     """The id in status."""
+    watched: str | None = None
+    """The id of a machine to report on even if it has no stamp, because it is only observed."""
     sightings: tuple[Sighting, ...] = ()
-    """The recorded machine, and all that are stamped with this namespace and name."""
+    """The recorded machine, the one to adopt, and all stamped with this namespace and name."""
     answered: str | None = None
     """The id that a create returned during this reconcile."""
     live: bool = False
     """The API server has confirmed the object since the last machine was read."""
     token_spent: bool = False
     """The intent's token has no machine, and the provider will never make one for it."""
+    late_creates_for: float = 0
+    """For how long a create may still land at a provider that cannot refuse a spent token."""
     refusals: tuple[Refusal, ...] = ()
+    user_data: Json | None = field(default=None, repr=False)
+    """The Secret that the spec names for it."""
+    restores: tuple[VirtualMachineRestore, ...] = ()
+    """The unfinished restores that concern the object, oldest first."""
 
     def first(self, proof: Proof) -> Sighting | None:
         return next((s for s in self.sightings if s.proof is proof), None)
@@ -87,6 +101,16 @@ class Observation:
         return [m for m in self.own if m.phase != "Deleting"]
 
     @property
+    def unstamped(self) -> list[Machine]:
+        return [m for m in self.machines if m.owner is None]
+
+    @property
+    def candidates(self) -> list[Machine]:
+        """The machines that could be this object's one."""
+        watched = (m for m in self.unstamped if m.id == self.watched and m.phase != "Deleting")
+        return self.alive or list(watched)
+
+    @property
     def lost(self) -> Machine | None:
         """A machine that the object claims, but whose stamp disagrees."""
         claimed = (m for m in self.machines if m.id in (self.recorded, self.answered))
@@ -95,7 +119,7 @@ class Observation:
     @property
     def bound(self) -> Machine | None:
         """The machine that status should describe."""
-        alive = self.alive
-        if len(alive) == 1 and self.was_read(alive[0]):
-            return alive[0]
-        return next((m for m in self.own if m.id == self.recorded), None)
+        candidates = self.candidates
+        if len(candidates) == 1 and self.was_read(candidates[0]):
+            return candidates[0]
+        return next((m for m in (*self.own, *candidates) if m.id == self.recorded), None)

@@ -30,8 +30,7 @@ def with_names(vm: VirtualMachine, status: VirtualMachineStatus) -> VirtualMachi
 
 
 def secret_name(name: str) -> str:
-    wanted = f"{name}-connection"
-    return wanted if len(wanted) <= MAX_NAME else _hashed(name, name, "-connection", MAX_NAME)
+    return shortened(name, "-connection", MAX_NAME)
 
 
 def service_name(name: str) -> str:
@@ -44,6 +43,10 @@ def service_name(name: str) -> str:
 
 def slice_name(name: str, family: str) -> str:
     return f"{service_name(name)}-{family.lower()}"
+
+
+def shortened(name: str, suffix: str, limit: int) -> str:
+    return name + suffix if len(name + suffix) <= limit else _hashed(name, name, suffix, limit)
 
 
 def _hashed(name: str, stem: str, suffix: str, limit: int) -> str:

@@ -1,47 +1,73 @@
-"""The way from no machine to exactly one."""
+"""The way from no machine to exactly one: made, or adopted."""
 
-from vmoperator.api.machine import Blueprint
+from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.core import guards, identity, messages
+from vmoperator.core.blueprint import blueprint
 from vmoperator.core.observation import Observation, Provider
-from vmoperator.core.steps import Cancel, Create, Record, Release, Rest, Step
+from vmoperator.core.steps import Create, Record, Release, Rest, Step, Update
+from vmoperator.core.verdict import Verdict
 
 
 def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step:
+    spec, intent = vm.spec, seen.intent
     if seen.own:
         return Rest(messages.going_away(seen.own[0].id))
-    if seen.lost:
-        return guards.read_directly(seen, seen.lost) or guards.ownership_lost(seen, seen.lost)
-
-    intent = seen.intent
+    # One of them may carry our stamp by now, from a request whose reply was lost.
+    if step := guards.read_directly(seen, *seen.unstamped, *filter(None, [seen.lost])):
+        return step
+    if seen.lost and not (spec.adopt and spec.adopt.id == seen.lost.id):
+        return guards.ownership_lost(seen, seen.lost)
+    if intent and intent.provider_ref != spec.provider_ref and spec.management == "Full":
+        return _leave_provider(seen, intent)
+    if spec.adopt:
+        return _adopt(vm, seen, provider, spec.adopt.id)
+    if spec.management != "Full":
+        return Rest(messages.nothing_to_observe(spec.management))
     if intent is None:
         return _owned_elsewhere(vm, seen) or record_intent(vm, seen, provider)
-    if intent.provider_ref != vm.spec.provider_ref:
-        return _leave_provider(seen, intent)
+    return _create(vm, seen, provider, intent)
+
+
+def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: Intent) -> Step:
+    if (seen.recorded or seen.token_spent) and not vm.spec.may_recreate:
+        return Rest(messages.not_recreated(seen.recorded, adopted=False))
     if seen.token_spent:
         token = identity.next_token(intent.token, seen.owner, vm.metadata.uid, seen.recorded)
         return Record(intent.model_copy(update={"token": token}))
     if refusal := seen.refusal("Create"):
         return Rest(messages.rejected(refusal))
+    if isinstance(order := blueprint(vm, intent, provider, seen.user_data), Verdict):
+        return Rest(order)
+    return _await_protection(vm, provider) or guards.confirm_object(seen) or Create(order)
+
+
+def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: str) -> Step:
+    machine = next((m for m in seen.machines if m.id == wanted and m.phase != "Deleting"), None)
+    if machine is None and seen.recorded:
+        return Rest(messages.not_recreated(seen.recorded, adopted=True))
+    if machine is None:
+        return Rest(messages.adopt_not_found(wanted), guards.RECHECK)
+    if not machine.unstamped:
+        taken = _owned_elsewhere(vm, seen) or Rest(messages.adopt_refused(wanted), guards.RECHECK)
+        return guards.read_directly(seen, machine) or taken
+    if (intent := seen.intent) is None:
+        return record_intent(vm, seen, provider)
+    if refusal := seen.refusal("Retag"):
+        return Rest(messages.rejected(refusal))
+    stamp = seen.owner.stamp(intent.token)
     return (
-        _await_protection(vm, provider)
+        # The spec may have asked for a new machine before, and that create may still be open.
+        guards.spend_token(seen, intent.token)
         or guards.confirm_object(seen)
-        or Create(_blueprint(vm, intent, provider))
+        or Update(machine.id, Retag(stamp, only_if=dict.fromkeys(stamp)))
     )
 
 
 def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step:
     if provider.deleting and not seen.own:
         return Rest(messages.provider_deleting(vm.spec.provider_ref))
-    owner = seen.owner
-    intent = Intent(
-        cluster=owner.cluster,
-        namespace=owner.namespace,
-        name=owner.name,
-        token=identity.first_token(owner, vm.metadata.uid, None),
-        provider_ref=vm.spec.provider_ref,
-        site=provider.site,
-    )
+    intent = identity.first_intent(vm, seen.owner, vm.spec.provider_ref, provider.site)
     return _await_protection(vm, provider) or Record(intent)
 
 
@@ -68,19 +94,4 @@ def _leave_provider(seen: Observation, intent: Intent) -> Step:
     """spec.providerRef was corrected, but a create may still be on its way to the old provider."""
     if seen.recorded:
         return Rest(messages.mismatch("providerRef", intent.provider_ref))
-    if seen.token_spent:
-        return Release()
-    return guards.confirm_object(seen) or Cancel(intent.token)
-
-
-def _blueprint(vm: VirtualMachine, intent: Intent, provider: Provider) -> Blueprint:
-    spec = vm.spec
-    return Blueprint(
-        token=intent.token,
-        name=vm.metadata.name,
-        image=provider.images.get(spec.image, spec.image),
-        cpu=spec.cpu,
-        memory_mib=spec.memory_mib,
-        power_state=spec.power_state,
-        tags=spec.tags | intent.owner.stamp(intent.token),
-    )
+    return guards.spend_token(seen, intent.token) or Release()

@@ -1,14 +1,22 @@
-"""The status of a VirtualMachine, and the Events that a change of status deserves."""
+"""The status of a VirtualMachine."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from vmoperator.api.base import Status
-from vmoperator.api.virtualmachine import Phase, Refusal, VirtualMachine, VirtualMachineStatus
-from vmoperator.core import converge
+from vmoperator.api import units
+from vmoperator.api.virtualmachine import (
+    ActualDisk,
+    Phase,
+    Refusal,
+    VirtualMachine,
+    VirtualMachineStatus,
+)
+from vmoperator.core import converge, differences
+from vmoperator.core.messages import COST_A_RESTART
 from vmoperator.core.observation import Observation, Proof, Provider
-from vmoperator.core.verdict import OUTAGES, PROGRESS, READY, Reason, Verdict, conditions
+from vmoperator.core.verdict import OUTAGES, READY, Reason, Verdict, conditions
+
+_STOPPING = (*COST_A_RESTART, "Restore")
 
 
 def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatus:
@@ -24,10 +32,20 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
             "id": machine.id,
             "addresses": machine.addresses,
             "image": converge.image_used(vm, seen.provider, machine),
-            "managed_tags": converge.managed_tags(vm, machine),
+            "zone": converge.zone_used(vm, machine),
+            "disk": units.size(machine.disk_mib) if machine.disk_mib else None,
+            "data_disks": tuple(
+                ActualDisk(name=disk.name, size=units.size(disk.size_mib))
+                for disk in machine.data_disks[:64]
+            ),
+            "pending_changes": differences.pending_changes(vm, seen.provider, machine),
+            "managed_tags": differences.managed_tags(vm, machine),
         }
-    elif any(s.id == seen.recorded and s.proof is Proof.GONE for s in seen.sightings):
-        facts |= {"phase": "Missing", "addresses": ()}
+    elif (status.id and seen.lost and seen.lost.owner) or any(
+        s.id == seen.recorded and s.proof is Proof.GONE for s in seen.sightings
+    ):
+        # Its address may be someone else's by now.
+        facts |= {"phase": "Missing", "addresses": (), "pending_changes": ()}
     if facts.get("id", status.id):
         facts["intent"] = seen.intent
     return status.model_copy(update=facts)
@@ -42,6 +60,7 @@ def with_verdict(
     return status.model_copy(
         update={
             "observed_generation": generation,
+            "ready_generation": generation if verdict.reason in READY else status.ready_generation,
             "phase": _phase(vm, status, verdict),
             "conditions": conditions(verdict, status.conditions, generation, now, unknown=unknown),
         }
@@ -49,7 +68,7 @@ def with_verdict(
 
 
 def _phase(vm: VirtualMachine, status: VirtualMachineStatus, verdict: Verdict) -> Phase:
-    if vm.deleting:
+    if vm.deleting and verdict.reason not in (Reason.DELETION_PROTECTED, Reason.NOT_MANAGED):
         return "Deleting"
     if status.id and status.phase:
         return status.phase
@@ -62,26 +81,8 @@ def standing_refusals(vm: VirtualMachine, revision: str | None) -> tuple[Refusal
         refusal
         for refusal in vm.status.refusals
         if refusal.generation == vm.metadata.generation
-        # Each try at a resize costs a restart, which rotated credentials must not cause.
-        and (revision in (None, refusal.provider_revision) or refusal.operation == "Resize")
+        # Rotated credentials must not cause a restart.
+        and (
+            revision in (None, refusal.provider_revision) or refusal.operation.startswith(_STOPPING)
+        )
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    reason: str
-    message: str
-    warning: bool = False
-
-
-def notices(old: Status, new: Status) -> list[Notice]:
-    """One for each transition; none when only details changed."""
-    found = []
-    before, after = (getattr(status, "id", None) for status in (old, new))
-    if before and after and before != after:
-        message = f'Machine "{after}" takes the place of "{before}".'
-        found.append(Notice("MachineReplaced", message, warning=True))
-    if new.ready and (not old.ready or old.ready.reason != new.ready.reason):
-        trouble = new.ready.reason not in READY | PROGRESS
-        found.append(Notice(new.ready.reason, new.ready.message, warning=trouble))
-    return found

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vmoperator.api.changes import Change
+from vmoperator.api.changes import Change, Restore
 from vmoperator.api.machine import Blueprint
 from vmoperator.api.virtualmachine import Intent
 from vmoperator.core.verdict import Verdict
@@ -66,6 +66,7 @@ Action = Record | Release | Confirm | Read | Create | Update | Delete | Cancel
 Step = Action | Rest
 
 
-def operation(step: Create | Update) -> str:
-    """The name under which a rejection of the step is remembered."""
-    return type(step.change if isinstance(step, Update) else step).__name__
+def operation(asked: Create | Change) -> str:
+    """The name under which a rejection is remembered."""
+    name = type(asked).__name__
+    return f"{name} {asked.name}" if isinstance(asked, Restore) else name

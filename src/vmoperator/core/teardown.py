@@ -1,43 +1,47 @@
 """The way to let an object go: only when nothing of it is left, and nothing can still arrive."""
 
+from vmoperator.api import names
+from vmoperator.api.changes import Retag
+from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, identity, messages
 from vmoperator.core.observation import Observation
-from vmoperator.core.steps import Cancel, Delete, Release, Rest, Step
+from vmoperator.core.steps import Delete, Release, Rest, Step, Update
 
 
 def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
+    spec = vm.spec
     if not vm.finalized:
         return Rest()
+    if spec.deletion_protection or spec.management == "Paused":
+        return Rest(messages.deletion_held(protected=spec.deletion_protection))
+    if spec.management == "Observe":
+        return Release()
     provider = guards.usable_provider(seen)
     if isinstance(provider, Rest):
-        return Release() if provider.verdict and _is_a_copy(vm, seen) else provider
-    if step := guards.resolve_doubt(seen):
+        return Release() if provider.verdict and guards.is_a_copy(vm, seen) else provider
+    if step := guards.resolve_doubt(seen) or guards.read_directly(seen, *seen.unstamped):
         return step
 
+    keep = spec.deletion_policy == "Orphan"
     if seen.alive:
         machine = seen.alive[0]
-        return guards.before_touching(seen, machine) or Delete(machine.id)
+        part = _unstamp(machine) if keep else Delete(machine.id)
+        return guards.before_touching(seen, machine) or part
     if seen.own:
         return Rest(messages.progress(seen.own[0]))
-    lost, token = seen.lost, _token(vm, seen)
-    if lost and (step := guards.read_directly(seen, lost)):
-        return step
-    # A machine with another owner's stamp is accounted for. One with none would be a silent leak.
-    if lost and lost.owner is None:
+    # A machine with another owner's stamp is accounted for. One with none would be a silent leak,
+    # unless it is to be left anyway, or was only going to be adopted.
+    lost = seen.lost
+    if lost and lost.owner is None and not (keep or spec.adopt):
         return guards.ownership_lost(seen, lost)
-    # If it kept the token, a cancel would delete it, and a late create can make no other.
-    if not seen.token_spent and not (lost and lost.token == token):
-        return guards.confirm_object(seen) or Cancel(token)
-    return guards.wait_out_window(seen) or Release()
+
+    token = seen.intent.token if seen.intent else identity.first_token(seen.owner, vm.metadata.uid)
+    hidden = guards.wait_out_window(seen)
+    # A cancel deletes a machine that is still hidden, which is wrong if it is to be kept.
+    return (hidden if keep else None) or guards.spend_token(seen, token) or hidden or Release()
 
 
-def _is_a_copy(vm: VirtualMachine, seen: Observation) -> bool:
-    """The finalizer came with another object's annotation, so it guards nothing of this one."""
-    return seen.intent is None and identity.annotated_intent(vm) is not None
-
-
-def _token(vm: VirtualMachine, seen: Observation) -> str:
-    if seen.intent:
-        return seen.intent.token
-    return identity.first_token(seen.owner, vm.metadata.uid, None)
+def _unstamp(machine: Machine) -> Update:
+    stamp = {tag: machine.tags.get(tag) for tag in names.STAMP_TAGS}
+    return Update(machine.id, Retag(dict.fromkeys(stamp), only_if=stamp))

@@ -5,18 +5,26 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from vmoperator.api.base import Condition
+from vmoperator.api.base import Condition, timestamp
 
 
 class Reason(StrEnum):
     RUNNING = "Running"
     STOPPED = "Stopped"
     REACHABLE = "Reachable"
+    SNAPSHOT_READY = "SnapshotReady"
+    RESTORED = "Restored"
+    SCHEDULED = "Scheduled"
 
     PROVISIONING = "Provisioning"
     WAITING_FOR_ADDRESS = "WaitingForAddress"
     UPDATING = "Updating"
     DELETING = "Deleting"
+    SNAPSHOT_CREATING = "SnapshotCreating"
+    RESTORING = "Restoring"
+    WAITING_FOR_MACHINE = "WaitingForMachine"
+    WAITING_FOR_SNAPSHOT = "WaitingForSnapshot"
+    WAITING_FOR_REQUESTS = "WaitingForRequests"
     MACHINE_NOT_VISIBLE = "MachineNotVisible"
     MACHINE_MISSING = "MachineMissing"
     OWNED_OBJECT_REFUSED = "OwnedObjectRefused"
@@ -41,11 +49,47 @@ class Reason(StrEnum):
     MACHINE_FAILED = "MachineFailed"
     SPEC_MISMATCH = "SpecMismatch"
     NAME_CONFLICT = "NameConflict"
+    UNSUPPORTED = "Unsupported"
+    PROFILE_NOT_FOUND = "ProfileNotFound"
+    USER_DATA_NOT_FOUND = "UserDataNotFound"
+    USER_DATA_INVALID = "UserDataInvalid"
+    WAITING_FOR_STOP = "WaitingForStop"
+    NOT_MANAGED = "NotManaged"
+    MACHINE_GONE = "MachineGone"
+    ADOPT_NOT_FOUND = "AdoptNotFound"
+    ADOPT_REFUSED = "AdoptRefused"
+    DELETION_PROTECTED = "DeletionProtected"
+    VIRTUAL_MACHINE_NOT_FOUND = "VirtualMachineNotFound"
+    SNAPSHOT_FAILED = "SnapshotFailed"
+    SNAPSHOT_LOST = "SnapshotLost"
+    SNAPSHOT_NOT_FOUND = "SnapshotNotFound"
+    SNAPSHOT_UNUSABLE = "SnapshotUnusable"
+    RESTORE_NAME_USED = "RestoreNameUsed"
+    LAST_SNAPSHOT_STALLED = "LastSnapshotStalled"
 
 
-READY = frozenset({Reason.RUNNING, Reason.STOPPED, Reason.REACHABLE})
+READY = frozenset(
+    {
+        Reason.RUNNING,
+        Reason.STOPPED,
+        Reason.REACHABLE,
+        Reason.SNAPSHOT_READY,
+        Reason.RESTORED,
+        Reason.SCHEDULED,
+    }
+)
 PROGRESS = frozenset(
-    {Reason.PROVISIONING, Reason.WAITING_FOR_ADDRESS, Reason.UPDATING, Reason.DELETING}
+    {
+        Reason.PROVISIONING,
+        Reason.WAITING_FOR_ADDRESS,
+        Reason.UPDATING,
+        Reason.DELETING,
+        Reason.SNAPSHOT_CREATING,
+        Reason.RESTORING,
+        Reason.WAITING_FOR_MACHINE,
+        Reason.WAITING_FOR_SNAPSHOT,
+        Reason.WAITING_FOR_REQUESTS,
+    }
 )
 OUTAGES = frozenset(
     {
@@ -116,7 +160,7 @@ def conditions(
             reason=verdict.reason.value,
             message=message if holds or kind == "Ready" else "",
             observed_generation=generation,
-            last_transition_time=unchanged_since or f"{now:%Y-%m-%dT%H:%M:%SZ}",
+            last_transition_time=unchanged_since or timestamp(now),
         )
 
     return (

@@ -27,6 +27,11 @@ _OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER}"
 
 VIRTUAL_MACHINES = Kind(names.API_VERSION, "VirtualMachine", "virtualmachines")
 PROVIDER_CONFIGS = Kind(names.API_VERSION, "ProviderConfig", "providerconfigs")
+SNAPSHOTS = Kind(names.API_VERSION, "VirtualMachineSnapshot", "virtualmachinesnapshots")
+RESTORES = Kind(names.API_VERSION, "VirtualMachineRestore", "virtualmachinerestores")
+SCHEDULES = Kind(
+    names.API_VERSION, "VirtualMachineSnapshotSchedule", "virtualmachinesnapshotschedules"
+)
 SECRETS = Kind("v1", "Secret", "secrets", names.SECRET_LABEL)
 SERVICES = Kind("v1", "Service", "services", _OURS)
 ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _OURS)
@@ -34,7 +39,8 @@ EVENTS = Kind("v1", "Event", "events")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
-WATCHED = (PROVIDER_CONFIGS, SECRETS, VIRTUAL_MACHINES, SERVICES, ENDPOINT_SLICES)
+OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)
+WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES)
 
 
 class ApiError(Exception):

@@ -7,7 +7,7 @@ overwriting, and every request first passes the fence.
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from vmoperator.api.base import Json, Key, Status
+from vmoperator.api.base import Json, Key, Resource, Status
 from vmoperator.kube.api import Api, ApiError, Kind
 from vmoperator.kube.cache import Cache
 
@@ -30,6 +30,12 @@ class Cluster:
             store.observe(known, deleted=True)
         return body
 
+    async def confirm(self, kind: Kind, obj: Resource) -> None:
+        """Fail like a guarded write would, unless the cached object is the live one."""
+        live = await self.read_live(kind, obj.key)
+        if live is None or live["metadata"]["resourceVersion"] != obj.metadata.resource_version:
+            raise ApiError(409, "The object has changed since it was cached.")
+
     async def read_metadata(self, kind: Kind, key: Key) -> Json | None:
         """Look at an object that the watches may not see, without reading what it holds."""
         self._fence()
@@ -51,6 +57,12 @@ class Cluster:
         with self._doubting(kind, found):
             await self._api.delete(kind, found)
         self.cache[kind].observe(found, deleted=True, own=True)
+
+    async def request_deletion(self, kind: Kind, obj: Resource) -> None:
+        """Delete an object that a finalizer may hold for a while."""
+        self._fence()
+        await self._api.delete(kind, {"metadata": obj.metadata.model_dump()})
+        await self.read_live(kind, obj.key)
 
     async def write_status(self, kind: Kind, found: Json, status: Status) -> Json:
         # A merge patch removes what is null.

@@ -7,9 +7,9 @@ from datetime import datetime
 import structlog
 
 from vmoperator.api import names
-from vmoperator.api.base import Json
+from vmoperator.api.base import Json, timestamp
 from vmoperator.core.identity import digest
-from vmoperator.core.status import Notice
+from vmoperator.core.notices import Notice
 from vmoperator.kube.api import EVENTS, Api, ApiError, Kind
 
 log = structlog.get_logger()
@@ -31,8 +31,9 @@ class Events:
             log.info(notice.message, reason=notice.reason)
             if self._backlog.full():
                 continue
-            unique = digest(metadata["uid"], metadata["resourceVersion"], notice.reason, length=16)
-            now = f"{self._now():%Y-%m-%dT%H:%M:%SZ}"
+            now = timestamp(self._now())
+            version = metadata["resourceVersion"]
+            unique = digest(metadata["uid"], version, notice.reason, now, length=16)
             self._backlog.put_nowait(
                 {
                     "metadata": {

@@ -89,9 +89,10 @@ class Elector:
                 write = self._api.replace if self._lease else self._api.create
                 self._remember(await write(LEASES, self._claimed()))
         except (ApiError, TimeoutError) as error:
-            if str(error) != self._complaint:
-                log.warning("cannot take the Lease", lease=str(self._key), error=str(error))
-            self._complaint = str(error)
+            complaint = str(error) or "no answer in time"
+            if complaint != self._complaint:
+                log.warning("cannot take the Lease", lease=str(self._key), error=complaint)
+            self._complaint = complaint
             return False
         self._deadline = began + RENEW_DEADLINE
         return True

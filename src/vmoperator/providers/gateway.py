@@ -5,18 +5,26 @@ learned about one site is ever applied to another.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TypeVar
 
 from aiolimiter import AsyncLimiter
 
 from vmoperator.api import names
-from vmoperator.api.changes import Change
+from vmoperator.api.changes import Change, TakeSnapshot
 from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.metrics.providers import RATE_LIMIT_WAIT
 from vmoperator.providers.driver import Driver, Info, Page
-from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged, Throttled
-from vmoperator.providers.inventory import Inventory
+from vmoperator.providers.errors import (
+    InvalidReply,
+    ProviderError,
+    Rejected,
+    SiteChanged,
+    Throttled,
+)
+from vmoperator.providers.inventory import Inventory, OnChange
 from vmoperator.providers.metered import metered
 
 T = TypeVar("T")
@@ -39,7 +47,7 @@ class Gateway:
         qps: float,
         burst: int,
         fence: Callable[[], None],
-        on_change: Callable[[str], None],
+        on_change: OnChange,
     ) -> None:
         self._driver = metered(driver)
         self._namespace = namespace
@@ -49,35 +57,64 @@ class Gateway:
         self._throttled: Throttled | None = None
         self._throttled_until = 0.0
         self._closed = False
+        self._opened_at = now()
+        self._unanswered: dict[str, float] = {}
         self.info: Info | None = None
-        self.inventory = Inventory(namespace, 0, on_change)
+        self.inventory = Inventory(namespace, Info(""), on_change)
         self.obsolete = False
         """The provider is no longer what `info` says."""
         self.stirred = asyncio.Event()
         """Set when the poll has reason to look sooner than it planned."""
 
-    async def read(self, machine_id: str, asker: str) -> Machine | None:
+    async def read(self, machine_id: str, asker: str | None) -> Machine | None:
         return await self._about(machine_id, asker, lambda: self._driver.get(machine_id))
 
-    async def update(self, machine_id: str, asker: str, change: Change) -> Machine | None:
-        return await self._about(machine_id, asker, lambda: self._driver.update(machine_id, change))
+    async def update(self, machine_id: str, asker: str | None, change: Change) -> Machine | None:
+        call = partial(self._driver.update, machine_id, change)
+        with self._creating(change.token) if isinstance(change, TakeSnapshot) else nullcontext():
+            return await self._about(machine_id, asker, call)
 
-    async def delete(self, machine_id: str, asker: str) -> Machine | None:
+    async def delete(self, machine_id: str, asker: str | None) -> Machine | None:
         return await self._about(machine_id, asker, lambda: self._driver.delete(machine_id))
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         token, asker = blueprint.token, blueprint.name
-        return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
+        with self._creating(token):
+            try:
+                return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
+            except ProviderError as error:
+                error.redact(blueprint.user_data or "")
+                raise
 
     async def cancel(self, token: str, owner: Owner) -> Machine | None:
         stamp = owner.stamp(token)
         return await self._for_token(token, owner.name, lambda: self._driver.cancel(token, stamp))
 
+    def late_creates_for(self, token: str) -> float:
+        """For how much longer a create with this token may land on a back end that cannot stop it.
+
+        One may be left from a failed call, or from whoever led before this gateway opened.
+        """
+        if self.info is None or not self.info.request_timeout:
+            return 0
+        patience = self.info.request_timeout + self.info.consistency_window
+        self._unanswered = {t: at for t, at in self._unanswered.items() if at + patience > now()}
+        return self._unanswered.get(token, self._opened_at) + patience - now()
+
+    @contextmanager
+    def _creating(self, token: str) -> Iterator[None]:
+        try:
+            yield
+        except ProviderError as error:
+            if self.info and self.info.request_timeout and not isinstance(error, Rejected):
+                self._unanswered[token] = now()
+            raise
+
     async def identify(self) -> None:
         info = await self._call(self._driver.info)
         if self.info is None:
             self.info = info
-            self.inventory = Inventory(self._namespace, info.consistency_window, self._on_change)
+            self.inventory = Inventory(self._namespace, info, self._on_change)
         elif info != self.info:
             self.obsolete = True
 
@@ -118,7 +155,7 @@ class Gateway:
         return await self._call(lambda: self._driver.list(tags, ids, cursor))
 
     async def _about(
-        self, machine_id: str, asker: str, call: Callable[[], Awaitable[Machine | None]]
+        self, machine_id: str, asker: str | None, call: Callable[[], Awaitable[Machine | None]]
     ) -> Machine | None:
         asked_at = now()
         if machine := await self._call(call):
@@ -128,7 +165,7 @@ class Gateway:
         return machine
 
     async def _for_token(
-        self, token: str, asker: str, call: Callable[[], Awaitable[Machine | None]]
+        self, token: str, asker: str | None, call: Callable[[], Awaitable[Machine | None]]
     ) -> Machine | None:
         if machine := await self._call(call):
             self._found(machine, asker)
@@ -136,7 +173,7 @@ class Gateway:
             self.inventory.spend(token, now())
         return machine
 
-    def _found(self, machine: Machine, asker: str) -> None:
+    def _found(self, machine: Machine, asker: str | None) -> None:
         self.inventory.found(machine, asker, now())
         if machine.in_transition:
             self.stirred.set()

@@ -4,16 +4,24 @@ Listings may lag, be partial or be overtaken by a direct answer, so they add and
 never remove one: they only cast doubt, which a direct read settles. Times are when a request began.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from vmoperator.api import names
 from vmoperator.api.machine import Machine
+from vmoperator.core.guards import RENEW
 from vmoperator.core.observation import Proof, Sighting
+from vmoperator.providers.driver import Info
 
 # How long, beyond the consistency window, a gone or doubted machine is remembered.
 MEMORY = 120.0
+# How long a machine outside the namespace's listing is polled after an object last asked for it.
+INTEREST = 2 * RENEW
+
+OnChange = Callable[[str, str | None], None]
+"""Gets the name of the VirtualMachine concerned, and of the one that asked, if any."""
 
 
 @dataclass(slots=True)
@@ -24,21 +32,34 @@ class _Entry:
     machine: Machine | None = None
     name: str | None = None
     """The object to wake: the last one that the machine's stamp named, or that asked for it."""
+    wanted_at: float = -math.inf
 
 
 class Inventory:
-    def __init__(self, namespace: str, window: float, on_change: Callable[[str], None]) -> None:
+    def __init__(self, namespace: str, info: Info, on_change: OnChange) -> None:
         self._namespace = namespace
-        self._window = window
+        self._window = info.consistency_window
+        self._spends_tokens = not info.request_timeout
         self._on_change = on_change
         self._entries: dict[str, _Entry] = {}
         self._by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._spent: dict[str, float] = {}
         self.in_transition: dict[str, None] = {}
 
-    def sightings(self, name: str, recorded: str | None, now: float) -> list[Sighting]:
-        ids = dict.fromkeys([*([recorded] if recorded else []), *self._by_name.get(name, ())])
-        return [self._sighting(machine_id, now) for machine_id in ids]
+    def sightings(self, name: str, wanted: Iterable[str], now: float) -> list[Sighting]:
+        ids = dict.fromkeys(wanted)
+        for entry in filter(None, map(self._entries.get, ids)):
+            entry.wanted_at = now
+        return [self._sighting(machine_id, now) for machine_id in ids | self._by_name.get(name, {})]
+
+    def last_seen(self, machine_id: str) -> Machine | None:
+        entry = self._entries.get(machine_id)
+        return entry.machine if entry else None
+
+    def followed(self) -> list[str]:
+        """The machines that objects care about, but that a listing of the namespace lacks."""
+        entries = self._entries.items()
+        return [i for i, e in entries if e.proof is Proof.LISTED and not self._is_listed(e)]
 
     def listed(self) -> Iterable[Machine]:
         return (e.machine for e in self._entries.values() if e.machine and self._is_listed(e))
@@ -49,27 +70,29 @@ class Inventory:
     def spend(self, token: str, now: float) -> None:
         self._spent[token] = now
 
-    def found(self, machine: Machine, asker: str, now: float) -> None:
-        """Take in a direct answer. The object that asked knows, so it is not woken."""
-        self._store(machine, now, now, but=asker)
+    def found(self, machine: Machine, asker: str | None, now: float) -> None:
+        """Take in a direct answer."""
+        self._store(machine, now, now, asker)
 
-    def missed(self, machine_id: str, asker: str, asked_at: float, now: float) -> None:
+    def missed(self, machine_id: str, asker: str | None, asked_at: float, now: float) -> None:
         """Take in a direct answer that there is no such machine."""
         entry = self._entries.setdefault(machine_id, _Entry(asked_at, now, Proof.HIDDEN))
         gone = asked_at >= entry.known_since + self._window
-        if gone and entry.machine and entry.machine.token:
+        if gone and self._spends_tokens and entry.machine and entry.machine.token:
             self.spend(entry.machine.token, now)
         entry.as_of = now
         self._file(machine_id, entry, entry.name or asker)
-        if entry.proof is Proof.LISTED:
-            self._wake(entry.name, but=asker)
-        self._set_proof(machine_id, entry, Proof.GONE if gone else Proof.HIDDEN)
+        proof = Proof.GONE if gone else Proof.HIDDEN
+        if entry.proof is not proof:
+            self._set_proof(machine_id, entry, proof)
+            self._wake(entry.name, asker=asker)
 
     def merge(
         self, machines: Iterable[Machine], asked_at: float, now: float, ids: Collection[str] | None
     ) -> None:
         """Take in a complete listing: of the given ids, or else of everything."""
-        lacking = dict.fromkeys(self._entries if ids is None else ids)
+        expected = (i for i, entry in self._entries.items() if self._is_listed(entry))
+        lacking = dict.fromkeys(expected if ids is None else ids)
         for machine in machines:
             lacking.pop(machine.id, None)
             entry = self._entries.get(machine.id)
@@ -78,11 +101,11 @@ class Inventory:
         for machine_id in lacking:
             self._doubt(machine_id, asked_at)
         if ids is None:
-            self._forget(before=now - self._window - MEMORY)
+            self._forget(now)
 
     def _doubt(self, machine_id: str, asked_at: float) -> None:
         entry = self._entries.get(machine_id)
-        if entry is None or not self._is_listed(entry) or entry.as_of > asked_at:
+        if entry is None or entry.proof is not Proof.LISTED or entry.as_of > asked_at:
             return
         if asked_at >= entry.known_since + self._window:
             entry.as_of = asked_at
@@ -105,20 +128,26 @@ class Inventory:
             return False
         return entry.machine.tags.get(names.NAMESPACE_TAG) == self._namespace
 
-    def _store(self, machine: Machine, as_of: float, now: float, but: str | None = None) -> None:
+    def _store(self, machine: Machine, as_of: float, now: float, asker: str | None = None) -> None:
         if (entry := self._entries.get(machine.id)) is None:
             entry = self._entries[machine.id] = _Entry(now, as_of, Proof.DOUBTED)
         entry.as_of = as_of
+        if asker:
+            entry.wanted_at = now
         if entry.proof is Proof.LISTED and entry.machine == machine:
             return
         former, entry.machine = entry.name, machine
-        self._file(machine.id, entry, machine.tags.get(names.NAME_TAG) or former)
+        self._file(machine.id, entry, self._stamped_name(machine) or asker or former)
         self._set_proof(machine.id, entry, Proof.LISTED)
-        self._wake(former, entry.name, but=but)
+        self._wake(former, entry.name, asker=asker)
+
+    def _stamped_name(self, machine: Machine) -> str | None:
+        here = machine.tags.get(names.NAMESPACE_TAG) == self._namespace
+        return machine.tags.get(names.NAME_TAG) if here else None
 
     def _set_proof(self, machine_id: str, entry: _Entry, proof: Proof) -> None:
         entry.proof = proof
-        if entry.machine and entry.machine.in_transition and self._is_listed(entry):
+        if proof is Proof.LISTED and entry.machine and entry.machine.in_transition:
             self.in_transition[machine_id] = None
         else:
             self.in_transition.pop(machine_id, None)
@@ -134,14 +163,20 @@ class Inventory:
         if name is not None:
             self._by_name[name][machine_id] = None
 
-    def _forget(self, before: float) -> None:
+    def _forget(self, now: float) -> None:
+        before = now - self._window - MEMORY
         for machine_id, entry in list(self._entries.items()):
-            if entry.as_of < before and not self._is_listed(entry):
+            if entry.proof is Proof.LISTED:
+                expired = not self._is_listed(entry) and entry.wanted_at < now - INTEREST
+            else:
+                expired = entry.as_of < before
+            if expired:
+                self.in_transition.pop(machine_id, None)
                 self._file(machine_id, entry, None)
                 del self._entries[machine_id]
         self._spent = {token: at for token, at in self._spent.items() if at >= before}
 
-    def _wake(self, *object_names: str | None, but: str | None = None) -> None:
+    def _wake(self, *object_names: str | None, asker: str | None = None) -> None:
         for name in dict.fromkeys(object_names):
-            if name is not None and name != but:
-                self._on_change(name)
+            if name is not None:
+                self._on_change(name, asker)

@@ -82,6 +82,7 @@ class Poller:
         try:
             await self._gateway.identify()
             await self._gateway.refresh()
+            await self._list(self._gateway.inventory.followed())
         except ProviderError as error:
             return self._failed(error, began)
         was_recent, had_problem = self.recent, self.problem
@@ -109,13 +110,15 @@ class Poller:
         return max(backoff, error.retry_after)
 
     async def _list_transitions(self) -> float:
-        ids = list(self._gateway.inventory.in_transition)
-        for start in range(0, len(ids), IDS_PER_CALL):
-            try:
-                await self._gateway.refresh(ids[start : start + IDS_PER_CALL])
-            except ProviderError as error:  # the full poll reports it, if it lasts
-                return max(2 * TRANSITION_INTERVAL, error.retry_after)
+        try:
+            await self._list(list(self._gateway.inventory.in_transition))
+        except ProviderError as error:  # the full poll reports it, if it lasts
+            return max(2 * TRANSITION_INTERVAL, error.retry_after)
         return TRANSITION_INTERVAL
+
+    async def _list(self, ids: list[str]) -> None:
+        for start in range(0, len(ids), IDS_PER_CALL):
+            await self._gateway.refresh(ids[start : start + IDS_PER_CALL])
 
 
 def _alike(old: Verdict | None, new: Verdict) -> bool:

@@ -23,6 +23,12 @@ NEEDS = (
     Need(kinds.VIRTUAL_MACHINES, "patch", "status"),
     Need(kinds.PROVIDER_CONFIGS, "get list watch patch"),
     Need(kinds.PROVIDER_CONFIGS, "patch", "status"),
+    Need(kinds.SNAPSHOTS, "get list watch create patch delete"),
+    Need(kinds.SNAPSHOTS, "patch", "status"),
+    Need(kinds.RESTORES, "get list watch"),
+    Need(kinds.RESTORES, "patch", "status"),
+    Need(kinds.SCHEDULES, "get list watch"),
+    Need(kinds.SCHEDULES, "patch", "status"),
     Need(kinds.SECRETS, "get list watch create update patch delete"),
     Need(kinds.SERVICES, "get list watch create update delete"),
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),
@@ -83,7 +89,7 @@ async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
 
 async def _check_crds(api: Api, settings: Settings) -> None:
     namespace = next(iter(settings.namespaces), "default")
-    for kind in (kinds.VIRTUAL_MACHINES, kinds.PROVIDER_CONFIGS):
+    for kind in kinds.OURS:
         try:
             await api.get(kind, Key(namespace, "any"))
         except ApiError as error:

@@ -1,0 +1,41 @@
+"""Field types with their CEL rules, for the kinds that share them."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from vmoperator.api import units
+from vmoperator.api.base import DNS_LABEL, Json, rule, schema
+
+
+def _is_a_size(size: str) -> str:
+    units.mebibytes(size)
+    return size
+
+
+def size_rule(example: str) -> Json:
+    return rule(
+        f"self.matches('^{units.SIZE}$') && quantity(self).isGreaterThan(quantity('0'))"
+        " && !quantity(self).isGreaterThan(quantity('64Ti'))",
+        "must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G or T,"
+        f" for example {example}",
+    )
+
+
+def label_rule(example: str) -> Json:
+    return rule(
+        f"self.matches('^{DNS_LABEL}$')",
+        f"must be lower-case letters, digits and hyphens, for example {example}",
+    )
+
+
+def word_rule(what: str, example: str) -> Json:
+    return rule(
+        "self != '' && self == self.trim()",
+        f"must name {what}, with no space around it, for example {example}",
+    )
+
+
+Size = Annotated[str, AfterValidator(_is_a_size), schema(maxLength=24)]
+Timestamp = Annotated[str, schema(format="date-time")]
+IMMUTABLE = rule("self == oldSelf", "cannot change; create another object instead")

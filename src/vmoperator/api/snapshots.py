@@ -1,0 +1,102 @@
+"""The kinds that take, schedule and restore snapshots."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict
+
+from vmoperator.api.base import Model, ObjectName, Resource, Status, rule, rules, schema
+from vmoperator.api.fields import IMMUTABLE, Timestamp, word_rule
+from vmoperator.api.virtualmachine import Intent
+
+
+class SnapshotSpec(Model):
+    model_config = ConfigDict(json_schema_extra=rules(IMMUTABLE))
+
+    virtual_machine_ref: ObjectName
+    """The VirtualMachine, in this namespace."""
+
+
+class SnapshotStatus(Status):
+    phase: Literal["Pending", "Creating", "Ready", "Failed", "Lost", "Deleting"] | None = None
+    """What the snapshot is doing. Failed and Lost are final: it is never taken again."""
+    id: str | None = None
+    """The provider's id for the snapshot."""
+    intent: Intent | None = None
+    """Where the snapshot is and whose: a copy of the intent annotation."""
+
+
+class VirtualMachineSnapshot(Resource):
+    """A machine's disks at one moment. It is kept at the provider, and goes with its machine."""
+
+    spec: SnapshotSpec
+    """What to take a snapshot of."""
+    status: SnapshotStatus = SnapshotStatus()
+    """The snapshot as the provider last reported it."""
+
+
+class RestoreSpec(Model):
+    model_config = ConfigDict(json_schema_extra=rules(IMMUTABLE))
+
+    snapshot_ref: ObjectName
+    """The VirtualMachineSnapshot, in this namespace."""
+
+
+class RestoreStatus(Status):
+    phase: Literal["Pending", "Restoring", "Succeeded", "Failed"] | None = None
+    """How far the restore is. Succeeded and Failed are final."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class VirtualMachineRestore(Resource):
+    """Stops a machine and rolls its disks back to a snapshot. A name runs once for each machine."""
+
+    spec: RestoreSpec
+    """What to go back to."""
+    status: RestoreStatus = RestoreStatus()
+    """How far the restore is."""
+
+
+class ScheduleSpec(Model):
+    virtual_machine_ref: ObjectName
+    """The VirtualMachine, in this namespace."""
+    schedule: Annotated[
+        str,
+        schema(
+            rule(
+                "self.matches('^(@(hourly|daily|weekly|monthly|yearly)|[^ ]+( +[^ ]+){4})$')",
+                "must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and"
+                " @yearly, for example 0 3 * * *",
+            ),
+            maxLength=256,
+        ),
+    ]
+    """When to take a snapshot, in cron's five fields."""
+    time_zone: Annotated[str, schema(word_rule("a time zone", "Europe/Berlin"), maxLength=64)] = (
+        "UTC"
+    )
+    """The time zone of the schedule, by its IANA name."""
+    keep: Annotated[
+        int, schema(rule("self >= 1 && self <= 64", "must be 1 to 64, for example 7"))
+    ] = 7
+    """How many good snapshots to keep. Failed ones do not count."""
+
+
+class ScheduleStatus(Status):
+    last_schedule_time: Timestamp | None = None
+    """The latest scheduled time that has been dealt with."""
+    next_schedule_time: Timestamp | None = None
+    """When the next snapshot is due."""
+    last_snapshot: str | None = None
+    """The newest of this schedule's snapshots that is Ready."""
+
+
+class VirtualMachineSnapshotSchedule(Resource):
+    """Creates VirtualMachineSnapshots on a schedule, and deletes the oldest of them."""
+
+    spec: ScheduleSpec
+    """What to take snapshots of, and when."""
+    status: ScheduleStatus = ScheduleStatus()
+    """What was taken, and what is due."""

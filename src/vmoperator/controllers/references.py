@@ -1,0 +1,68 @@
+"""Which objects name which, kept up to date from the cache so that a change finds its readers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+from vmoperator.core.identity import read_intent
+
+
+class Index:
+    def __init__(self, named_by: Callable[[Json], Iterable[str | None]]) -> None:
+        self._named_by = named_by
+        self._targets: dict[Key, list[Key]] = {}
+        self._sources: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
+
+    def sources(self, target: Key) -> list[Key]:
+        return list(self._sources.get(target, ()))
+
+    def is_named(self, target: Key) -> bool:
+        return target in self._sources
+
+    def target(self, source: Key) -> Key | None:
+        """The first that it names."""
+        return next(iter(self._targets.get(source, ())), None)
+
+    def update(self, source: Key, body: Json | None) -> list[Key]:
+        """Returns the targets that this concerns: none if nothing changed."""
+        named = dict.fromkeys(self._named_by(body)) if body else {}
+        old, new = self._targets.pop(source, []), [Key(source.namespace, n) for n in named if n]
+        if new:
+            self._targets[source] = new
+        if old == new:
+            return []
+        for target in old:
+            del self._sources[target][source]
+            if not self._sources[target]:
+                del self._sources[target]
+        for target in new:
+            self._sources[target][source] = None
+        return old + new
+
+
+def _configs(body: Json) -> Iterable[str | None]:
+    """The ProviderConfigs that the object may need; first the likeliest to hold what it made."""
+    annotated = read_intent(body["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
+    return (
+        annotated.provider_ref if annotated else None,
+        body.get("status", {}).get("intent", {}).get("providerRef"),
+        body["spec"].get("providerRef"),
+    )
+
+
+class References:
+    def __init__(self) -> None:
+        self.vm_config = Index(_configs)
+        self.vm_user_data = Index(lambda vm: [vm["spec"].get("userDataSecretRef", {}).get("name")])
+        self.snapshot_config = Index(_configs)
+        self.snapshot_vm = Index(lambda snapshot: [snapshot["spec"]["virtualMachineRef"]])
+        self.restore_snapshot = Index(lambda restore: [restore["spec"]["snapshotRef"]])
+        self.schedule_vm = Index(lambda schedule: [schedule["spec"]["virtualMachineRef"]])
+
+    def in_use(self, config: Key) -> bool:
+        return self.vm_config.is_named(config) or self.snapshot_config.is_named(config)
+
+    def config_of_snapshot(self, snapshot: Key) -> Key | None:
+        vm = self.snapshot_vm.target(snapshot)
+        return self.snapshot_config.target(snapshot) or (vm and self.vm_config.target(vm))

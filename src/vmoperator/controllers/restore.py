@@ -1,0 +1,53 @@
+"""Reports on a VirtualMachineRestore. The VirtualMachine's reconcile is what runs it."""
+
+from vmoperator.api.base import Key
+from vmoperator.api.machine import Machine
+from vmoperator.api.snapshots import RestoreStatus, VirtualMachineRestore, VirtualMachineSnapshot
+from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.controllers.connections import Connection
+from vmoperator.controllers.context import Context
+from vmoperator.controllers.result import Done, Result
+from vmoperator.core import restore
+from vmoperator.core.observation import Provider
+from vmoperator.core.verdict import Reason, conditions
+from vmoperator.kube.api import RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
+
+_PHASES = {
+    Reason.RESTORING: "Restoring",
+    Reason.RESTORED: "Succeeded",
+    Reason.RESTORE_NAME_USED: "Failed",
+    Reason.PROVIDER_REJECTED: "Failed",
+    Reason.SNAPSHOT_UNUSABLE: "Failed",
+}
+
+
+async def reconcile(context: Context, key: Key) -> Result:
+    found = await context.load(RESTORES, VirtualMachineRestore, key)
+    if found is None or found[1].status.finished:
+        return Done()
+    body, wish = found
+    snapshot_key = Key(key.namespace, wish.spec.snapshot_ref)
+    vm = machine = None
+    if snapshot := context.peek(SNAPSHOTS, VirtualMachineSnapshot, snapshot_key):
+        vm_key = Key(key.namespace, snapshot.spec.virtual_machine_ref)
+        vm = context.peek(VIRTUAL_MACHINES, VirtualMachine, vm_key)
+        machine = _machine(context, snapshot)
+    verdict = restore.verdict(wish, snapshot, vm, machine)
+    generation = wish.metadata.generation
+    status = RestoreStatus(
+        observed_generation=generation,
+        conditions=conditions(verdict, wish.status.conditions, generation, context.now()),
+        phase=_PHASES.get(verdict.reason, "Pending"),
+    )
+    await context.publish(RESTORES, body, wish.status, status)
+    return Done()
+
+
+def _machine(context: Context, snapshot: VirtualMachineSnapshot) -> Machine | None:
+    if (intent := snapshot.status.intent) is None or intent.machine is None:
+        return None
+    connection = context.connections.get(Key(snapshot.key.namespace, intent.provider_ref))
+    if not isinstance(connection, Connection) or not isinstance(connection.provider, Provider):
+        return None
+    same_site = connection.provider.site == intent.site
+    return connection.gateway.inventory.last_seen(intent.machine) if same_site else None

@@ -1,0 +1,54 @@
+"""Reconciles a VirtualMachineSnapshotSchedule. It writes objects only, and calls no provider."""
+
+from vmoperator.api import names
+from vmoperator.api.base import Key
+from vmoperator.api.snapshots import VirtualMachineSnapshot, VirtualMachineSnapshotSchedule
+from vmoperator.controllers.context import Context
+from vmoperator.controllers.result import Again, Done, Result
+from vmoperator.core import schedule
+from vmoperator.kube.api import SCHEDULES, SNAPSHOTS, ApiError
+
+# Timers do not follow a wall clock that is set, or a machine that was suspended.
+LONGEST_WAIT = 600.0
+
+
+async def reconcile(context: Context, key: Key) -> Result:
+    if (found := await context.load(SCHEDULES, VirtualMachineSnapshotSchedule, key)) is None:
+        return Done()
+    body, obj = found
+    if obj.deleting:
+        return Done()
+    await _prune(context, obj)
+    plan = schedule.plan(obj, _snapshots(context, obj), context.now())
+    if plan.take:
+        await context.cluster.confirm(SCHEDULES, obj)
+        try:
+            await context.cluster.create(SNAPSHOTS, plan.take)
+        except ApiError as error:
+            if error.status != 409:  # the name holds the time, so it was taken before a crash
+                raise
+    await context.publish(SCHEDULES, body, obj.status, plan.status)
+    if plan.next_at is None:
+        return Done()
+    return Again(min((plan.next_at - context.now()).total_seconds(), LONGEST_WAIT))
+
+
+async def _prune(context: Context, obj: VirtualMachineSnapshotSchedule) -> None:
+    if not schedule.to_prune(obj, snapshots := _snapshots(context, obj)):
+        return
+    # The cache may show a good snapshot that is gone, or a smaller `keep` than there is.
+    await context.cluster.confirm(SCHEDULES, obj)
+    for snapshot in snapshots:
+        await context.cluster.confirm(SNAPSHOTS, snapshot)
+    for old in schedule.to_prune(obj, snapshots):
+        await context.cluster.request_deletion(SNAPSHOTS, old)
+
+
+def _snapshots(
+    context: Context, obj: VirtualMachineSnapshotSchedule
+) -> list[VirtualMachineSnapshot]:
+    vm = Key(obj.metadata.namespace, obj.spec.virtual_machine_ref)
+    keys = context.references.snapshot_vm.sources(vm)
+    found = (context.peek(SNAPSHOTS, VirtualMachineSnapshot, key) for key in keys)
+    label = schedule.label(obj.metadata.name)
+    return [s for s in found if s and s.metadata.labels.get(names.SCHEDULE_LABEL) == label]

@@ -1,0 +1,60 @@
+"""Reconciles a VirtualMachineSnapshot."""
+
+from vmoperator.api.base import Json, Key
+from vmoperator.api.changes import CancelSnapshot, TakeSnapshot
+from vmoperator.api.machine import Owner
+from vmoperator.api.snapshots import VirtualMachineSnapshot
+from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.controllers.attempt import Attempt
+from vmoperator.controllers.context import Context
+from vmoperator.controllers.result import Done, Result
+from vmoperator.core import identity, snapshot_messages
+from vmoperator.core.snapshot import SnapshotView, next_status, next_step
+from vmoperator.core.steps import Step, Update
+from vmoperator.core.verdict import Verdict
+from vmoperator.kube.api import SNAPSHOTS, VIRTUAL_MACHINES
+
+
+async def reconcile(context: Context, key: Key) -> Result:
+    if (found := await context.load(SNAPSHOTS, VirtualMachineSnapshot, key)) is None:
+        return Done()
+    attempt = SnapshotAttempt(context, *found)
+    verdict, result = await attempt.advance()
+    if verdict:
+        status = next_status(attempt.obj, attempt.view(), verdict, context.now())
+        await context.publish(SNAPSHOTS, attempt.body, attempt.obj.status, status)
+    return result
+
+
+class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
+    kind = SNAPSHOTS
+
+    def __init__(self, context: Context, body: Json, obj: VirtualMachineSnapshot) -> None:
+        self._owner = Owner(context.policy.cluster_id, *obj.key)
+        vm = self._owner._replace(name=obj.spec.virtual_machine_ref)
+        self._source = context.peek(VIRTUAL_MACHINES, VirtualMachine, Key(vm.namespace, vm.name))
+        config: str | Verdict
+        if intent := identity.own_intent(obj, self._owner):
+            config = intent.provider_ref
+        elif self._source:
+            config = identity.provider_in_use(self._source, vm)
+        else:
+            config = snapshot_messages.vm_not_found(vm.name)
+        super().__init__(context, body, obj, vm, config)
+
+    def next_step(self) -> Step:
+        return next_step(self.obj, self.view())
+
+    def view(self) -> SnapshotView:
+        intent = identity.own_intent(self.obj, self._owner)
+        seen = self._observe(
+            intent,
+            [intent.machine if intent else None],
+            refusals=tuple(self._refusals),
+            restores=self._context.unfinished_restores([self.obj.key]),
+        )
+        asked = not self._refusals and any(
+            isinstance(step, Update) and isinstance(step.change, TakeSnapshot | CancelSnapshot)
+            for step in self.taken
+        )
+        return SnapshotView(seen, self._owner, self._source, asked)

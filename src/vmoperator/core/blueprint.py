@@ -1,0 +1,75 @@
+"""Turns a spec into an order for a machine, or says why it cannot be placed."""
+
+import base64
+from collections.abc import Iterator
+
+from vmoperator.api import names, units
+from vmoperator.api.base import Json, Key
+from vmoperator.api.machine import Blueprint, Capability
+from vmoperator.api.virtualmachine import Intent, VirtualMachine
+from vmoperator.api.vmspec import VirtualMachineSpec
+from vmoperator.core import messages
+from vmoperator.core.differences import data_disks, network_needs, nics
+from vmoperator.core.observation import Provider
+from vmoperator.core.verdict import Verdict
+
+MAX_USER_DATA = 64 * 1024
+
+
+def blueprint(
+    vm: VirtualMachine, intent: Intent, provider: Provider, secret: Json | None
+) -> Blueprint | Verdict:
+    """`secret` is the one that spec.userDataSecretRef names, if it is known."""
+    spec = vm.spec
+    if lacking := [need for need in _needs(spec) if need not in provider.capabilities]:
+        return messages.unsupported(lacking[0])
+    if spec.profile and spec.profile not in provider.profiles:
+        return messages.profile_not_found(spec.profile, spec.provider_ref)
+    if isinstance(user_data := _user_data(vm, secret), Verdict):
+        return user_data
+    image = spec.image or ""
+    return Blueprint(
+        token=intent.token,
+        name=vm.metadata.name,
+        image=provider.images.get(image, image),
+        cpu=spec.cpu,
+        memory_mib=spec.memory_mib,
+        power_state=spec.power_state,
+        tags=spec.tags | intent.owner.stamp(intent.token),
+        zone=spec.zone,
+        profile=provider.profiles[spec.profile] if spec.profile else None,
+        disk_mib=units.mebibytes(spec.disk) if spec.disk else None,
+        data_disks=data_disks(spec),
+        networks=nics(spec, provider),
+        ssh_authorized_keys=tuple(key.strip() for key in spec.ssh_authorized_keys),
+        user_data=user_data,
+    )
+
+
+def _needs(spec: VirtualMachineSpec) -> Iterator[Capability]:
+    used = {
+        Capability.ZONE: spec.zone,
+        Capability.PROFILE: spec.profile,
+        Capability.DISK: spec.disk,
+        Capability.DATA_DISKS: spec.data_disks,
+        Capability.SSH_KEYS: spec.ssh_authorized_keys,
+        Capability.USER_DATA: spec.user_data_secret_ref,
+    }
+    yield from (capability for capability, value in used.items() if value)
+    yield from network_needs(spec)
+
+
+def _user_data(vm: VirtualMachine, secret: Json | None) -> str | Verdict | None:
+    if (ref := vm.spec.user_data_secret_ref) is None:
+        return None
+    if secret is None or secret["metadata"]["labels"][names.SECRET_LABEL] != "user-data":
+        return messages.user_data_not_found(Key(vm.metadata.namespace, ref.name))
+    if (encoded := secret.get("data", {}).get(ref.key)) is None:
+        return messages.user_data_invalid(ref.name, ref.key, "does not exist")
+    if len(data := base64.b64decode(encoded)) > MAX_USER_DATA:
+        return messages.user_data_invalid(ref.name, ref.key, "holds more than 64 KiB")
+    try:
+        # With a byte-order mark cloud-init ignores it, and with CRLF a script does not start.
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        return messages.user_data_invalid(ref.name, ref.key, "is not UTF-8 text")

@@ -1,0 +1,67 @@
+"""Restores. The VirtualMachine's own reconcile runs them, so that nothing starts the machine early.
+
+The provider records each restore that has run, which is what makes a name run once: status can be
+lost. A VirtualMachineRestore's controller only reports.
+"""
+
+from vmoperator.api.changes import Restore
+from vmoperator.api.machine import Machine
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
+from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.core import snapshot_messages as messages
+from vmoperator.core.identity import digest
+from vmoperator.core.observation import Observation
+from vmoperator.core.steps import operation
+from vmoperator.core.verdict import Verdict
+
+
+def next_restore(seen: Observation, machine: Machine) -> Restore | None:
+    for wish in seen.restores:
+        owner = seen.owner._replace(name=wish.spec.snapshot_ref)
+        found = next((s for s in machine.snapshots if s.owner == owner), None)
+        if found and found.phase == "Ready" and not _has_run(wish, machine):
+            change = _change(wish, found.id)
+            if not seen.refusal(operation(change)):
+                return change
+    return None
+
+
+def verdict(
+    wish: VirtualMachineRestore,
+    snapshot: VirtualMachineSnapshot | None,
+    vm: VirtualMachine | None,
+    machine: Machine | None,
+) -> Verdict:
+    name = wish.spec.snapshot_ref
+    if snapshot is None:
+        return messages.snapshot_not_found(name)
+    if snapshot.status.id is None:
+        return messages.snapshot_not_ready(name, snapshot.status.phase)
+    change = _change(wish, snapshot.status.id)
+    if machine and change.name in machine.restores:
+        return messages.restored(machine.id, name)
+    if machine and _has_run(wish, machine):
+        return messages.restore_name_used(machine.id)
+    if snapshot.status.phase not in ("Ready", "Deleting"):
+        return messages.snapshot_not_ready(name, snapshot.status.phase)
+    if vm is None:
+        return messages.vm_not_found(snapshot.spec.virtual_machine_ref)
+    if refusal := next((r for r in vm.status.refusals if r.operation == operation(change)), None):
+        return messages.refused("restore", refusal.message)
+    if vm.spec.management != "Full":
+        return messages.vm_not_managed(vm)
+    return messages.restoring(vm.metadata.name)
+
+
+def _prefix(wish: VirtualMachineRestore) -> str:
+    name = wish.metadata.name
+    return f"{name[:100]}.{digest(name, length=12)}."
+
+
+def _change(wish: VirtualMachineRestore, snapshot_id: str) -> Restore:
+    # The snapshot is part of the record, so that a reused name is not reported as done.
+    return Restore(snapshot_id, _prefix(wish) + digest(snapshot_id, length=12))
+
+
+def _has_run(wish: VirtualMachineRestore, machine: Machine) -> bool:
+    return any(record.startswith(_prefix(wish)) for record in machine.restores)

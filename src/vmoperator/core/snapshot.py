@@ -1,0 +1,165 @@
+"""The decision for a VirtualMachineSnapshot, under the same promises as a machine.
+
+Its observation is one of the machine, so `seen.owner` is the VirtualMachine's. A snapshot is a
+moment in time: one that failed or was lost is never taken again.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from vmoperator.api.changes import CancelSnapshot, DeleteSnapshot, TakeSnapshot
+from vmoperator.api.machine import Capability, Machine, Owner, Snapshot
+from vmoperator.api.snapshots import SnapshotStatus, VirtualMachineSnapshot
+from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.core import guards, identity
+from vmoperator.core import messages as machine_messages
+from vmoperator.core import snapshot_messages as messages
+from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.steps import Read, Record, Release, Rest, Step, Update
+from vmoperator.core.verdict import Reason, Verdict, conditions
+
+_PHASES = {
+    Reason.SNAPSHOT_CREATING: "Creating",
+    Reason.SNAPSHOT_READY: "Ready",
+    Reason.SNAPSHOT_FAILED: "Failed",
+    Reason.PROVIDER_REJECTED: "Failed",
+    Reason.SNAPSHOT_LOST: "Lost",
+}
+_SAID_ALL = (Reason.PROVIDER_REJECTED, Reason.SNAPSHOT_LOST)
+
+
+@dataclass(frozen=True, slots=True)
+class SnapshotView:
+    seen: Observation
+    owner: Owner
+    source: VirtualMachine | None
+    asked: bool = False
+    """The provider has answered a take or a cancel for the token during this reconcile."""
+
+    @property
+    def machine(self) -> Machine | None:
+        intent, alive = self.seen.intent, self.seen.alive
+        if intent:
+            return next((m for m in self.seen.own if m.id == intent.machine), None)
+        return alive[0] if len(alive) == 1 else None
+
+    @property
+    def mine(self) -> list[Snapshot]:
+        return [s for s in self.machine.snapshots if s.owner == self.owner] if self.machine else []
+
+
+def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
+    seen = view.seen
+    if obj.deleting and (early := _before_deleting(obj, view)):
+        return early
+    if not obj.deleting and (record := guards.keep_intent(obj, seen)):
+        return record
+    provider = guards.usable_provider(seen)
+    if isinstance(provider, Rest):
+        return provider
+    if step := guards.resolve_doubt(seen) or guards.wait_out_window(seen):
+        return step
+
+    machine = view.machine
+    if machine is None:
+        if obj.deleting:
+            # Gone with the machine, or left with one that is no longer ours.
+            return guards.read_directly(seen, *seen.machines) or Release()
+        name = obj.spec.virtual_machine_ref
+        return Rest(messages.lost_with_machine() if seen.intent else messages.no_machine(name))
+    if machine.phase == "Deleting":
+        return Rest(messages.machine_going(machine.id))
+    if obj.deleting:
+        return _delete(obj, view, provider, machine)
+    if view.mine:
+        return _report(obj, view, provider, machine)
+    return _take(obj, view, provider, machine)
+
+
+def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | None:
+    if not obj.finalized:
+        return Rest()
+    management = view.source.spec.management if view.source else None
+    if management == "Observe" or (view.source is None and view.seen.intent is None):
+        return Release()
+    if view.source and management == "Paused":
+        return Rest(messages.vm_not_managed(view.source))
+    if view.seen.restores:
+        return Rest(messages.held_by_restore(view.seen.restores[0].metadata.name))
+    return None
+
+
+def _report(
+    obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
+) -> Step:
+    recorded = obj.status.id if view.seen.intent else None
+    if [s.id for s in view.mine] != [recorded] and not view.seen.was_read(machine):
+        return Read(machine.id)
+    if view.seen.intent is None:
+        return _record(obj, view, provider, machine)
+    return Rest(messages.state(view.mine))
+
+
+def _take(
+    obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
+) -> Step:
+    seen, status = view.seen, obj.status
+    if seen.intent and status.ready and status.ready.reason in _SAID_ALL:
+        return Rest()
+    if seen.intent and (status.id or status.phase in ("Failed", "Lost") or view.asked):
+        return guards.read_directly(seen, machine) or Rest(messages.lost())
+    if refusal := seen.refusal("TakeSnapshot"):
+        return Rest(messages.refused("snapshot", refusal.message))
+    if view.source is None:
+        return Rest(messages.vm_not_found(obj.spec.virtual_machine_ref))
+    if view.source.spec.management != "Full":
+        return Rest(messages.vm_not_managed(view.source))
+    if Capability.SNAPSHOTS not in provider.capabilities:
+        return Rest(machine_messages.unsupported(Capability.SNAPSHOTS))
+    if machine.phase not in ("Running", "Stopped"):
+        return Rest(messages.no_machine(obj.spec.virtual_machine_ref))
+    if seen.intent is None:
+        return guards.read_directly(seen, machine) or _record(obj, view, provider, machine)
+    take = TakeSnapshot(seen.intent.token, view.owner.stamp(seen.intent.token))
+    return guards.before_touching(seen, machine) or Update(machine.id, take)
+
+
+def _record(
+    obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
+) -> Step:
+    intent = identity.first_intent(obj, view.owner, provider.name, provider.site)
+    return Record(intent.model_copy(update={"machine": machine.id}))
+
+
+def _delete(
+    obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
+) -> Step:
+    seen = view.seen
+    if present := next((s for s in view.mine if s.phase != "Deleting"), None):
+        drop = Update(machine.id, DeleteSnapshot(present.id))
+        return guards.before_touching(seen, machine) or drop
+    if view.mine:
+        return Rest(messages.state(view.mine))
+    if step := guards.wait_for_late_creates(seen) or guards.read_directly(seen, machine):
+        return step
+    if view.asked or Capability.SNAPSHOTS not in provider.capabilities:
+        return Release()
+    token = seen.intent.token if seen.intent else identity.first_token(view.owner, obj.metadata.uid)
+    cancel = CancelSnapshot(token, view.owner.stamp(token))
+    return guards.confirm_object(seen) or Update(machine.id, cancel)
+
+
+def next_status(
+    obj: VirtualMachineSnapshot, view: SnapshotView, verdict: Verdict, now: datetime
+) -> SnapshotStatus:
+    # A status that came with a copy of another object says nothing about this one.
+    old = obj.status if view.seen.intent else SnapshotStatus()
+    found = view.mine[0].id if view.mine and view.seen.intent else old.id
+    generation = obj.metadata.generation
+    return SnapshotStatus(
+        observed_generation=generation,
+        conditions=conditions(verdict, obj.status.conditions, generation, now),
+        phase="Deleting" if obj.deleting else _PHASES.get(verdict.reason, old.phase or "Pending"),
+        id=found,
+        intent=view.seen.intent if found else None,
+    )

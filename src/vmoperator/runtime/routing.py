@@ -1,0 +1,131 @@
+"""Turns each change, in the cache or at a provider, into wakes for the objects that it concerns.
+
+Our own write never wakes its writer, but it may concern another controller.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from vmoperator.api.base import Key
+from vmoperator.controllers.credentials import is_held, secret_named
+from vmoperator.controllers.references import Index, References
+from vmoperator.core.repair import claimants
+from vmoperator.kube.api import (
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SCHEDULES,
+    SECRETS,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    Kind,
+)
+from vmoperator.kube.cache import Cache, Changed
+from vmoperator.runtime.queue import WorkQueue
+
+# Gathers a burst of changes into one look for orphans, which costs a pass over the inventory.
+ORPHAN_DELAY = 1.0
+
+
+class Router:
+    def __init__(
+        self, cache: Cache, references: References, queues: Mapping[Kind, WorkQueue]
+    ) -> None:
+        self._cache = cache
+        self._refs = references
+        self._queues = queues
+        self._routes: dict[Kind, Callable[[Changed], None]] = {
+            VIRTUAL_MACHINES: self._vm,
+            PROVIDER_CONFIGS: self._config,
+            SECRETS: self._secret,
+            SNAPSHOTS: self._snapshot,
+            RESTORES: self._restore,
+            SCHEDULES: self._schedule,
+        }
+
+    def route(self, change: Changed) -> None:
+        self._routes.get(change.kind, self._owned)(change)
+        if not (change.own or change.kind.selector):
+            self._queues[change.kind].add(change.key)
+
+    def machine_changed(self, config: Key, name: str, asker: str | None) -> None:
+        vm = Key(config.namespace, name)
+        if name != asker:
+            self._wake(VIRTUAL_MACHINES, [vm])
+        self._wake_dependents(vm)
+        if self._refs.vm_config.target(vm) != config:
+            self._queues[PROVIDER_CONFIGS].add(config, ORPHAN_DELAY)
+
+    def health_changed(self, config: Key) -> None:
+        self._queues[PROVIDER_CONFIGS].add(config)
+
+    def provider_changed(self, config: Key) -> None:
+        for vm in self._refs.vm_config.sources(config):
+            self._wake(VIRTUAL_MACHINES, [vm])
+            self._wake_dependents(vm)
+        self._wake(SNAPSHOTS, self._refs.snapshot_config.sources(config))
+
+    def _vm(self, change: Changed) -> None:
+        self._refs.vm_user_data.update(change.key, change.new)
+        self._note_use(self._refs.vm_config, change)
+        self._wake_dependents(change.key)
+
+    def _snapshot(self, change: Changed) -> None:
+        refs = self._refs
+        self._note_use(refs.snapshot_config, change)
+        vms = _before_and_after(refs.snapshot_vm, change)
+        restores = refs.restore_snapshot.sources(change.key)
+        self._wake(RESTORES, restores)
+        for vm in vms:
+            self._wake(SCHEDULES, refs.schedule_vm.sources(vm))
+            self._wake(VIRTUAL_MACHINES, [vm] if restores else [])
+
+    def _restore(self, change: Changed) -> None:
+        for snapshot in _before_and_after(self._refs.restore_snapshot, change):
+            self._wake(SNAPSHOTS, [snapshot])
+            self._wake(VIRTUAL_MACHINES, [self._refs.snapshot_vm.target(snapshot)])
+
+    def _schedule(self, change: Changed) -> None:
+        self._refs.schedule_vm.update(change.key, change.new)
+
+    def _config(self, change: Changed) -> None:
+        if change.new is None:
+            self.provider_changed(change.key)
+        old, new = (secret_named(b) if b and is_held(b) else None for b in (change.old, change.new))
+        if old != new:
+            for secret in filter(None, (old, new)):
+                self._queues[SECRETS].add(secret)
+
+    def _secret(self, change: Changed) -> None:
+        self._owned(change)
+        self._wake(VIRTUAL_MACHINES, self._refs.vm_user_data.sources(change.key))
+        configs = self._cache[PROVIDER_CONFIGS].items(change.key.namespace)
+        naming = [key for key, config in configs if secret_named(config) == change.key]
+        self._wake(PROVIDER_CONFIGS, naming)
+        if not change.own and (naming or (change.new and is_held(change.new))):
+            self._queues[SECRETS].add(change.key)
+
+    def _owned(self, change: Changed) -> None:
+        if not change.own:
+            for body in filter(None, (change.old, change.new)):
+                namespace = change.key.namespace
+                self._wake(VIRTUAL_MACHINES, (Key(namespace, n) for n in sorted(claimants(body))))
+
+    def _note_use(self, index: Index, change: Changed) -> None:
+        for key in index.update(change.key, change.new):
+            if config := self._cache[PROVIDER_CONFIGS].get(key):
+                urgent = is_held(config) != self._refs.in_use(key)
+                self._queues[PROVIDER_CONFIGS].add(key, 0 if urgent else ORPHAN_DELAY)
+
+    def _wake_dependents(self, vm: Key) -> None:
+        for snapshot in self._refs.snapshot_vm.sources(vm):
+            self._wake(SNAPSHOTS, [snapshot])
+            self._wake(RESTORES, self._refs.restore_snapshot.sources(snapshot))
+
+    def _wake(self, kind: Kind, keys: Iterable[Key | None]) -> None:
+        for key in keys:
+            if key and self._cache[kind].get(key) is not None:
+                self._queues[kind].add(key)
+
+
+def _before_and_after(index: Index, change: Changed) -> list[Key]:
+    """Update the index, and give what the object named or now names."""
+    return index.update(change.key, change.new) or list(filter(None, [index.target(change.key)]))
