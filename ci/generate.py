@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from ci import config_files
+from ci import config_files, operations_page
 from vmoperator.api import crds
 
 ROOT = Path(__file__).parent.parent
@@ -14,7 +14,7 @@ def generated() -> dict[str, str]:
     return {
         f"config/{name}": f"# {NOTICE}\n{crds.to_yaml(*documents)}"
         for name, documents in config_files.documents().items()
-    }
+    } | {operations_page.PAGE: operations_page.page()}
 
 
 def main(check: bool) -> None:

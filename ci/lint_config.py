@@ -1,10 +1,11 @@
-"""`make lint-config`: the chart, the workflows and the scripts that they call."""
+"""`make lint-config`: the chart, the alert rules, the workflows and the scripts that they call."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 from ci.config_files import ROOT
+from harness.promtool import find_promtool
 from harness.tools import ACTIONLINT, HELM, SHELLCHECK
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.tools import find
@@ -17,6 +18,8 @@ def main() -> int:
     commands: list[list[str | Path]] = [
         [find(HELM), "lint", "--strict", "--quiet", "config/chart"],
         [find(HELM), "lint", "--strict", "--quiet", "config/chart", NAMESPACED],
+        [find_promtool(), "check", "rules", "config/monitoring/alerts.yaml"],
+        [find_promtool(), "test", "rules", "config/monitoring/alerts-test.yaml"],
         [find(ACTIONLINT), f"-shellcheck={find(SHELLCHECK)}", *workflows],
         [find(SHELLCHECK), *sorted(ROOT.glob("ci/*.sh"))],
     ]

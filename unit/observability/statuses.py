@@ -1,0 +1,56 @@
+"""Every version of every object that the real controllers write during an eventful life."""
+
+import asyncio
+from functools import cache
+
+from structlog.testing import capture_logs
+
+from unit.fakes.apiserver import copy
+from unit.fakes.loop import VirtualLoop
+from unit.fakes.world import ENDPOINT, World, opened, ready
+from vmoperator.api import names
+from vmoperator.core.verdict import READY, STALLED
+from vmoperator.kube.api import PROVIDER_CONFIGS
+
+
+@cache
+def history():
+    with capture_logs(), asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(_live())
+
+
+def state(body):
+    """What a tool should make of an object: "ready", "stalled" or "waiting"."""
+    reason = ready(body).get("reason")
+    return "ready" if reason in READY else "stalled" if reason in STALLED else "waiting"
+
+
+async def _live():
+    seen = []
+
+    def keep(kind, key, old, new):
+        if new and kind.group == names.GROUP:
+            seen.append(copy(new))
+
+    async with opened(World()) as world:
+        world.server.watchers.append(keep)
+        world.start()
+        world.add_vm()
+        await world.reaches("ProviderConfigNotFound")
+        world.add_config(credentialsSecretRef={"name": "credentials"})
+        await world.reaches("CredentialsNotFound")
+        world.set_credentials("token")
+        await world.reaches("Running")
+        world.edit(cpu=1000)
+        await world.reaches("ProviderRejected")
+        world.edit(cpu=4, powerState="Stopped")
+        await world.reaches("Stopped")
+
+        provider = world.endpoints.pop(ENDPOINT)
+        await world.reaches("ProviderUnreachable", "default", PROVIDER_CONFIGS, within=600)
+        await world.reaches("ProviderUnreachable", within=600)
+        world.endpoints[ENDPOINT] = provider
+        await world.reaches("Stopped", within=600)
+        world.delete()
+        await world.gone()
+    return seen
