@@ -1,0 +1,1 @@
+"""What a release promised, and the check that this version still keeps it."""
