@@ -1,8 +1,10 @@
 """The protocol's request bodies, and how any body is checked."""
 
+from collections.abc import Callable
+from ipaddress import ip_address, ip_interface
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
@@ -36,9 +38,43 @@ def _at_most(limit: int, words: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _such_as(example: str, parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except ValueError:
+            raise PydanticCustomError("address", f"give an address such as {example}") from None
+        return text
+
+    return AfterValidator(check)
+
+
 Cpu = Annotated[int, Field(ge=1), _at_most(256, "256 CPUs")]
 MemoryMiB = Annotated[int, Field(ge=1), _at_most(1024 * 1024, "1 TiB (1048576 MiB)")]
+DiskMiB = Annotated[int, Field(ge=1), _at_most(64 * 1024 * 1024, "64 TiB (67108864 MiB)")]
+Name = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$")]
 PowerState = Literal["Running", "Stopped"]
+
+
+class Disk(Body):
+    name: Name
+    size_mib: DiskMiB = Field(alias="sizeMiB")
+
+
+class Nic(Body):
+    network: Name
+    address: Annotated[Name, _such_as("192.0.2.10/24", ip_interface)] | None = None
+    gateway: Annotated[Name, _such_as("192.0.2.1", ip_address)] | None = None
+
+
+def _distinct(disks: list[Disk]) -> list[Disk]:
+    if len({disk.name for disk in disks}) < len(disks):
+        raise PydanticCustomError("duplicate", "two disks have the same name")
+    return disks
+
+
+Disks = Annotated[list[Disk], Field(max_length=64, fail_fast=True), AfterValidator(_distinct)]
+Nics = Annotated[list[Nic], Field(max_length=64, fail_fast=True)]
 
 
 class Create(Body):
@@ -48,10 +84,30 @@ class Create(Body):
     memory_mib: MemoryMiB = Field(alias="memoryMiB")
     power_state: PowerState = "Running"
     tags: dict[str, str] = {}
+    zone: Name | None = None
+    profile: dict[str, JsonValue] | None = None
+    disk_mib: DiskMiB | None = Field(None, alias="diskMiB")
+    data_disks: Disks = []
+    networks: Nics = []
+    ssh_authorized_keys: list[str] = []
+    user_data: str | None = None
 
 
 class Update(Body):
     cpu: Cpu | None = None
     memory_mib: MemoryMiB | None = Field(None, alias="memoryMiB")
     power_state: PowerState | None = None
+    stop_timeout_seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
     tags: dict[str, str | None] = {}
+    if_tags: dict[str, str | None] = {}
+    disk_mib: DiskMiB | None = Field(None, alias="diskMiB")
+    data_disks: Disks = []
+    networks: Nics | None = None
+
+
+class NewSnapshot(Body):
+    tags: dict[str, str] = {}
+
+
+class Restore(Body):
+    name: Annotated[str, Field(min_length=1, max_length=1024)]

@@ -10,7 +10,9 @@ from mockprovider.faults import REDIRECT_TARGET, Faults
 from mockprovider.gate import Gate
 from mockprovider.provider import Provider
 from mockprovider.rules import Operation, Rules
+from mockprovider.snapshots import Snapshots
 from mockprovider.store import Store
+from mockprovider.timeline import Timeline
 from mockprovider.wire import number, reply
 
 
@@ -18,13 +20,27 @@ class Failure(Body):
     message: str = "The machine was failed on request."
 
 
+class SnapshotFailure(Body):
+    message: str = Field("The snapshot was failed on request.", max_length=1024)
+
+
 class NewToken(Body):
     token: str | None = Field(min_length=1)
 
 
 class ControlRoutes:
-    def __init__(self, provider: Provider, store: Store, faults: Faults, gate: Gate) -> None:
+    def __init__(
+        self,
+        provider: Provider,
+        snapshots: Snapshots,
+        timeline: Timeline,
+        store: Store,
+        faults: Faults,
+        gate: Gate,
+    ) -> None:
         self._provider = provider
+        self._snapshots = snapshots
+        self._timeline = timeline
         self._store = store
         self._faults = faults
         self._gate = gate
@@ -37,6 +53,7 @@ class ControlRoutes:
             web.get("/_mock/stats", self.stats),
             web.get("/_mock/machines", self.machines),
             web.post("/_mock/machines/{id}/fail", self.fail),
+            web.post("/_mock/machines/{id}/snapshots/{snapshot}/fail", self.fail_snapshot),
             web.get("/_mock/journal", self.journal),
             web.put("/_mock/token", self.replace_token),
             web.route("*", REDIRECT_TARGET, self.redirected),
@@ -54,7 +71,7 @@ class ControlRoutes:
         return reply(self._faults.report())
 
     async def stats(self, request: web.Request) -> web.Response:
-        self._provider.catch_up()
+        self._timeline.catch_up()
         created, deleted = self._store.totals()
         return reply(
             {
@@ -67,15 +84,19 @@ class ControlRoutes:
         )
 
     async def machines(self, request: web.Request) -> web.Response:
-        self._provider.catch_up()
+        self._timeline.catch_up()
         return reply({"items": self._store.everything()})
 
     async def fail(self, request: web.Request) -> web.Response:
         failure = Failure.parse(await request.read() or b"{}")
         return reply(self._provider.fail(request.match_info["id"], failure.message))
 
+    async def fail_snapshot(self, request: web.Request) -> web.Response:
+        path, failure = request.match_info, SnapshotFailure.parse(await request.read() or b"{}")
+        return reply(self._snapshots.fail(path["id"], path["snapshot"], failure.message))
+
     async def journal(self, request: web.Request) -> web.Response:
-        self._provider.catch_up()
+        self._timeline.catch_up()
         return reply(self._store.journal(after=number(request, "after", default=0)))
 
     async def replace_token(self, request: web.Request) -> web.Response:

@@ -49,21 +49,13 @@ paths:
       description: >-
         A machine that exists throughout a paged listing appears exactly once, even if others are
         created or deleted meanwhile. Machines in Deleting are listed; deleted ones are not.
-        A listing may lag by the consistency window.
+        A listing may lag by the consistency window. A page may be short, and must be if it would
+        pass 8 MiB.
       parameters:
-        - name: limit
-          in: query
-          description: The most items in a page. More than 1000 counts as 1000.
-          schema: {type: integer, minimum: 1, default: 500}
-        - name: cursor
-          in: query
-          description: The `next` of the page before, sent with the same filters.
-          schema: {type: string}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Tag"
-        - name: id
-          in: query
-          description: Only these machines. Unknown ids are absent. A provider must accept 100.
-          schema: {type: array, items: {type: string}}
+        - $ref: "#/components/parameters/Id"
       responses:
         "200":
           description: One page.
@@ -76,11 +68,7 @@ paths:
       operationId: create
       summary: Create a machine, at most once for each key
       description: A rejection uses up no key. The tags are on the machine from its first moment.
-      parameters:
-        - name: Idempotency-Key
-          in: header
-          required: true
-          schema: {$ref: "#/components/schemas/Key"}
+      parameters: [$ref: "#/components/parameters/IdempotencyKey"]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Create"}}}
@@ -121,11 +109,11 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     patch:
       operationId: update
-      summary: Change size, power or tags
+      summary: Change size, disks, networks, power or tags
       description: >-
-        Tags change at once, in any phase but Deleting, and leave the phase alone. Power and size go
-        through Updating, and the new size shows when that ends. Asking for the present state
-        changes nothing, and neither does a refused request. Validation comes before conflicts.
+        Tags change at once, in any phase but Deleting, and leave the phase alone. All else goes
+        through Updating, and shows when that ends. Asking for the present state changes nothing,
+        and neither does a refused request. Validation comes before conflicts.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}
@@ -138,18 +126,19 @@ paths:
         "404": {$ref: "#/components/responses/MachineNotFound"}
         "409":
           description: >-
-            Busy: power or size was given in Provisioning or Updating, or anything in Deleting.
-            MustBeStopped: the machine is running and the provider lacks liveResize.
+            Busy: more than tags was given in Provisioning or Updating, or anything in Deleting.
+            MustBeStopped: other networks for a running machine, or another size without liveResize.
+            TagMismatch: ifTags does not hold.
           content:
             application/problem+json:
               schema:
                 $ref: "#/components/schemas/Problem"
-                properties: {code: {enum: [Busy, MustBeStopped, SiteMismatch]}}
+                properties: {code: {enum: [Busy, MustBeStopped, TagMismatch, SiteMismatch]}}
         "422": {$ref: "#/components/responses/Invalid"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: delete
-      summary: Delete a machine
+      summary: Delete a machine, with its disks and snapshots
       description: It works in any phase, and may be repeated until the machine is gone.
       responses:
         "202":
@@ -180,6 +169,142 @@ paths:
         "409": {$ref: "#/components/responses/SiteMismatch"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/vms/{id}/snapshots:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+      - $ref: "#/components/parameters/ExpectedSite"
+    get:
+      operationId: listSnapshots
+      summary: List a machine's snapshots
+      description: Paged and filtered like machines.
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+        - $ref: "#/components/parameters/Tag"
+        - $ref: "#/components/parameters/Id"
+      responses:
+        "200":
+          description: One page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotPage"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/MachineNotFound"}
+        "409": {$ref: "#/components/responses/SiteMismatch"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: snapshot
+      summary: Take a snapshot of all disks, at most once for each key
+      description: Keys are remembered for as long as the machine lives. A refusal uses up no key.
+      parameters: [$ref: "#/components/parameters/IdempotencyKey"]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewSnapshot"}}}
+      responses:
+        "200":
+          description: The key has a snapshot, whatever the body. This is the machine.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}
+        "201":
+          description: The machine, with the new snapshot.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/MachineNotFound"}
+        "409":
+          description: The machine is in transition, or has 100 snapshots.
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/Problem"
+                properties: {code: {enum: [Busy, TooManySnapshots, SiteMismatch]}}
+        "410":
+          description: The key was cancelled, or its snapshot is gone. The machine comes along.
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/Problem"
+                required: [machine]
+                properties:
+                  code: {const: KeySpent}
+                  machine: {$ref: "#/components/schemas/Machine"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/vms/{id}/snapshots/{snapshot}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+      - {name: snapshot, in: path, required: true, schema: {type: string}}
+      - $ref: "#/components/parameters/ExpectedSite"
+    delete:
+      operationId: deleteSnapshot
+      summary: Delete a snapshot
+      description: It may be repeated, also when the snapshot is gone.
+      responses:
+        "200":
+          description: The machine, with the snapshot in Deleting or without it.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/MachineNotFound"}
+        "409": {$ref: "#/components/responses/SiteMismatch"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/vms/{id}/snapshots/{snapshot}/restore:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+      - {name: snapshot, in: path, required: true, schema: {type: string}}
+      - $ref: "#/components/parameters/ExpectedSite"
+    post:
+      operationId: restore
+      summary: Roll a stopped machine back, at most once for each name
+      description: >-
+        The machine goes through Updating to Stopped, and the name joins its restores when that
+        ends. It keeps its id, tags, snapshots and earlier restores; its sizes and interfaces may go
+        back. A name that is known, finished or not, changes nothing, in any phase and whatever the
+        snapshot. Otherwise a snapshot that is unknown, Deleting or Failed gets 422.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Restore"}}}
+      responses:
+        "200":
+          description: The machine.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/MachineNotFound"}
+        "409":
+          description: The machine is not Stopped, or the snapshot is still Creating.
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/Problem"
+                properties: {code: {enum: [Busy, MustBeStopped, SiteMismatch]}}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/vms/{id}/creates/{key}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+      - {name: key, in: path, required: true, schema: {$ref: "#/components/schemas/Key"}}
+      - $ref: "#/components/parameters/ExpectedSite"
+    delete:
+      operationId: cancelSnapshot
+      summary: Cancel a snapshot whose fate is unknown
+      description: >-
+        Spends the key, also an unknown one. If the key has a snapshot that still carries all the
+        given tags, starts deleting it.
+      parameters: [$ref: "#/components/parameters/Tag"]
+      responses:
+        "200":
+          description: The key is spent. This is the machine.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Machine"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/MachineNotFound"}
+        "409": {$ref: "#/components/responses/SiteMismatch"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
 components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
@@ -190,6 +315,26 @@ components:
       in: header
       description: The site that the client means, as percent-encoded UTF-8.
       schema: {type: string}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      required: true
+      schema: {$ref: "#/components/schemas/Key"}
+    Limit:
+      name: limit
+      in: query
+      description: The most items in a page. More than 1000 counts as 1000.
+      schema: {type: integer, minimum: 1, default: 500}
+    Cursor:
+      name: cursor
+      in: query
+      description: The `next` of the page before, sent with the same filters.
+      schema: {type: string}
+    Id:
+      name: id
+      in: query
+      description: Only these. Unknown ids are absent. A provider must accept 100.
+      schema: {type: array, items: {type: string}}
     Tag:
       name: tag
       in: query
@@ -228,6 +373,39 @@ components:
     Key: {type: string, pattern: "^[ -~]{1,255}$"}
     PowerState: {enum: [Running, Stopped]}
     Tags: {type: object, additionalProperties: {type: string}}
+    Next:
+      type: [string, "null"]
+      pattern: "^[A-Za-z0-9._~-]+$"
+      description: The cursor of the next page, or null on the last.
+    DataDisks:
+      type: array
+      items:
+        type: object
+        required: [name, sizeMiB]
+        properties:
+          name: {type: string, minLength: 1}
+          sizeMiB: {type: integer, minimum: 1}
+    Networks:
+      type: array
+      description: The interfaces in order, exactly as they were asked for.
+      items:
+        type: object
+        required: [network]
+        properties:
+          network: {type: string, minLength: 1}
+          address:
+            type: string
+            description: Needs staticAddresses. Without an address the interface uses DHCP.
+            examples: [192.0.2.10/24]
+          gateway: {type: string, examples: [192.0.2.1]}
+    Snapshot:
+      type: object
+      required: [id, phase, tags]
+      properties:
+        id: {type: string, minLength: 1, description: Opaque and never reused.}
+        phase: {enum: [Creating, Ready, Deleting, Failed]}
+        message: {type: string, description: Why it is Failed.}
+        tags: {$ref: "#/components/schemas/Tags"}
     Info:
       type: object
       required: [site, capabilities, consistencyWindowSeconds]
@@ -239,7 +417,9 @@ components:
         capabilities:
           type: array
           items: {type: string}
-          description: With liveResize, a running machine can be resized.
+          description: >-
+            Any of liveResize, disk, dataDisks, networks, staticAddresses, rewire, zone, profile,
+            sshAuthorizedKeys, userData and snapshots. A client uses only what is listed.
         consistencyWindowSeconds:
           type: number
           minimum: 0
@@ -265,15 +445,27 @@ components:
               type: {type: string, examples: [InternalIP]}
               address: {type: string, examples: [192.0.2.10]}
         tags: {$ref: "#/components/schemas/Tags"}
+        zone: {type: string}
+        diskMiB: {type: integer, minimum: 1, description: The root disk.}
+        dataDisks: {$ref: "#/components/schemas/DataDisks"}
+        networks: {$ref: "#/components/schemas/Networks"}
+        snapshots: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Snapshot"}}
+        restores:
+          type: array
+          items: {type: string}
+          description: The names of all the restores that have finished.
     Page:
       type: object
       required: [items, next]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Machine"}}
-        next:
-          type: [string, "null"]
-          pattern: "^[A-Za-z0-9._~-]+$"
-          description: The cursor of the next page, or null on the last.
+        next: {$ref: "#/components/schemas/Next"}
+    SnapshotPage:
+      type: object
+      required: [items, next]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+        next: {$ref: "#/components/schemas/Next"}
     Create:
       type: object
       required: [image, cpu, memoryMiB]
@@ -284,6 +476,13 @@ components:
         memoryMiB: {type: integer, minimum: 1}
         powerState: {$ref: "#/components/schemas/PowerState", default: Running}
         tags: {$ref: "#/components/schemas/Tags"}
+        zone: {type: string, minLength: 1}
+        profile: {type: object, description: Settings of the provider's own.}
+        diskMiB: {type: integer, minimum: 1}
+        dataDisks: {$ref: "#/components/schemas/DataDisks"}
+        networks: {$ref: "#/components/schemas/Networks"}
+        sshAuthorizedKeys: {type: array, items: {type: string}}
+        userData: {type: string, description: For the first boot. Never returned or quoted.}
     Update:
       type: object
       properties:
@@ -294,6 +493,30 @@ components:
           type: object
           additionalProperties: {type: [string, "null"]}
           description: Merged in. Null removes a tag, and other tags stay.
+        ifTags:
+          type: object
+          additionalProperties: {type: [string, "null"]}
+          description: Change nothing unless these tags have these values, or are absent if null.
+        stopTimeoutSeconds:
+          type: number
+          minimum: 0
+          description: With powerState Stopped, how long the guest has before its power is cut.
+        diskMiB: {type: integer, minimum: 1, description: Less than the present size gets 422.}
+        dataDisks:
+          $ref: "#/components/schemas/DataDisks"
+          description: Grown or added by name; others stay. Less than the present size gets 422.
+        networks:
+          $ref: "#/components/schemas/Networks"
+          description: Replaces the interfaces of a stopped machine. Needs rewire.
+    NewSnapshot:
+      type: object
+      properties:
+        tags: {$ref: "#/components/schemas/Tags"}
+    Restore:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string, minLength: 1, maxLength: 1024}
     Cancelled:
       type: object
       required: [site, machine]

@@ -1,15 +1,19 @@
 """The protocol's routes. A route's name is its operation, in fault rules and in the statistics."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from typing import TypedDict
 
 import yaml
 from aiohttp import web
 
-from mockprovider.bodies import Create, Update
+from mockprovider.bodies import Create, NewSnapshot, Restore, Update
+from mockprovider.faults import FAIL_SNAPSHOT
 from mockprovider.problems import Problem
 from mockprovider.provider import Provider
+from mockprovider.snapshots import Snapshots
 from mockprovider.store import Tag
 from mockprovider.wire import number, reply
 
@@ -19,21 +23,29 @@ MOST_FILTERS = {"id": 1000, "tag": 64}
 
 
 class ProtocolRoutes:
-    def __init__(self, provider: Provider, site: str) -> None:
+    def __init__(self, provider: Provider, snapshots: Snapshots, site: str) -> None:
+        self._snapshots = snapshots
         self._provider = provider
         self._site = site
 
     def routes(self) -> list[web.RouteDef]:
+        vm = "/v1/vms/{id:[^/]+}"
+        snapshot = vm + "/snapshots/{snapshot:[^/]+}"
         return [
             web.get("/healthz", self.health),
             web.get("/openapi.json", self.openapi),
             web.get("/v1/info", self.info, name="info"),
             web.get("/v1/vms", self.page, name="list"),
             web.post("/v1/vms", self.create, name="create"),
-            web.get("/v1/vms/{id:[^/]+}", self.get, name="get"),
-            web.patch("/v1/vms/{id:[^/]+}", self.update, name="update"),
-            web.delete("/v1/vms/{id:[^/]+}", self.delete, name="delete"),
+            web.get(vm, self.get, name="get"),
+            web.patch(vm, self.update, name="update"),
+            web.delete(vm, self.delete, name="delete"),
             web.delete("/v1/creates/{key:[^/]+}", self.cancel, name="cancel"),
+            web.get(vm + "/snapshots", self.snapshot_page, name="listSnapshots"),
+            web.post(vm + "/snapshots", self.take_snapshot, name="snapshot"),
+            web.delete(snapshot, self.delete_snapshot, name="deleteSnapshot"),
+            web.post(snapshot + "/restore", self.restore, name="restore"),
+            web.delete(vm + "/creates/{key:[^/]+}", self.cancel_snapshot, name="cancelSnapshot"),
         ]
 
     async def health(self, request: web.Request) -> web.Response:
@@ -46,13 +58,7 @@ class ProtocolRoutes:
         return reply(self._provider.info())
 
     async def page(self, request: web.Request) -> web.Response:
-        items, resume_after = self._provider.page(
-            after=number(request, "cursor", default=0),
-            limit=min(number(request, "limit", default=DEFAULT_PAGE, least=1), LARGEST_PAGE),
-            tags=_tags(request),
-            ids=_filters(request, "id"),
-        )
-        return reply({"items": items, "next": None if resume_after is None else str(resume_after)})
+        return _page(*self._provider.page(**_selection(request)))
 
     async def create(self, request: web.Request) -> web.Response:
         key = _key(request.headers.get("Idempotency-Key", ""))
@@ -75,6 +81,49 @@ class ProtocolRoutes:
     async def cancel(self, request: web.Request) -> web.Response:
         machine = self._provider.cancel(_key(request.match_info["key"]), _tags(request))
         return reply({"site": self._site, "machine": machine})
+
+    async def snapshot_page(self, request: web.Request) -> web.Response:
+        return _page(*self._snapshots.page(request.match_info["id"], **_selection(request)))
+
+    async def take_snapshot(self, request: web.Request) -> web.Response:
+        machine_id, key = request.match_info["id"], _key(request.headers.get("Idempotency-Key", ""))
+        body = await request.read()
+        if machine := self._snapshots.replay(machine_id, key):
+            return reply(machine)
+        wanted = NewSnapshot.parse(body)
+        return reply(self._snapshots.take(machine_id, key, wanted, doomed=FAIL_SNAPSHOT.get()), 201)
+
+    async def delete_snapshot(self, request: web.Request) -> web.Response:
+        path = request.match_info
+        return reply(self._snapshots.delete(path["id"], path["snapshot"]))
+
+    async def cancel_snapshot(self, request: web.Request) -> web.Response:
+        path = request.match_info
+        return reply(self._snapshots.cancel(path["id"], _key(path["key"]), _tags(request)))
+
+    async def restore(self, request: web.Request) -> web.Response:
+        path, wanted = request.match_info, Restore.parse(await request.read())
+        return reply(self._snapshots.restore(path["id"], path["snapshot"], wanted.name))
+
+
+class _Selection(TypedDict):
+    after: int
+    limit: int
+    tags: list[Tag]
+    ids: list[str]
+
+
+def _selection(request: web.Request) -> _Selection:
+    return _Selection(
+        after=number(request, "cursor", default=0),
+        limit=min(number(request, "limit", default=DEFAULT_PAGE, least=1), LARGEST_PAGE),
+        tags=_tags(request),
+        ids=_filters(request, "id"),
+    )
+
+
+def _page(items: Sequence[object], resume_after: int | None) -> web.Response:
+    return reply({"items": items, "next": None if resume_after is None else str(resume_after)})
 
 
 @cache

@@ -9,7 +9,20 @@ from pydantic_core import PydanticCustomError
 
 from mockprovider.bodies import Body
 
-Operation = Literal["info", "list", "get", "create", "update", "delete", "cancel"]
+Operation = Literal[
+    "info",
+    "list",
+    "get",
+    "create",
+    "update",
+    "delete",
+    "cancel",
+    "listSnapshots",
+    "snapshot",
+    "deleteSnapshot",
+    "cancelSnapshot",
+    "restore",
+]
 Seconds = Annotated[float, Field(ge=0, le=3600)]
 
 _NOT_ACTIONS = {"operation", "probability", "times", "retryAfter", "detail"}
@@ -34,6 +47,7 @@ class Rule(Body):
     endless: Literal[True] | None = None
     loop_cursor: Literal[True] | None = None
     redirect: Literal[True] | None = None
+    fail_snapshot: Literal[True] | None = None
 
     def as_given(self) -> dict[str, object]:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
@@ -46,9 +60,13 @@ class Rule(Body):
             raise PydanticCustomError("rule", "retryAfter and detail go only with status")
         if self.loop_cursor and self.operation not in (None, "list"):
             raise PydanticCustomError("rule", "loopCursor goes only with the operation list")
+        if self.fail_snapshot and self.operation not in (None, "snapshot"):
+            raise PydanticCustomError("rule", "failSnapshot goes only with the operation snapshot")
         return self
 
     def covers(self, operation: str) -> bool:
+        if self.fail_snapshot:
+            return operation == "snapshot"
         return operation == "list" if self.loop_cursor else self.operation in (None, operation)
 
 

@@ -14,7 +14,9 @@ from mockprovider.problems import CannotStart
 from mockprovider.protocol import ProtocolRoutes
 from mockprovider.provider import Provider
 from mockprovider.settings import Settings
+from mockprovider.snapshots import Snapshots
 from mockprovider.store import Store
+from mockprovider.timeline import Timeline
 
 
 @asynccontextmanager
@@ -24,14 +26,16 @@ async def serve(settings: Settings | None = None, clock: Clock | None = None) ->
     async with AsyncExitStack() as stack:
         db = stack.enter_context(closing(statefile.connect(settings.state)))
         store = Store(db, settings.site)
-        provider = Provider(store, settings, clock)
+        timeline = Timeline(store, clock, settings.delay)
+        provider = Provider(store, settings, timeline)
+        snapshots = Snapshots(store, settings, timeline)
         faults = Faults(clock)
         stack.push_async_callback(faults.close)
         gate = Gate(faults, store.site, settings.token)
 
         app = web.Application(middlewares=[gate.admit])
-        app.add_routes(ProtocolRoutes(provider, store.site).routes())
-        app.add_routes(ControlRoutes(provider, store, faults, gate).routes())
+        app.add_routes(ProtocolRoutes(provider, snapshots, store.site).routes())
+        app.add_routes(ControlRoutes(provider, snapshots, timeline, store, faults, gate).routes())
         runner = web.AppRunner(
             app,
             access_log=None,

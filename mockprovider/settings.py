@@ -1,7 +1,10 @@
 """How a mock is set up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+
+from mockprovider.capabilities import CAPABILITIES
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,3 +19,14 @@ class Settings:
     token: str | None = None
     state: Path | None = None
     live_resize: bool = False
+    without: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.without:
+            if name not in CAPABILITIES:
+                raise ValueError(f"{name!r} is not one of {', '.join(CAPABILITIES)}")
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        withheld = [*self.without] if self.live_resize else [*self.without, "liveResize"]
+        return frozenset(CAPABILITIES).difference(withheld)

@@ -8,7 +8,7 @@ from mockprovider.problems import CannotStart
 APPLICATION_ID = int.from_bytes(b"VMOm")
 
 # A file's version is the number of these that it has run. Append; never edit a released one.
-# A machine is one JSON document, so a new machine field needs no migration.
+# A machine is one JSON document, so an optional new field needs no migration.
 MIGRATIONS = (
     f"""
     PRAGMA application_id = {APPLICATION_ID};
@@ -33,6 +33,26 @@ MIGRATIONS = (
     CREATE INDEX tags_search ON tags (key, value, serial);
     CREATE TABLE keys (key TEXT PRIMARY KEY, id TEXT, cancelled INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE journal (sequence INTEGER PRIMARY KEY, operation TEXT, id TEXT, tags BLOB);
+    """,
+    """
+    UPDATE machines SET machine = CAST(json_patch(
+        CAST(machine AS TEXT),
+        '{"diskMiB":10240,"dataDisks":[],"networks":[],"snapshots":[],"restores":[]}'
+    ) AS BLOB);
+    ALTER TABLE machines
+        ADD COLUMN guest BLOB NOT NULL DEFAULT '{"starts":0,"restores":0,"firstBoot":{}}';
+    ALTER TABLE journal ADD COLUMN snapshot TEXT;
+    CREATE TABLE snapshots (
+        serial INTEGER PRIMARY KEY AUTOINCREMENT,
+        machine TEXT NOT NULL REFERENCES machines (id) ON DELETE CASCADE,
+        key TEXT NOT NULL,
+        id TEXT UNIQUE,
+        hardware BLOB,
+        doomed INTEGER,
+        due_at REAL,
+        UNIQUE (machine, key)
+    );
+    CREATE INDEX snapshots_due ON snapshots (due_at) WHERE due_at IS NOT NULL
     """,
 )
 

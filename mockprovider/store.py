@@ -2,16 +2,18 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from ipaddress import IPv4Network
 from typing import Any, NamedTuple
 
 import orjson
 
 from mockprovider.records import Record
+from mockprovider.shelf import Shelf
 
 NETWORK = IPv4Network("198.18.0.0/15")  # Set aside for benchmarks, so not routed on the internet.
 JOURNAL_LENGTH = 200_000
+PAGE_BYTES = 4 * 2**20  # With one more machine, still well under a client's limit of 8 MiB.
 
 Tag = tuple[str, str]
 
@@ -29,6 +31,7 @@ class Page(NamedTuple):
 class Store:
     def __init__(self, db: sqlite3.Connection, site: str | None) -> None:
         self._db = db
+        self.shelf = Shelf(db)
         with db:
             db.execute("UPDATE provider SET site = coalesce(?, site)", (site,))
         self.site: str = self._value("SELECT site FROM provider")
@@ -50,8 +53,9 @@ class Store:
 
     def save(self, record: Record) -> None:
         self._db.execute(
-            "INSERT INTO machines VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
-            " SET machine = excluded.machine, outcome = excluded.outcome, due_at = excluded.due_at",
+            "INSERT INTO machines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+            " SET machine = excluded.machine, outcome = excluded.outcome, due_at = excluded.due_at,"
+            " guest = excluded.guest",
             (
                 record.machine["id"],
                 orjson.dumps(record.machine),
@@ -59,6 +63,7 @@ class Store:
                 record.address,
                 record.visible_at,
                 record.due_at,
+                orjson.dumps(record.guest),
             ),
         )
 
@@ -99,13 +104,20 @@ class Store:
             f"SELECT m.serial, machine FROM {source} WHERE {' AND '.join(conditions)}"
             f" ORDER BY {serial} LIMIT ?",
             (*values, after, now, limit + 1),
-        ).fetchall()
-        items = [orjson.Fragment(machine) for _, machine in rows[:limit]]
-        return Page(items, rows[limit - 1][0] if len(rows) > limit else None)
+        )
+        items: list[orjson.Fragment] = []
+        size = 0
+        with closing(rows):
+            for position, machine in rows:
+                if len(items) == limit or size >= PAGE_BYTES:
+                    return Page(items, after)
+                items.append(orjson.Fragment(machine))
+                size, after = size + len(machine), position
+        return Page(items, None)
 
-    def everything(self) -> list[orjson.Fragment]:
-        rows = self._db.execute("SELECT machine FROM machines ORDER BY serial")
-        return [orjson.Fragment(machine) for (machine,) in rows]
+    def everything(self) -> list[dict[str, object]]:
+        rows = self._db.execute("SELECT machine, guest FROM machines ORDER BY serial")
+        return [{**orjson.loads(shown), "guest": orjson.Fragment(guest)} for shown, guest in rows]
 
     def totals(self) -> tuple[int, int]:
         """How many machines were ever created, and how many of them are gone."""
@@ -134,11 +146,11 @@ class Store:
             if not self._value("SELECT count(*) FROM machines WHERE address = ?", address):
                 return address
 
-    def note(self, operation: str, record: Record) -> None:
+    def note(self, operation: str, record: Record, snapshot_id: str | None = None) -> None:
         """Add to the journal. Call it before the change, as it keeps the tags of that moment."""
         entry = self._db.execute(
-            "INSERT INTO journal VALUES (NULL, ?, ?, ?)",
-            (operation, record.machine["id"], orjson.dumps(record.machine["tags"])),
+            "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)",
+            (operation, record.machine["id"], orjson.dumps(record.machine["tags"]), snapshot_id),
         )
         self._db.execute(
             "DELETE FROM journal WHERE sequence <= ? - ?", (entry.lastrowid, JOURNAL_LENGTH)
@@ -150,7 +162,8 @@ class Store:
         )
         entries = [
             {"sequence": sequence, "operation": operation, "id": id_, "tags": orjson.Fragment(tags)}
-            for sequence, operation, id_, tags in rows
+            | ({"snapshot": snapshot} if snapshot else {})
+            for sequence, operation, id_, tags, snapshot in rows
         ]
         oldest = self._value("SELECT min(sequence) FROM journal") or 1
         return {"entries": entries, "dropped": max(0, oldest - 1 - after)}
@@ -161,10 +174,14 @@ class Store:
 
     def _records(self, condition: str, value: object) -> list[Record]:
         rows = self._db.execute(
-            f"SELECT machine, outcome, address, visible_at, due_at FROM machines WHERE {condition}",
+            "SELECT machine, outcome, guest, address, visible_at, due_at FROM machines"
+            f" WHERE {condition}",
             (value,),
         )
-        return [Record(orjson.loads(row[0]), orjson.loads(row[1]), *row[2:]) for row in rows]
+        return [
+            Record(orjson.loads(machine), orjson.loads(outcome), orjson.loads(guest), *rest)
+            for machine, outcome, guest, *rest in rows
+        ]
 
     def _value(self, query: str, *values: object) -> Any:
         return self._db.execute(query, values).fetchone()[0]

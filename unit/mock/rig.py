@@ -91,6 +91,23 @@ class Client:
     async def delete(self, machine):
         return await self.call("DELETE", f"/v1/vms/{machine}")
 
+    async def take(self, machine, key=None, **body):
+        headers = {"Idempotency-Key": key or next(self._keys)}
+        return await self.call("POST", f"/v1/vms/{machine}/snapshots", body, headers=headers)
+
+    async def snapshot(self, machine, key=None, **body):
+        reply = await self.take(machine, key, **body)
+        assert reply.status == 201, reply.body
+        return reply.body["snapshots"][-1]["id"]
+
+    async def restore(self, machine, snapshot, name):
+        path = f"/v1/vms/{machine}/snapshots/{snapshot}/restore"
+        return await self.call("POST", path, {"name": name})
+
+    async def guest(self, machine):
+        items = (await self.ok("GET", "/_mock/machines"))["items"]
+        return next(item["guest"] for item in items if item["id"] == machine)
+
     async def page(self, **params):
         page = await self.ok("GET", "/v1/vms", params=params)
         return [machine["id"] for machine in page["items"]], page["next"]

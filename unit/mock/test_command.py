@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 from typer.testing import CliRunner
 
+from mockprovider.capabilities import CAPABILITIES
 from unit.mock.rig import Client
 from vmoperator.cli.main import app
 
@@ -37,10 +38,11 @@ async def running(*flags):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 async def test_the_command_serves_with_its_flags_until_a_signal(number):
     flags = ("--site", "lab", "--live-resize", "--consistency-window", "2.5")
+    flags += tuple(f"--without={name}" for name in CAPABILITIES[2:])
     async with running(*flags) as (process, mock):
         assert await mock.ok("GET", "/v1/info") == {
             "site": "lab",
-            "capabilities": ["liveResize"],
+            "capabilities": ["liveResize", "disk"],
             "consistencyWindowSeconds": 2.5,
         }
         assert (await mock.call("GET", "/v1/info", headers={"Authorization": "no"})).status == 401
@@ -73,7 +75,9 @@ def test_an_unreadable_state_file_is_one_line(tmp_path):
     assert re.fullmatch(r"Cannot use the state file .*\n", result.stderr)
 
 
-@pytest.mark.parametrize("flag", ["--delay=-1", "--consistency-window=nan", "--token=", "--host="])
+@pytest.mark.parametrize(
+    "flag", ["--delay=-1", "--consistency-window=nan", "--token=", "--host=", "--without=wings"]
+)
 def test_a_senseless_flag_is_refused_by_name(flag):
     result = CliRunner().invoke(app, ["mock", flag])
     assert result.exit_code == 2

@@ -15,6 +15,11 @@ async def test_a_machine_gets_its_address_when_provisioning_ends(mock, clock):
         "phase": "Provisioning",
         "addresses": [],
         "tags": {"team": "<ü>"},
+        "diskMiB": 10240,
+        "dataDisks": [],
+        "networks": [],
+        "snapshots": [],
+        "restores": [],
     }
     clock.advance(0.5)
     running = await mock.get(machine)
@@ -62,12 +67,10 @@ async def test_a_refused_resize_of_a_running_machine_changes_nothing(instant):
     assert await instant.get(machine) == before
 
 
-@pytest.mark.parametrize(
-    ("live", "capabilities", "status"), [(True, ["liveResize"], 200), (False, [], 409)]
-)
-async def test_live_resize_works_when_it_is_announced(start, live, capabilities, status):
+@pytest.mark.parametrize(("live", "status"), [(True, 200), (False, 409)])
+async def test_live_resize_works_when_it_is_announced(start, live, status):
     mock = await start(delay=0, live_resize=live)
-    assert (await mock.ok("GET", "/v1/info"))["capabilities"] == capabilities
+    assert ("liveResize" in (await mock.ok("GET", "/v1/info"))["capabilities"]) == live
     assert (await mock.patch(await mock.create(), cpu=2)).status == status
 
 

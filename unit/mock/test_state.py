@@ -32,6 +32,40 @@ async def test_keys_and_unfinished_operations_survive_a_restart(start, state, cl
     assert (await mock.post("cancelled")).status == 410
 
 
+async def test_snapshots_and_an_unfinished_restore_survive_a_restart(start, state, clock):
+    mock = await start(state=state)
+    machine = await mock.create(powerState="Stopped", userData="#!/bin/sh")
+    clock.advance(1)
+    snapshot = await mock.snapshot(machine, "used")
+    await mock.ok("DELETE", f"/v1/vms/{machine}/creates/cancelled")
+    await mock.patch(machine, cpu=2)
+    mock = await start(state=state)
+    clock.advance(1)
+    assert (await mock.restore(machine, snapshot, "first")).body["cpu"] == 2
+    mock = await start(state=state)
+    clock.advance(1)
+    restored = await mock.get(machine)
+    assert (restored["cpu"], restored["restores"]) == (1, ["first"])
+    assert [(await mock.take(machine, key)).status for key in ("used", "cancelled")] == [200, 410]
+    guest = await mock.guest(machine)
+    assert guest == {"starts": 0, "restores": 1, "firstBoot": {"userData": "#!/bin/sh"}}
+
+
+async def test_a_file_of_the_first_format_gains_disks_and_snapshots(start, state):
+    old = (
+        '{"id":"vm-1","phase":"Stopped","image":"é","cpu":1,"memoryMiB":1,"addresses":[],"tags":{}}'
+    )
+    row = f"1, 'vm-1', CAST('{old}' AS BLOB), CAST('{{}}' AS BLOB), '198.18.0.1', 0, NULL"
+    execute(
+        state,
+        f"{statefile.MIGRATIONS[0]}; PRAGMA user_version = 1; INSERT INTO machines VALUES ({row})",
+    )
+    mock = await start(state=state, delay=0)
+    restored = (await mock.restore("vm-1", await mock.snapshot("vm-1"), "first")).body
+    assert (restored["image"], restored["diskMiB"]) == ("é", 10240)
+    assert (await mock.guest("vm-1"))["restores"] == 1
+
+
 async def test_the_site_belongs_to_the_state_unless_it_is_given(start, state):
     first = await site(await start(state=state))
     assert await site(await start(state=state)) == first

@@ -2,6 +2,7 @@
 
 import typer
 
+from vmoperator.cli.conformance import conformance
 from vmoperator.cli.crds import crds
 from vmoperator.cli.demo import demo
 from vmoperator.cli.mock import mock
@@ -18,4 +19,5 @@ def main() -> None:
 app.command()(run)
 app.command()(crds)
 app.command()(mock)
+app.command()(conformance)
 app.command()(demo)

@@ -63,6 +63,10 @@ def mock(
     live_resize: Annotated[
         bool, typer.Option("--live-resize", help="Resize running machines too.")
     ] = False,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CAPABILITY", help="Withhold this, such as snapshots. Repeatable."),
+    ] = None,
 ) -> None:
     """Run a provider of made-up machines that speaks the HTTP protocol."""
     import asyncio
@@ -71,16 +75,20 @@ def mock(
 
     from mockprovider import CannotStart, Settings, serve
 
-    settings = Settings(
-        host=host,
-        port=port,
-        delay=delay,
-        consistency_window=consistency_window,
-        site=site,
-        token=token,
-        state=state,
-        live_resize=live_resize,
-    )
+    try:
+        settings = Settings(
+            host=host,
+            port=port,
+            delay=delay,
+            consistency_window=consistency_window,
+            site=site,
+            token=token,
+            state=state,
+            live_resize=live_resize,
+            without=without or (),
+        )
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--without") from None
 
     async def serve_until_signalled() -> None:
         stop = asyncio.Event()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from vmoperator.conformance.outcomes import Failed, expect, same
 from vmoperator.conformance.subject import Subject
-from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Throttled
+from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Page, Throttled
 
 T = TypeVar("T")
 
@@ -34,6 +34,9 @@ class Calls:
 
     async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
         return await self._call("cancel", lambda: self._driver.cancel(token, stamp))
+
+    async def first_page(self) -> Page:
+        return await self._call("list", lambda: self._driver.list({}, (), None))
 
     async def listing(self, tags: Mapping[str, str], ids: Sequence[str] = ()) -> list[Machine]:
         """Every page."""

@@ -1,33 +1,37 @@
 """The Driver calls, as requests of the HTTP provider protocol."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 from urllib.parse import quote
 
-from httpx import QueryParams
 from pydantic import ValidationError
 
-from vmoperator.api.base import Json, Model
-from vmoperator.api.changes import Change, Resize, Retag, Start, Stop
+from vmoperator.api.base import Model
+from vmoperator.api.changes import Change, GrowDisks, TakeSnapshot
 from vmoperator.api.machine import Blueprint, Capability, Machine
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, SiteChanged
-from vmoperator.providers.http import wire
+from vmoperator.providers.http import requests, wire
 from vmoperator.providers.http.failures import failure
+from vmoperator.providers.http.requests import Request
 from vmoperator.providers.http.transport import Reply, Transport
 
 M = TypeVar("M", bound=Model)
-
-PAGE = 500
 
 
 class HttpDriver:
     """Implements `Driver`."""
 
     def __init__(
-        self, endpoint: str, credentials: Mapping[str, str] | None, allowed: AllowList
+        self,
+        endpoint: str,
+        credentials: Mapping[str, str] | None,
+        allowed: AllowList,
+        *,
+        stop_timeout: float = 120,
+        fence: Callable[[], None] = lambda: None,
+        page_size: int = 500,
     ) -> None:
         keys = credentials or {}
         self._token, authorities = keys.get("token", "").strip(), keys.get("ca.crt")
@@ -38,83 +42,78 @@ class HttpDriver:
                 "The key token of the credentials Secret must be one line of ASCII text."
             )
         self._site: str | None = None
+        self._stop_timeout = stop_timeout
+        self._fence = fence
+        self._page_size = page_size
         self._transport = Transport(endpoint, allowed, authorities)
 
     async def info(self) -> Info:
-        info = self._parse(wire.WireInfo, await self._send("GET", "/v1/info"))
+        info = self._parse(wire.WireInfo, await self._send(Request("GET", "/v1/info")))
         self._site = self._site or info.site
         self._check_site(info.site)
         known = frozenset(c for c in Capability if c in info.capabilities)
         return Info(info.site, info.consistency_window_seconds, known)
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
-        query = QueryParams(limit=PAGE, tag=[f"{k}={v}" for k, v in tags.items()], id=ids)
-        if cursor:
-            query = query.set("cursor", cursor)
-        reply = await self._send("GET", "/v1/vms", query)
+        reply = await self._send(requests.page(tags, ids, cursor, self._page_size))
         page = self._parse(wire.WirePage, reply)
-        return Page([self._machine(item) for item in page.items], page.next, len(reply.body))
+        return Page([item.machine(self._redact) for item in page.items], page.next, len(reply.body))
 
     async def get(self, machine_id: str) -> Machine | None:
-        return await self._about("GET", machine_id)
+        return self._about(machine_id, await self._send(requests.get(machine_id)))
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
-        return await self._about("PATCH", machine_id, _patch(change))
+        if isinstance(change, GrowDisks):
+            # The change gives least sizes, while the protocol refuses one below the present size.
+            if machine := await self.get(machine_id):
+                change = _still_to_grow(change, machine)
+                if change == GrowDisks():
+                    return machine
+            self._fence()
+        reply = await self._send(requests.update(machine_id, change, self._stop_timeout))
+        if isinstance(change, TakeSnapshot) and self._site_says(reply, 410, "KeySpent"):
+            return self._this_one(machine_id, self._read(wire.WireSpentSnapshot, reply).machine)
+        return self._about(machine_id, reply)
 
     async def delete(self, machine_id: str) -> Machine | None:
-        return await self._about("DELETE", machine_id)
+        return self._about(machine_id, await self._send(requests.delete(machine_id)))
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
-        body = {
-            "name": blueprint.name,
-            "image": blueprint.image,
-            "cpu": blueprint.cpu,
-            "memoryMiB": blueprint.memory_mib,
-            "powerState": blueprint.power_state,
-            "tags": dict(blueprint.tags),
-        }
-        reply = await self._send("POST", "/v1/vms", body=body, key=blueprint.token)
+        reply = await self._send(requests.create(blueprint))
         if self._site_says(reply, 410, "KeySpent"):
             return None
-        return self._machine(self._parse(wire.WireMachine, reply))
+        return self._parse(wire.WireMachine, reply, blueprint.user_data).machine(self._redact)
 
     async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
-        still_ours = QueryParams(tag=[f"{k}={v}" for k, v in stamp.items()])
-        reply = await self._send("DELETE", f"/v1/creates/{_segment(token)}", still_ours)
+        reply = await self._send(requests.cancel(token, stamp))
         cancellation = self._parse(wire.WireCancellation, reply)
         self._check_site(cancellation.site)
-        return self._machine(cancellation.machine) if cancellation.machine else None
+        return cancellation.machine.machine(self._redact) if cancellation.machine else None
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _about(
-        self, method: str, machine_id: str, body: Json | None = None
-    ) -> Machine | None:
-        reply = await self._send(method, f"/v1/vms/{_segment(machine_id)}", body=body)
+    def _about(self, machine_id: str, reply: Reply) -> Machine | None:
         if self._site_says(reply, 404, "MachineNotFound"):
             return None
-        found = self._parse(wire.WireMachine, reply)
+        return self._this_one(machine_id, self._parse(wire.WireMachine, reply))
+
+    def _this_one(self, machine_id: str, found: wire.WireMachine) -> Machine:
         if found.id != machine_id:
             raise InvalidReply("The provider answered for another machine than was asked for.")
-        return self._machine(found)
+        return found.machine(self._redact)
 
-    async def _send(
-        self,
-        method: str,
-        path: str,
-        query: QueryParams | None = None,
-        body: Json | None = None,
-        key: str | None = None,
-    ) -> Reply:
+    async def _send(self, request: Request) -> Reply:
         headers = {
             "Accept": "application/json, application/problem+json",
             "Authorization": self._token and f"Bearer {self._token}",
             "Expected-Site": quote(self._site or "", safe=""),
-            "Idempotency-Key": key,
+            "Idempotency-Key": request.key,
         }
         present = {name: value for name, value in headers.items() if value}
-        return await self._transport.send(method, path, present, query, body)
+        return await self._transport.send(
+            request.method, request.path, present, request.query, request.body
+        )
 
     def _site_says(self, reply: Reply, status: int, code: str) -> bool:
         """A proxy can send any status. Only the provider knows the code and the site."""
@@ -130,12 +129,16 @@ class HttpDriver:
         if self._site not in (None, site):
             raise SiteChanged
 
-    def _parse(self, model: type[M], reply: Reply) -> M:
+    def _parse(self, model: type[M], reply: Reply, user_data: str | None = None) -> M:
         if not 200 <= reply.status < 300:
             problem = _problem(reply)
             if problem.code == "SiteMismatch":
                 raise SiteChanged
-            raise failure(reply, self._redact(problem.detail or problem.title or ""))
+            detail = self._redact(problem.detail or problem.title or "")
+            raise failure(reply, _without(user_data, detail) if user_data else detail)
+        return self._read(model, reply)
+
+    def _read(self, model: type[M], reply: Reply) -> M:
         try:
             return model.model_validate_json(reply.body)
         except ValidationError as invalid:
@@ -148,10 +151,6 @@ class HttpDriver:
                 self._redact(f"{where}: {error['msg']}"),
             ) from None
 
-    def _machine(self, found: wire.WireMachine) -> Machine:
-        machine = found.machine()
-        return replace(machine, message=self._redact(machine.message)) if found.message else machine
-
     def _redact(self, text: str) -> str:
         return text.replace(self._token, "[redacted]") if self._token else text
 
@@ -163,20 +162,17 @@ def _problem(reply: Reply) -> wire.WireProblem:
         return wire.WireProblem()
 
 
-def _segment(text: str) -> str:
-    # A segment of dots alone would climb the path.
-    return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
+def _without(user_data: str, detail: str) -> str:
+    """A provider may quote what it refuses, and the detail ends up in status."""
+    detail = detail[:4096]
+    lines = (line.strip()[:32] for line in user_data.splitlines())
+    quoted = any(len(line) >= 8 and line in detail for line in lines)
+    return "[redacted, as it quotes the user data]" if quoted else detail
 
 
-def _patch(change: Change) -> Json:
-    match change:
-        case Start():
-            return {"powerState": "Running"}
-        case Stop():
-            return {"powerState": "Stopped"}
-        case Resize(cpu, memory_mib):
-            return {"cpu": cpu, "memoryMiB": memory_mib}
-        case Retag(tags):
-            return {"tags": dict(tags)}
-        case _:
-            raise NotImplementedError(change)
+def _still_to_grow(change: GrowDisks, machine: Machine) -> GrowDisks:
+    sizes = {disk.name: disk.size_mib for disk in machine.data_disks}
+    return GrowDisks(
+        change.disk_mib if (change.disk_mib or 0) > (machine.disk_mib or 0) else None,
+        tuple(disk for disk in change.data_disks if disk.size_mib > sizes.get(disk.name, 0)),
+    )

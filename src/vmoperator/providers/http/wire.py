@@ -4,12 +4,21 @@ Collections stop at their first wrong item: describing them all would turn a rep
 gigabytes.
 """
 
+from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field
 
 from vmoperator.api.base import Model
-from vmoperator.api.machine import Address, Machine, MachinePhase
+from vmoperator.api.machine import (
+    Address,
+    Disk,
+    Machine,
+    MachinePhase,
+    Nic,
+    Snapshot,
+    SnapshotPhase,
+)
 
 Name = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
@@ -25,6 +34,24 @@ class WireAddress(Model):
     address: Name
 
 
+class WireDisk(Model):
+    name: Name
+    size_mib: int = Field(alias="sizeMiB")
+
+
+class WireNic(Model):
+    network: Name
+    address: Name | None = None
+    gateway: Name | None = None
+
+
+class WireSnapshot(Model):
+    id: Name
+    phase: SnapshotPhase
+    tags: Annotated[dict[str, str], Field(fail_fast=True)]
+    message: str | None = None
+
+
 class WireMachine(Model):
     id: Name
     phase: MachinePhase
@@ -34,8 +61,15 @@ class WireMachine(Model):
     addresses: Annotated[list[WireAddress], Field(max_length=100, fail_fast=True)]
     tags: Annotated[dict[str, str], Field(fail_fast=True)]
     message: str | None = None
+    name: str | None = None
+    zone: Annotated[str, Field(max_length=256)] | None = None
+    disk_mib: int | None = Field(None, alias="diskMiB")
+    data_disks: Annotated[list[WireDisk], Field(fail_fast=True)] | None = None
+    networks: Annotated[list[WireNic], Field(fail_fast=True)] | None = None
+    snapshots: Annotated[list[WireSnapshot], Field(fail_fast=True)] | None = None
+    restores: Annotated[list[str], Field(fail_fast=True)] | None = None
 
-    def machine(self) -> Machine:
+    def machine(self, redact: Callable[[str], str]) -> Machine:
         return Machine(
             id=self.id,
             phase=self.phase,
@@ -44,7 +78,17 @@ class WireMachine(Model):
             memory_mib=self.memory_mib,
             addresses=tuple(Address(type=a.type, address=a.address) for a in self.addresses),
             tags=self.tags,
-            message=self.message or "",
+            message=redact(self.message or ""),
+            name=self.name or "",
+            zone=self.zone or None,
+            disk_mib=self.disk_mib,
+            data_disks=tuple(Disk(d.name, d.size_mib) for d in self.data_disks or ()),
+            networks=tuple(Nic(n.network, n.address, n.gateway) for n in self.networks or ()),
+            snapshots=tuple(
+                Snapshot(s.id, s.phase, s.tags, redact(s.message or ""))
+                for s in self.snapshots or ()
+            ),
+            restores=tuple(self.restores or ()),
         )
 
 
@@ -56,6 +100,10 @@ class WirePage(Model):
 class WireCancellation(Model):
     site: Name
     machine: WireMachine | None
+
+
+class WireSpentSnapshot(Model):
+    machine: WireMachine
 
 
 class WireProblem(Model):
