@@ -1,7 +1,7 @@
 """`vmoperator demo`."""
 
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,22 +9,29 @@ _EXTRA = ("cryptography", "filelock", "platformdirs", "rattler")
 
 
 def demo(
+    provider: Annotated[
+        Literal["mock", "libvirt"],
+        typer.Option(help="With libvirt, a real guest boots on a private libvirtd."),
+    ] = "mock",
     once: Annotated[
         bool, typer.Option("--once", help="Create a machine, delete it, check, and exit.")
     ] = False,
 ) -> None:
-    """Run a control plane, the mock provider and the operator, and make a machine."""
+    """Run a control plane, a provider and the operator, and make a machine."""
     if not all(map(find_spec, _EXTRA)):
         typer.echo("The demo needs its extra: pip install 'vmoperator[demo]'", err=True)
         raise typer.Exit(1)
 
+    from vmoperator.sandbox import demo_providers
     from vmoperator.sandbox.demo import run
     from vmoperator.sandbox.errors import SandboxError
     from vmoperator.sandbox.process import interrupt_on_termination
 
     interrupt_on_termination()
     try:
-        run(once=once)
+        if provider == "libvirt":
+            demo_providers.check_libvirt()
+        run(demo_providers.libvirt if provider == "libvirt" else demo_providers.mock, once)
     except KeyboardInterrupt:
         # Ctrl-C is the way to end the demo, but with --once it cuts the check short.
         raise typer.Exit(130 if once else 0) from None

@@ -1,19 +1,20 @@
-"""The demo: a sandbox, the mock provider, the operator and one machine."""
+"""The demo: a sandbox, a provider, the operator and one machine."""
 
 import json
 import time
 from collections.abc import Callable
-from importlib import resources
+from contextlib import AbstractContextManager
+from pathlib import Path
 
-import httpx
 import typer
 
 from vmoperator.api import names
 from vmoperator.sandbox.cluster import sandbox
+from vmoperator.sandbox.demo_providers import DemoProvider
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.kubectl import Kubectl
 from vmoperator.sandbox.phases import GONE, Phases, State
-from vmoperator.sandbox.programs import MockProcess, OperatorProcess
+from vmoperator.sandbox.programs import OperatorProcess
 
 PATIENCE = 120
 
@@ -26,48 +27,47 @@ THINGS_TO_TRY = """\
   kubectl delete vm web"""
 
 
-def run(*, once: bool) -> None:
+def run(open_provider: Callable[[Path], AbstractContextManager[DemoProvider]], once: bool) -> None:
     typer.echo("Starting a Kubernetes control plane")
-    with sandbox() as cluster:
-        typer.echo("Starting the mock provider and the operator")
+    with sandbox() as cluster, open_provider(cluster.directory) as provider:
+        typer.echo("Starting the operator")
         kubectl = cluster.kubectl
-        with (
-            MockProcess(cluster.directory / "mock.log") as mock,
-            OperatorProcess(cluster.directory / "operator.log", [], kubectl.env) as operator,
-        ):
+        log = cluster.directory / "operator.log"
+        with OperatorProcess(log, provider.operator_flags, kubectl.env) as operator:
 
             def check() -> None:
                 cluster.check()
-                mock.check()
+                provider.process.check()
                 operator.check()
 
-            endpoint = mock.wait_listening()
             operator.wait_started()
             phases = Phases(kubectl.kubeconfig, check)
-            _apply_sample(kubectl, endpoint)
+            _apply_sample(kubectl, provider)
             _show_until(phases, lambda state: state.ready, "become Ready")
             _show_owned(kubectl)
+            logins = "".join(f"  {command}\n" for command in provider.visit(kubectl))
             if once:
-                _delete_sample(kubectl, phases, endpoint)
+                _delete_sample(kubectl, phases, provider)
             else:
-                typer.echo(f"\nIn another terminal:\n\n{kubectl.export_line}\n\n{THINGS_TO_TRY}\n")
+                typer.echo(f"\nIn another terminal:\n\n{kubectl.export_line}\n")
+                typer.echo(f"{logins}{THINGS_TO_TRY}\n")
                 typer.echo(f"The operator's log is {operator.log}. Ctrl-C ends the demo.\n")
                 while True:
                     for state in phases.changes():
                         _show(state)
 
 
-def _apply_sample(kubectl: Kubectl, endpoint: str) -> None:
-    provider = {
+def _apply_sample(kubectl: Kubectl, provider: DemoProvider) -> None:
+    config = {
         "apiVersion": names.API_VERSION,
         "kind": "ProviderConfig",
         "metadata": {"name": "default"},
-        "spec": {"endpoint": endpoint},
+        "spec": provider.spec,
     }
-    sample = resources.files(__package__).joinpath("sample.yaml").read_text(encoding="utf-8")
-    typer.echo(f"Applying a ProviderConfig for {endpoint}, and this:\n\n{sample}")
-    kubectl("apply", "--filename=-", stdin=json.dumps(provider))
-    kubectl("apply", "--filename=-", stdin=sample)
+    endpoint = provider.spec["endpoint"]
+    typer.echo(f"Applying a ProviderConfig for {endpoint}, and this:\n\n{provider.sample}")
+    kubectl("apply", "--filename=-", stdin=json.dumps(config))
+    kubectl("apply", "--filename=-", stdin=provider.sample)
 
 
 def _show_owned(kubectl: Kubectl) -> None:
@@ -76,12 +76,12 @@ def _show_owned(kubectl: Kubectl) -> None:
     typer.echo(kubectl("get", "secrets,services,endpointslices", selector), nl=False)
 
 
-def _delete_sample(kubectl: Kubectl, phases: Phases, endpoint: str) -> None:
+def _delete_sample(kubectl: Kubectl, phases: Phases, provider: DemoProvider) -> None:
     typer.echo("\nDeleting web")
     kubectl("delete", "virtualmachine", "web", "--wait=false")
     _show_until(phases, lambda state: state.phase == GONE, "go away")
-    if left := httpx.get(f"{endpoint}/v1/vms", trust_env=False).json()["items"]:
-        raise SandboxError(f"The object is gone, but the provider still has {left[0]['id']}.")
+    if left := provider.leftovers():
+        raise SandboxError(f"The object is gone, but the provider still has {', '.join(left)}.")
     typer.echo("No machine is left at the provider.")
 
 

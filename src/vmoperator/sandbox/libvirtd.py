@@ -6,13 +6,14 @@ are emulated. When the first process of the namespaces ends, the kernel removes 
 
 import os
 import platform
+import secrets
 import socket
 import subprocess
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from vmoperator.sandbox import packages
+from vmoperator.sandbox import packages, privilege
 from vmoperator.sandbox.errors import NoBinaries, SandboxError
 from vmoperator.sandbox.process import Process
 
@@ -27,37 +28,38 @@ _POOL_XML = f"""
   <target><path>/var/lib/libvirt/images</path></target>
 </pool>
 """
-# With no <forward>, nothing leaves the bridge.
+# With no <forward>, nothing leaves the bridge. no-ping makes each lease 3 s quicker.
 _NETWORK_XML = f"""
-<network>
+<network xmlns:dnsmasq="http://libvirt.org/schemas/network/dnsmasq/1.0">
   <name>{NETWORK}</name>
   <bridge stp="off"/>
   <dns enable="no"/>
   <ip address="{GATEWAY}" prefix="24">
     <dhcp><range start="192.0.2.100" end="192.0.2.254"/></dhcp>
   </ip>
+  <dnsmasq:options><dnsmasq:option value="no-ping"/></dnsmasq:options>
 </network>
 """
 
 
-def check_host() -> None:
-    """Raise NoBinaries, with the way out, if this host cannot run a private libvirtd."""
+def check_host(also: Mapping[str, str] | None = None) -> None:
+    """Raise NoBinaries, with the way out, if this host cannot run one, or lacks `also`."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise NoBinaries("The libvirt sandbox runs only on Linux on x86-64.")
-    packages.require(packages.HYPERVISOR)
-    if os.geteuid():
-        raise NoBinaries("The libvirt sandbox needs root, to make its network. Run it with sudo.")
+    id_mapper = packages.ID_MAPPER if os.geteuid() else {}
+    packages.require({**packages.HYPERVISOR, **id_mapper, **(also or {})})
+    privilege.check()
 
 
 class Libvirtd(Process):
     """Ready once it is made, with the pool POOL and the isolated network NETWORK."""
 
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, host_uuid: uuid.UUID | None = None) -> None:
         check_host()
-        host = uuid.uuid4()
+        host = host_uuid or uuid.uuid4()
         # A unique name, so that a process id used again can never lead to another libvirtd.
-        name = f"{host.hex[:12]}.sock"
-        unshare = ["unshare", "--net", "--mount-proc", "--pid", "--fork", "--kill-child"]
+        name = f"{secrets.token_hex(6)}.sock"
+        unshare = privilege.unshare("--net", "--mount-proc", "--pid", "--fork", "--kill-child")
         script = Path(__file__).with_suffix(".sh")
         super().__init__(
             "libvirtd", [*unshare, "sh", script, name, str(host)], log, {"PATH": packages.PATH}
@@ -92,7 +94,7 @@ class Libvirtd(Process):
     def inside(self, command: Sequence[str | Path]) -> list[str | Path]:
         """That command, changed to run in the one network namespace where guests can be reached."""
         self.check()
-        return ["nsenter", f"--target={self.pid}", "--net", "--", *command]
+        return [*privilege.nsenter(self.pid, "--net"), *command]
 
     def upload(self, name: str, image: Path) -> None:
         """Make a base volume in POOL from a disk image."""

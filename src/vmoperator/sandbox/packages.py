@@ -19,6 +19,16 @@ HYPERVISOR = {
     "ip": "iproute2",
     "unshare": "util-linux",
 }
+GUEST_BUILDER = {
+    "mmdebstrap": "mmdebstrap debian-archive-keyring",
+    "mke2fs": "e2fsprogs",
+    "sfdisk": "fdisk",
+    "mformat": "mtools",
+    "syslinux": "syslinux syslinux-common",
+    "qemu-img": "qemu-utils",
+}
+ID_MAPPER = {"newuidmap": "uidmap"}
+SSH_CLIENT = {"ssh": "openssh-client"}
 
 
 def require(programs: Mapping[str, str]) -> None:

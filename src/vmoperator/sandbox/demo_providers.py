@@ -1,0 +1,112 @@
+"""The providers that the demo can run, each with a sample machine."""
+
+import base64
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+from typing import Protocol
+
+import httpx
+import typer
+
+from vmoperator.api.base import Json
+from vmoperator.sandbox import guests, libvirtd, packages
+from vmoperator.sandbox.errors import NoBinaries
+from vmoperator.sandbox.kubectl import Kubectl
+from vmoperator.sandbox.process import Process
+from vmoperator.sandbox.programs import MockProcess
+from vmoperator.sandbox.ssh import GuestSsh
+
+_BASE_VOLUME = "busybox"
+
+
+class DemoProvider(Protocol):
+    @property
+    def process(self) -> Process: ...
+
+    spec: Json
+    """Of the ProviderConfig."""
+    sample: str
+    """The VirtualMachine web, as YAML."""
+    operator_flags: Sequence[str]
+
+    def visit(self, kubectl: Kubectl) -> list[str]:
+        """Log in to the machine, which is Ready. Returns commands with which the user can too."""
+
+    def leftovers(self) -> list[str]:
+        """All that was made for machines and still exists, found without the operator."""
+
+
+class MockDemo:
+    operator_flags: Sequence[str] = ()
+
+    def __init__(self, process: MockProcess) -> None:
+        self.process = process
+        self._endpoint = process.wait_listening()
+        self.spec: Json = {"endpoint": self._endpoint}
+        self.sample = _read("sample.yaml")
+
+    def visit(self, kubectl: Kubectl) -> list[str]:
+        return []  # The mock's addresses lead nowhere.
+
+    def leftovers(self) -> list[str]:
+        machines = httpx.get(f"{self._endpoint}/v1/vms", trust_env=False).json()["items"]
+        return [machine["id"] for machine in machines]
+
+
+class LibvirtDemo:
+    operator_flags: Sequence[str] = ("--allow-ambient-identity",)
+
+    def __init__(self, process: libvirtd.Libvirtd, ssh: GuestSsh) -> None:
+        self.process = process
+        self._ssh = ssh
+        self.spec: Json = {"type": "libvirt", "endpoint": process.uri}
+        self.sample = Template(_read("sample-libvirt.yaml")).substitute(
+            image=_BASE_VOLUME, key=ssh.public_key
+        )
+
+    def visit(self, kubectl: Kubectl) -> list[str]:
+        host = kubectl("get", "secret", "web-connection", "--output=jsonpath={.data.host}")
+        login = f"root@{base64.b64decode(host).decode()}"
+        typer.echo(f"\nThe Secret web-connection leads to the guest:\n\n$ ssh {login} uname -a")
+        typer.echo(self._ssh.run(login, "uname -a"))
+        virsh = ["virsh", "--connect", self.process.uri, "list", "--all"]
+        return [shlex.join(self._ssh.command(login)), shlex.join(virsh)]
+
+    def leftovers(self) -> list[str]:
+        volumes = [name for name in self.process.volumes() if name != _BASE_VOLUME]
+        return self.process.domains() + volumes
+
+
+@contextmanager
+def mock(directory: Path) -> Iterator[DemoProvider]:
+    typer.echo("Starting the mock provider")
+    with MockProcess(directory / "mock.log") as process:
+        yield MockDemo(process)
+
+
+@contextmanager
+def libvirt(directory: Path) -> Iterator[DemoProvider]:
+    image = guests.small()
+    typer.echo("Starting a private libvirtd")
+    with libvirtd.Libvirtd(directory / "libvirtd.log") as process:
+        process.upload(_BASE_VOLUME, image)
+        yield LibvirtDemo(process, GuestSsh(process, directory))
+
+
+def check_libvirt() -> None:
+    """Raise before anything starts, so that one command installs all that is missing."""
+    libvirtd.check_host(packages.GUEST_BUILDER | packages.SSH_CLIENT)
+    if not find_spec("libvirt"):
+        raise NoBinaries(
+            "The libvirt driver needs its extra. On Debian or Ubuntu, run: sudo apt-get install"
+            " gcc libvirt-dev pkg-config python3-dev && pip install 'vmoperator[libvirt]'"
+        )
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
