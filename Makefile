@@ -39,11 +39,15 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
-	$(BIN)/pytest e2e -m 'not slow'
+	$(BIN)/pytest e2e --ignore=e2e/libvirt -m 'not slow'
 
 .PHONY: test-slow
 test-slow: setup ## Run the tests in e2e/ that are too slow for make test
-	$(BIN)/pytest e2e -m slow
+	$(BIN)/pytest e2e --ignore=e2e/libvirt -m slow
+
+.PHONY: test-libvirt
+test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-libvirt.sh first
+	$(BIN)/pytest e2e/libvirt --timeout=1800 --verbose
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
