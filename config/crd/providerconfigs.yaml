@@ -64,16 +64,47 @@ spec:
               type:
                 default: http
                 description: The driver that talks to the provider.
-                type: string
                 enum:
                 - http
+                - libvirt
+                type: string
               endpoint:
-                description: The provider's base URL.
+                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
+                  qemu+tls://host/system or qemu:///system.
                 maxLength: 2048
                 type: string
-                x-kubernetes-validations:
-                - message: must be an http or https URL with no password or query, for example https://vms.example.com:8443
-                  rule: self.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$') && isURL(self)
+              libvirt:
+                properties:
+                  pool:
+                    default: default
+                    description: The directory pool that holds images and disks. Its UUID is the site,
+                      so do not change it while machines exist.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  network:
+                    default: default
+                    description: The libvirt network of a machine that names none.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  nameservers:
+                    description: The DNS servers of interfaces with a static address. The default is their
+                      gateway.
+                    items:
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address, for example 192.0.2.53
+                        rule: self.matches('^([0-9]+([.][0-9]+){3}|[0-9a-fA-F.]*:[0-9a-fA-F:.]+)$')
+                    maxItems: 3
+                    type: array
+                  emulate:
+                    default: false
+                    description: Emulate new machines even if the host has KVM.
+                    type: boolean
+                type: object
+                description: Settings for the type libvirt.
               credentialsSecretRef:
                 properties:
                   name:
@@ -87,8 +118,9 @@ spec:
                 - name
                 type: object
                 description: A Secret in this namespace, labelled compute.example.com/secret=credentials.
-                  Its key token is sent as a bearer token, and its key ca.crt holds the certificate authorities
-                  to trust.
+                  For http, its key token is sent as a bearer token, and ca.crt holds the certificate
+                  authorities to trust. qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs
+                  tls.crt, tls.key and ca.crt.
               images:
                 additionalProperties:
                   maxLength: 1024
@@ -152,6 +184,20 @@ spec:
             - endpoint
             type: object
             description: The provider and how to call it.
+            x-kubernetes-validations:
+            - fieldPath: .endpoint
+              message: 'must be an http or https URL with no password or query, for example https://vms.example.com:8443;
+                a libvirt URI needs type: libvirt'
+              rule: self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?#
+                ]*)?$') && isURL(self.endpoint))
+            - fieldPath: .endpoint
+              message: must be a libvirt URI with no password and no parameter but socket, for example
+                qemu+ssh://user@host/system
+              rule: self.type != 'libvirt' || self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
+                ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)/(system|session)([?]socket=[^&# ]+)?$')
+            - fieldPath: .libvirt
+              message: 'needs another type, for example type: libvirt'
+              rule: self.type == 'libvirt' || !has(self.libvirt)
           status:
             properties:
               observedGeneration:

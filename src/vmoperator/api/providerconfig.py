@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from vmoperator.api import units
 from vmoperator.api.base import Json, Model, ObjectName, Resource, Status, rule, schema
+from vmoperator.api.libvirt import LibvirtSettings
 
 
 def _duration(least: str, most: str, example: str) -> Any:
@@ -38,23 +39,17 @@ class RateLimit(Model):
 
 
 class ProviderConfigSpec(Model):
-    type: Literal["http"] = "http"
+    type: Literal["http", "libvirt"] = "http"
     """The driver that talks to the provider."""
-    endpoint: Annotated[
-        str,
-        schema(
-            rule(
-                "self.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$') && isURL(self)",
-                "must be an http or https URL with no password or query,"
-                " for example https://vms.example.com:8443",
-            ),
-            maxLength=2048,
-        ),
-    ]
-    """The provider's base URL."""
+    endpoint: Annotated[str, schema(maxLength=2048)]
+    """For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
+    qemu+tls://host/system or qemu:///system."""
+    libvirt: LibvirtSettings | None = None
+    """Settings for the type libvirt."""
     credentials_secret_ref: SecretRef | None = None
-    """A Secret in this namespace, labelled compute.example.com/secret=credentials. Its key token
-    is sent as a bearer token, and its key ca.crt holds the certificate authorities to trust."""
+    """A Secret in this namespace, labelled compute.example.com/secret=credentials. For http, its
+    key token is sent as a bearer token, and ca.crt holds the certificate authorities to trust.
+    qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs tls.crt, tls.key and ca.crt."""
     images: Annotated[
         dict[str, Annotated[str, schema(minLength=1, maxLength=1024)]], schema(maxProperties=256)
     ] = {}
@@ -87,6 +82,30 @@ class ProviderConfigSpec(Model):
         return units.seconds(self.stop_timeout)
 
 
+_BY_TYPE = schema(
+    rule(
+        "self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$')"
+        " && isURL(self.endpoint))",
+        "must be an http or https URL with no password or query,"
+        " for example https://vms.example.com:8443; a libvirt URI needs type: libvirt",
+        fieldPath=".endpoint",
+    ),
+    rule(
+        "self.type != 'libvirt' || self.endpoint.matches("
+        "'^qemu(([+]unix)?://|[+]ssh://[^:/@?# ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)"
+        "/(system|session)([?]socket=[^&# ]+)?$')",
+        "must be a libvirt URI with no password and no parameter but socket,"
+        " for example qemu+ssh://user@host/system",
+        fieldPath=".endpoint",
+    ),
+    rule(
+        "self.type == 'libvirt' || !has(self.libvirt)",
+        "needs another type, for example type: libvirt",
+        fieldPath=".libvirt",
+    ),
+)
+
+
 class Orphan(Model):
     id: str
     """The provider's id for the machine."""
@@ -107,7 +126,7 @@ class ProviderConfigStatus(Status):
 class ProviderConfig(Resource):
     """How to reach a provider of machines."""
 
-    spec: ProviderConfigSpec
+    spec: Annotated[ProviderConfigSpec, _BY_TYPE]
     """The provider and how to call it."""
     status: ProviderConfigStatus = ProviderConfigStatus()
     """Whether the provider answers."""

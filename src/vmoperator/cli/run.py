@@ -57,6 +57,14 @@ def run(
             "Let ProviderConfigs reach only these. Repeatable. Default: all but link-local.",
         ),
     ] = None,
+    allow_ambient_identity: Annotated[
+        bool,
+        _option(
+            "allow-ambient-identity",
+            None,
+            "Let any ProviderConfig act as the operator itself, as on a local libvirt socket.",
+        ),
+    ] = False,
     deny_address: Annotated[
         list[str] | None,
         _option("deny-address", "CIDR", "Never publish these in an EndpointSlice. Repeatable."),
@@ -82,6 +90,7 @@ def run(
         http_host=host,
         http_port=port,
         allowed_endpoints=_parsed("--allow-endpoint", lambda: AllowList(_split(allow_endpoint))),
+        allow_ambient_identity=allow_ambient_identity,
         denied_addresses=_parsed(
             "--deny-address", lambda: [ip_network(n) for n in _split(deny_address)]
         ),

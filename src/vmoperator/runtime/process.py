@@ -19,7 +19,7 @@ from vmoperator.controllers.context import Policy
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
 from vmoperator.kube.login import Login, LoginError
-from vmoperator.providers.http.driver import HttpDriver
+from vmoperator.providers.registry import Registry
 from vmoperator.runtime import preflight, probes, watches
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.settings import CannotStart, Settings
@@ -50,9 +50,7 @@ async def _run(settings: Settings) -> None:
         cluster_id = await preflight.check(api, login.server, settings, lease)
         parts = Parts(
             api=api,
-            drivers=lambda spec, credentials, fence: HttpDriver(
-                spec.endpoint, credentials, settings.allowed_endpoints
-            ),
+            drivers=Registry(settings.allowed_endpoints, settings.allow_ambient_identity),
             policy=Policy(cluster_id, settings.cluster_id is None, settings.denied_addresses),
             workers=settings.workers,
             now=partial(datetime.now, UTC),

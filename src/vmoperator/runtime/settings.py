@@ -17,6 +17,7 @@ class Settings:
     http_host: str
     http_port: int
     allowed_endpoints: AllowList
+    allow_ambient_identity: bool
     denied_addresses: Sequence[Network]
 
 

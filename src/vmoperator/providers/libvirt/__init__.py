@@ -1,0 +1,5 @@
+"""The driver for a libvirt host with QEMU. It needs libvirt's API, and no file system there.
+
+The host holds all state. Names derive from the create token (`naming`), and what libvirt has no
+field for is in the domain's metadata (`record`), so a repeat of any call finishes its work.
+"""

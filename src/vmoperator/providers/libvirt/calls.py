@@ -1,0 +1,66 @@
+"""Runs blocking libvirt calls off the event loop, and lets no change out once it is unwanted."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Thread
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Abandoned(Exception):
+    """Ends the thread of a call that nobody waits for any more."""
+
+
+class Call:
+    """One call of the driver, as its thread sees it."""
+
+    def __init__(self, fence: Callable[[], None]) -> None:
+        self._fence = fence
+        self.abandoned = False
+
+    def mutate(self, function: Callable[..., T], *args: Any) -> T:
+        """Every libvirt call that changes the host goes through here."""
+        self._fence()
+        if self.abandoned:
+            raise Abandoned
+        return function(*args)
+
+
+def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """On a daemon thread, since those of an executor would keep the process from exiting."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, name="libvirt", daemon=True).start()
+    return asyncio.wrap_future(outcome)
+
+
+async def holding(guards: list[asyncio.Lock | asyncio.Semaphore], work: Callable[[], T]) -> T:
+    """Run `work` on a thread, and hold the guards until it ends, even if the caller gives up."""
+    held: list[asyncio.Lock | asyncio.Semaphore] = []
+
+    def release(ended: asyncio.Future[T] | None) -> None:
+        for guard in held:
+            guard.release()
+        if ended:
+            ended.exception()  # Marks it as seen, in case the caller has left.
+
+    try:
+        for guard in guards:
+            await guard.acquire()
+            held.append(guard)
+        running = in_thread(work)
+    except BaseException:
+        release(None)
+        raise
+    running.add_done_callback(release)
+    await asyncio.wait([running])
+    return running.result()

@@ -1,0 +1,106 @@
+"""Carries out a Change."""
+
+from typing import assert_never
+
+import libvirt
+
+from vmoperator.api.changes import (
+    CancelSnapshot,
+    Change,
+    DeleteSnapshot,
+    GrowDisks,
+    Resize,
+    Restore,
+    Retag,
+    Rewire,
+    Start,
+    Stop,
+    TakeSnapshot,
+)
+from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.libvirt import documents, power, reporting, snapshots, volumes
+from vmoperator.providers.libvirt.documents import MIB
+from vmoperator.providers.libvirt.host import Domain, Drive
+
+
+def apply(domain: Domain, change: Change) -> None:
+    if not isinstance(change, Retag):
+        if not domain.handle.isPersistent():
+            raise Rejected("The domain is transient. Make it persistent with virsh define.")
+        domain = power.settled(domain)
+    match change:
+        case Start():
+            power.start(domain)
+        case Stop():
+            power.stop(domain)
+        case Resize():
+            _resize(domain, change)
+        case GrowDisks():
+            _grow_disks(domain, change)
+        case Rewire():
+            # cloud-init configures the network once, so the guest would not follow.
+            raise Rejected("The networks of a libvirt machine cannot change. Edit them back.")
+        case Retag():
+            _retag(domain, change)
+        case TakeSnapshot(token, tags):
+            snapshots.take(domain, token, tags)
+        case DeleteSnapshot(snapshot_id):
+            snapshots.delete(domain, snapshot_id)
+        case CancelSnapshot(token, tags):
+            snapshots.cancel(domain, token, tags)
+        case Restore(snapshot_id, name):
+            snapshots.restore(domain, snapshot_id, name)
+        case _:
+            assert_never(change)
+
+
+def _retag(domain: Domain, change: Retag) -> None:
+    tags = domain.record.tags
+    if any(tags.get(key) != value for key, value in change.only_if.items()):
+        raise ProviderError("The machine's tags have changed since they were read.")
+    domain.amend(tags={k: v for k, v in {**tags, **change.tags}.items() if v is not None})
+
+
+def _resize(domain: Domain, change: Resize) -> None:
+    if reporting.size(domain) == (change.cpu, change.memory_mib):
+        return
+    host = domain.host
+    host.check_size(change.cpu, change.memory_mib, domain.xml.attrib["type"])
+    power.require_off(domain)
+    # One definition rather than libvirt's four setters, so that it is never half resized.
+    definition = domain.definition()
+    documents.resize(definition, change.cpu, change.memory_mib)
+    host.mutate(host.api.defineXML, documents.text(definition))
+
+
+def _grow_disks(domain: Domain, change: GrowDisks) -> None:
+    host, present = domain.host, domain.disks()
+    volumes.check_data_disks(change.data_disks)
+    missing = [disk for disk in change.data_disks if disk.name not in present]
+    taken = {d.target for xml in (domain.xml, domain.definition()) for d in host.drives(xml)}
+    targets = documents.free_targets(taken, len(missing))
+    host.require_pool()
+
+    if change.disk_mib:
+        _grow(domain, present.get(None), change.disk_mib * MIB)
+    for disk in change.data_disks:
+        if disk.name in present:
+            _grow(domain, present[disk.name], disk.size_mib * MIB)
+    cache = present[None].cache if None in present else "default"
+    for disk, target in zip(missing, targets, strict=True):
+        path = volumes.data_volume(host, domain.id, disk).path()
+        xml = documents.text(documents.disk(path, target, disk.name, cache))
+        host.mutate(domain.handle.attachDeviceFlags, xml, domain.scope)
+
+
+def _grow(domain: Domain, drive: Drive | None, size: int) -> None:
+    host = domain.host
+    if not (drive and (volume := volumes.at(host, drive.path))):
+        raise Rejected("The disk is in no active storage pool, so it cannot grow.")
+    if volumes.capacity(volume) >= size:
+        return
+    if domain.active:
+        in_bytes = libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES
+        host.mutate(domain.handle.blockResize, drive.target, size, in_bytes)
+    else:
+        host.mutate(volume.resize, size)

@@ -1,0 +1,110 @@
+"""The Driver calls, as work on a libvirt host."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from vmoperator.api.changes import Change
+from vmoperator.api.machine import Blueprint, Capability, Machine
+from vmoperator.api.providerconfig import ProviderConfigSpec
+from vmoperator.providers.allowlist import AllowList
+from vmoperator.providers.driver import Info, Page
+from vmoperator.providers.errors import EndpointNotAllowed, ProviderError
+from vmoperator.providers.libvirt import changes, creation, deletion, endpoint, naming, reporting
+from vmoperator.providers.libvirt.dialing import Dialer
+from vmoperator.providers.libvirt.fetcher import Fetcher
+from vmoperator.providers.libvirt.host import Host
+from vmoperator.providers.libvirt.images import NotFetched
+from vmoperator.providers.libvirt.session import Session
+
+CAPABILITIES = frozenset(
+    {
+        Capability.DISK,
+        Capability.DATA_DISKS,
+        Capability.NETWORKS,
+        Capability.STATIC_ADDRESSES,
+        Capability.PROFILE,
+        Capability.SSH_KEYS,
+        Capability.USER_DATA,
+        Capability.SNAPSHOTS,
+    }
+)
+REQUEST_TIMEOUT = 5.0
+"""A create that is given up takes no further step, so only one request can still arrive: to make
+an empty volume, or to define a domain. Either takes a fraction of a second."""
+
+
+class LibvirtDriver:
+    """Implements `Driver`."""
+
+    def __init__(
+        self,
+        spec: ProviderConfigSpec,
+        credentials: Mapping[str, str] | None,
+        fence: Callable[[], None],
+        allowed: AllowList,
+        *,
+        allow_ambient_identity: bool,
+    ) -> None:
+        target = endpoint.parse(spec.endpoint)
+        if target.transport == "unix" and not allow_ambient_identity:
+            raise EndpointNotAllowed(
+                "A local libvirt socket would be used with the operator's own identity. Use"
+                " qemu+ssh or qemu+tls, or ask its administrator for --allow-ambient-identity."
+            )
+        self._session = Session(Dialer(target, credentials, allowed), spec, fence)
+        self._fetcher = Fetcher(self._session, allowed)
+
+    async def info(self) -> Info:
+        return Info(await self._session.site(), 0, CAPABILITIES, REQUEST_TIMEOUT)
+
+    async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
+        return await self._session.read(lambda host: reporting.page(host, tags, ids, cursor))
+
+    async def get(self, machine_id: str) -> Machine | None:
+        return await self._session.read(lambda host: reporting.get(host, machine_id))
+
+    async def create(self, blueprint: Blueprint) -> Machine:
+        machine_id = naming.machine_id(blueprint.token)
+
+        def work(host: Host) -> Machine | None:
+            creation.create(host, blueprint)
+            return reporting.get(host, machine_id)
+
+        try:
+            machine = await self._session.change(machine_id, work)
+        except NotFetched as missing:
+            await self._fetcher.fetch(missing.source)
+            try:
+                machine = await self._session.change(machine_id, work)
+            except NotFetched:
+                machine = None
+        if machine is None:
+            raise ProviderError("The machine or its image was deleted while it was being made.")
+        return machine
+
+    async def update(self, machine_id: str, change: Change) -> Machine | None:
+        def work(host: Host) -> Machine | None:
+            if domain := host.domain(machine_id):
+                changes.apply(domain, change)
+            return reporting.get(host, machine_id)
+
+        return await self._session.change(machine_id, work)
+
+    async def delete(self, machine_id: str) -> Machine | None:
+        def work(host: Host) -> Machine | None:
+            deletion.delete(host, machine_id)
+            return reporting.get(host, machine_id)
+
+        return await self._session.change(machine_id, work)
+
+    async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
+        machine_id = naming.machine_id(token)
+
+        def work(host: Host) -> Machine | None:
+            deletion.cancel(host, machine_id, stamp)
+            return reporting.get(host, machine_id, stamp)
+
+        return await self._session.change(machine_id, work)
+
+    async def close(self) -> None:
+        await self._fetcher.close()
+        await self._session.close()

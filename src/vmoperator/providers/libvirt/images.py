@@ -1,0 +1,67 @@
+"""The base volumes that root disks are layered on."""
+
+from typing import IO
+from xml.etree.ElementTree import fromstring
+
+import libvirt
+
+from vmoperator.providers.errors import Rejected
+from vmoperator.providers.libvirt import download, naming, volumes
+from vmoperator.providers.libvirt.documents import Backing
+from vmoperator.providers.libvirt.host import Host, attributes
+
+
+class NotFetched(Exception):
+    def __init__(self, source: download.Source) -> None:
+        self.source = source
+
+
+def base(host: Host, image: str, uses: volumes.Uses) -> Backing:
+    if source := download.source(image):
+        if not (volume := _fetched(host, source.sha256)):
+            raise NotFetched(source)
+        return Backing(volume.path(), "qcow2", volumes.capacity(volume))
+
+    if not (volume := _named(host, image)):
+        raise Rejected(
+            f'The pool "{host.settings.pool}" has no volume "{image}". Put the image there, or'
+            " give it an alias in the ProviderConfig's spec.images."
+        )
+    if image.startswith(naming.PREFIX) or volume.path() in uses.attached:
+        raise Rejected(f'The volume "{image}" belongs to a machine. Name a base image instead.')
+    kind = attributes(fromstring(volume.XMLDesc()), "target/format").get("type", "")
+    if kind not in ("qcow2", "raw"):
+        raise Rejected(f'The volume "{image}" is not a qcow2 or raw disk. Name one that is.', kind)
+    return Backing(volume.path(), kind, volumes.capacity(volume))
+
+
+def store(host: Host, sha256: str, file: IO[bytes]) -> None:
+    """Upload a verified image.
+
+    Whoever writes to this volume writes the same bytes. So an upload that was cut off is simply
+    written over, and two at once do no harm.
+    """
+    file.seek(0)
+    size = download.virtual_size(file.read(download.HEADER_BYTES))
+    file.seek(0)
+    if _fetched(host, sha256):
+        return
+    name, receipt = naming.image_volume(sha256), naming.image_receipt(sha256)
+    if stale := volumes.find(host, receipt):  # Someone has deleted the image.
+        host.mutate(stale.delete)
+    volumes.upload(host, volumes.find(host, name) or volumes.make(host, name, size, "qcow2"), file)
+    if not volumes.find(host, receipt):
+        volumes.make(host, receipt, 0, "raw")
+
+
+def _fetched(host: Host, sha256: str) -> libvirt.virStorageVol | None:
+    receipt = volumes.find(host, naming.image_receipt(sha256))
+    return receipt and volumes.find(host, naming.image_volume(sha256))
+
+
+def _named(host: Host, name: str) -> libvirt.virStorageVol | None:
+    if not name.isprintable():
+        return None
+    if not volumes.find(host, name):  # libvirt does not notice a file that was copied in.
+        host.mutate(host.pool.refresh)
+    return volumes.find(host, name)

@@ -1,0 +1,92 @@
+"""Volumes: making and filling them, and knowing who else uses them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO
+from xml.etree.ElementTree import fromstring
+
+import libvirt
+
+from vmoperator.api.machine import Disk
+from vmoperator.providers.errors import Rejected
+from vmoperator.providers.libvirt import documents, naming
+from vmoperator.providers.libvirt.documents import MIB, Backing
+from vmoperator.providers.libvirt.failures import unless_missing
+from vmoperator.providers.libvirt.host import Host
+
+CHUNK = 256_000
+"""Every release of libvirt takes a stream message of this size."""
+
+
+@dataclass(slots=True)
+class Uses:
+    """The paths that domains use."""
+
+    attached: set[str] = field(default_factory=set)
+    backing: set[str] = field(default_factory=set)
+
+
+def uses(host: Host, *, but: str) -> Uses:
+    found = Uses()
+    for machine in host.domain_ids():
+        if machine == but or not (domain := host.domain(machine)):
+            continue
+        upcoming = unless_missing(domain.definition) if domain.active else None
+        for xml in (domain.xml,) if upcoming is None else (domain.xml, upcoming):
+            found.attached.update(drive.path for drive in host.drives(xml))
+            for source in xml.findall("devices/disk//backingStore/source"):
+                found.backing.add(source.get("file") or source.get("dev") or "")
+    return found
+
+
+def find(host: Host, name: str) -> libvirt.virStorageVol | None:
+    return unless_missing(host.pool.storageVolLookupByName, name)
+
+
+def at(host: Host, path: str) -> libvirt.virStorageVol | None:
+    return unless_missing(host.api.storageVolLookupByPath, path) if path else None
+
+
+def capacity(volume: libvirt.virStorageVol) -> int:
+    return int(volume.info()[1])
+
+
+def backing_path(volume: libvirt.virStorageVol) -> str | None:
+    return fromstring(volume.XMLDesc()).findtext("backingStore/path")
+
+
+def make(
+    host: Host, name: str, size: int, kind: str, backing: Backing | None = None
+) -> libvirt.virStorageVol:
+    xml = documents.text(documents.volume(name, size, kind, backing))
+    return host.mutate(host.pool.createXML, xml)
+
+
+def upload(host: Host, volume: libvirt.virStorageVol, content: IO[bytes]) -> None:
+    stream = host.api.newStream()
+    host.mutate(volume.upload, stream, 0, 0)
+    try:
+        while chunk := content.read(CHUNK):
+            host.mutate(stream.send, chunk)
+        host.mutate(stream.finish)
+    except BaseException:
+        with suppress(libvirt.libvirtError):
+            stream.abort()
+        raise
+
+
+def check_data_disks(disks: Iterable[Disk]) -> None:
+    for disk in disks:
+        if not re.fullmatch("[a-z0-9][-a-z0-9]{0,62}", disk.name):
+            raise Rejected("A data disk's name must be a DNS label, such as data.", disk.name)
+
+
+def data_volume(host: Host, machine: str, disk: Disk) -> libvirt.virStorageVol:
+    """One that a restore or an unfinished call left unattached is used again, with its data."""
+    name, size = naming.data_volume(machine, disk.name), disk.size_mib * MIB
+    volume = find(host, name) or make(host, name, size, "qcow2")
+    if capacity(volume) < size:
+        host.mutate(volume.resize, size)
+    return volume
