@@ -48,6 +48,11 @@ def read_directly(seen: Observation, *machines: Machine) -> Read | None:
     return next((Read(m.id) for m in machines if not seen.was_read(m)), None)
 
 
+def verify_disowned(seen: Observation) -> Read | None:
+    """A machine that seems not to be ours may be by now, through a request whose reply was lost."""
+    return read_directly(seen, *seen.unstamped, *filter(None, [seen.lost]))
+
+
 def confirm_object(seen: Observation) -> Confirm | None:
     return None if seen.live else Confirm()
 

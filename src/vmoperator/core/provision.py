@@ -13,8 +13,7 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
     spec, intent = vm.spec, seen.intent
     if seen.own:
         return Rest(messages.going_away(seen.own[0].id))
-    # One of them may carry our stamp by now, from a request whose reply was lost.
-    if step := guards.read_directly(seen, *seen.unstamped, *filter(None, [seen.lost])):
+    if step := guards.verify_disowned(seen):
         return step
     if seen.lost and not (spec.adopt and spec.adopt.id == seen.lost.id):
         return guards.ownership_lost(seen, seen.lost)

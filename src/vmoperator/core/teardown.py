@@ -20,7 +20,7 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
     provider = guards.usable_provider(seen)
     if isinstance(provider, Rest):
         return Release() if provider.verdict and guards.is_a_copy(vm, seen) else provider
-    if step := guards.resolve_doubt(seen) or guards.read_directly(seen, *seen.unstamped):
+    if step := guards.resolve_doubt(seen) or guards.verify_disowned(seen):
         return step
 
     keep = spec.deletion_policy == "Orphan"
