@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 
@@ -110,3 +111,27 @@ test-image: setup ## Build the image with buildah and run the operator in it; ne
 test-deployed: setup ## Build the image, deploy it on kind and run kuttl against it; needs Docker
 	@ENGINE=docker ci/image.sh
 	$(BIN)/python -m ci.check_deployed "$$IMAGE"
+
+.PHONY: generate
+generate: setup ## Write the files that are generated from the code
+	$(BIN)/python -m ci.generate
+
+.PHONY: lint
+lint: setup ## Run ruff, mypy and import-linter, and check for stale generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m ci.generate --check
+
+.PHONY: test-unit
+test-unit: setup ## Run unit/, which needs no cluster
+	$(PYTEST) unit
+
+.PHONY: simulate
+simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEED
+	$(BIN)/python -m unit.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(SEED),--seed $(SEED))
+
+.PHONY: mutants
+mutants: setup ## Remove one safeguard at a time, and show which test notices
+	$(BIN)/python -m unit.mutants
