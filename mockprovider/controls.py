@@ -85,7 +85,7 @@ class ControlRoutes:
 
     async def machines(self, request: web.Request) -> web.Response:
         self._timeline.catch_up()
-        return reply({"items": self._store.everything()})
+        return reply(self._store.everything())
 
     async def fail(self, request: web.Request) -> web.Response:
         failure = Failure.parse(await request.read() or b"{}")

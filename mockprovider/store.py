@@ -115,9 +115,12 @@ class Store:
                 size, after = size + len(machine), position
         return Page(items, None)
 
-    def everything(self) -> list[dict[str, object]]:
-        rows = self._db.execute("SELECT machine, guest FROM machines ORDER BY serial")
-        return [{**orjson.loads(shown), "guest": orjson.Fragment(guest)} for shown, guest in rows]
+    def everything(self) -> dict[str, object]:
+        rows = list(self._db.execute("SELECT id, machine, guest FROM machines ORDER BY serial"))
+        return {
+            "items": [orjson.Fragment(machine) for _, machine, _ in rows],
+            "guests": {id_: orjson.Fragment(guest) for id_, _, guest in rows},
+        }
 
     def totals(self) -> tuple[int, int]:
         """How many machines were ever created, and how many of them are gone."""

@@ -105,8 +105,7 @@ class Client:
         return await self.call("POST", path, {"name": name})
 
     async def guest(self, machine):
-        items = (await self.ok("GET", "/_mock/machines"))["items"]
-        return next(item["guest"] for item in items if item["id"] == machine)
+        return (await self.ok("GET", "/_mock/machines"))["guests"][machine]
 
     async def page(self, **params):
         page = await self.ok("GET", "/v1/vms", params=params)
