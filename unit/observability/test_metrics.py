@@ -8,7 +8,7 @@ import pytest
 from harness.metrics import Scrape
 from unit.fakes.process import Fate, wall_clock
 from unit.fakes.world import ENDPOINT
-from vmoperator.controllers.virtualmachine import VirtualMachineController
+from vmoperator.controllers import virtualmachine
 from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES
 from vmoperator.providers import errors
 
@@ -154,10 +154,10 @@ async def test_a_failed_call_is_an_error_of_the_provider_and_the_reconcile(world
 
 
 async def test_a_bug_counts_as_a_panic(bare, logs, monkeypatch):
-    async def broken(self, key):
+    def broken(*_):
         raise KeyError
 
-    monkeypatch.setattr(VirtualMachineController, "reconcile", broken)
+    monkeypatch.setattr(virtualmachine, "reconcile", broken)
     bare.add_vm()
     bare.start()
     grown = growth_from_now(bare)
