@@ -547,7 +547,7 @@ spec:
                     type: string
                   machine:
                     type: string
-                    description: For a snapshot, the id of its machine.
+                    description: The id of the machine to adopt, or of a snapshot's machine.
                 required:
                 - cluster
                 - namespace

@@ -7,6 +7,7 @@ import pytest
 
 from unit.fakes.apiserver import intent_of
 from unit.fakes.process import Fate
+from unit.fakes.provider import FakeProvider
 from unit.fakes.world import CLUSTER, NAMESPACE, key, ready
 from vmoperator.api import names
 from vmoperator.api.machine import Blueprint, Owner
@@ -183,3 +184,14 @@ async def test_the_machine_of_a_retried_slow_create_is_no_orphan(world):
     await sleep(100)
     assert len(world.provider.records) == len(world.provider.machines) == 1
     assert [c for c in world.writes() if c.args[-1].get("status", {}).get("orphans")] == []
+
+
+async def test_kubectl_replace_during_an_unanswered_create_does_not_hide_it(world):
+    world.endpoints["http://b"] = other = FakeProvider("site-b")
+    world.add_config("other", "http://b")
+    on_its_way = world.fault(Fate(arrives_after=40), "create")
+    world.add_vm()
+    await world.until(lambda: on_its_way)
+    world.kubectl_replace(providerRef="other")
+    await sleep(100)
+    assert (len(world.provider.records), len(other.records)) == (0, 1)

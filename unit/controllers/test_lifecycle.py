@@ -76,7 +76,9 @@ async def test_our_own_writes_and_unchanged_polls_start_no_reconcile(world, monk
     world.add_vm("first")
     await world.reaches("Running", "first")
     attempts, attempt = [], virtualmachine.MachineAttempt
-    monkeypatch.setattr(virtualmachine, "MachineAttempt", lambda *a: attempts.append(a) or attempt(*a))
+    monkeypatch.setattr(
+        virtualmachine, "MachineAttempt", lambda *a: attempts.append(a) or attempt(*a)
+    )
     world.add_vm()
     await sleep(1000)
     assert len(attempts) == 2, "one for the new object, one for its machine coming up"

@@ -8,11 +8,13 @@ import pytest
 
 from vmoperator.api import names
 from vmoperator.api.base import Key
+from vmoperator.api.vmspec import VirtualMachineSpec
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES, ApiError
 from vmoperator.kube.cache import version
 
 VMS = VIRTUAL_MACHINES
 SPEC = {"image": "debian-12", "cpu": 2, "memory": "4Gi"}
+EMPTY = {"data_disks", "networks", "ssh_authorized_keys", "ports", "tags"}
 HELD = {"finalizers": [names.CLEANUP_FINALIZER]}
 LABELLED = {"labels": {names.SECRET_LABEL: "credentials"}}
 
@@ -38,7 +40,7 @@ class ApiContract:
 
     async def test_a_create_fills_in_defaults_and_drops_status(self, make):
         vm = await make(status={"id": "forged"})
-        assert vm["spec"] == SPEC | {"providerRef": "default", "powerState": "Running"}
+        assert vm["spec"] == VirtualMachineSpec(**SPEC).model_dump(exclude=EMPTY, exclude_none=True)
         assert (vm["status"], vm["metadata"]["generation"]) == ({"observedGeneration": -1}, 1)
         assert await refused(make()) == 409
 

@@ -147,6 +147,19 @@ class ApiServer:
         return new
 
 
+class Awaitable:
+    """A synchronous fake with the async methods of the interface that it stands for."""
+
+    def __init__(self, fake):
+        self.fake = fake
+
+    def __getattr__(self, verb):
+        async def call(*args, **options):
+            return getattr(self.fake, verb)(*args, **options)
+
+        return call
+
+
 def _reply(body, metadata_only):
     if metadata_only:
         return {"kind": "PartialObjectMetadata", "metadata": copy(body["metadata"])}

@@ -1,6 +1,6 @@
 """A provider in memory, whose own record is the truth that promises are checked against.
 
-unit/providers/test_contract.py holds it and the mock provider to the same tests.
+It passes the conformance suite, as the mock provider and libvirt do.
 """
 
 from dataclasses import dataclass, field, replace
@@ -90,7 +90,7 @@ class FakeProvider:
         return record.machine if record and self._visible(record) else None
 
     def create(self, blueprint):
-        if blueprint.token in self.cancelled:
+        if self.cancels and blueprint.token in self.cancelled:
             return None
         known = self.machine_for(blueprint.token)
         if known or (blueprint.token in self.keys and self.cancels):
@@ -111,6 +111,7 @@ class FakeProvider:
             data_disks=blueprint.data_disks,
             networks=blueprint.networks,
         )
+        self.cancelled.discard(blueprint.token)
         self.blueprints[machine.id] = blueprint
         self.keys[blueprint.token] = machine.id
         self.records[machine.id] = Record()
@@ -133,7 +134,7 @@ class FakeProvider:
             case DeleteSnapshot(snapshot_id):
                 return self._drop_snapshots(machine, lambda s: s.id == snapshot_id)
             case CancelSnapshot(token, tags):
-                self._spend(token)
+                self.cancelled.add(token)
                 made = self.keys.get(token)
                 return self._drop_snapshots(
                     machine, lambda s: s.id == made and tags.items() <= s.tags.items()
@@ -179,8 +180,7 @@ class FakeProvider:
                 }
 
     def _take_snapshot(self, machine, token, tags):
-        exists = any(s.id == self.keys.get(token) for s in machine.snapshots)
-        if exists or token in self.cancelled or (token in self.keys and self.cancels):
+        if token in self.cancelled or token in self.keys:
             return machine
         if machine.phase in ("Provisioning", "Updating"):
             raise _conflict("Busy")
@@ -213,10 +213,6 @@ class FakeProvider:
         found = static or [f"198.18.{number // 250}.{number % 250 + 1}"]
         return tuple(Address(type="InternalIP", address=address) for address in found)
 
-    def _spend(self, token):
-        if self.cancels:
-            self.cancelled.add(token)
-
     def delete(self, machine_id):
         machine = self._current(machine_id)
         if machine is None or machine.phase == "Deleting":
@@ -226,7 +222,7 @@ class FakeProvider:
         return dying
 
     def cancel(self, token, stamp):
-        self._spend(token)
+        self.cancelled.add(token)
         machine = self.machine_for(token)
         stamped = machine and stamp.items() <= machine.tags.items()
         return self.delete(machine.id) if stamped else None

@@ -1,19 +1,8 @@
 import pytest
 
 from unit.fakes.api_contract import ApiContract
-from unit.fakes.apiserver import ApiServer, watch_event
+from unit.fakes.apiserver import ApiServer, Awaitable, watch_event
 from vmoperator.kube.cache import version
-
-
-class Awaitable:
-    def __init__(self, server):
-        self.server = server
-
-    def __getattr__(self, verb):
-        async def call(*args, **options):
-            return getattr(self.server, verb)(*args, **options)
-
-        return call
 
 
 class TestFakeApiServer(ApiContract):
@@ -27,7 +16,7 @@ class TestFakeApiServer(ApiContract):
 
     @pytest.fixture
     def watch(self, api):
-        server, events = api.server, []
+        server, events = api.fake, []
         server.watchers.append(
             lambda kind, _, old, new: events.append(watch_event(kind, old, new, server.version))
         )

@@ -4,12 +4,13 @@ import base64
 
 from unit.fakes.provider import MAX_CPU
 from unit.fakes.world import CLUSTER, ready
-from unit.simulation.promises import STRANGER, as_declared
+from unit.simulation.promises import STRANGER, as_declared, is_deleting
 from vmoperator.kube.api import (
     ENDPOINT_SLICES,
     PROVIDER_CONFIGS,
     SECRETS,
     SERVICES,
+    SNAPSHOTS,
     VIRTUAL_MACHINES,
 )
 
@@ -31,7 +32,7 @@ class Ending:
         configs = world.all(PROVIDER_CONFIGS)
         if any(ready(config).get("reason") != "Reachable" for config in configs):
             return f"a ProviderConfig stays at {[ready(config) for config in configs]}"
-        if not world.all(VIRTUAL_MACHINES):
+        if not (world.all(VIRTUAL_MACHINES) or world.all(SNAPSHOTS)):
             left = configs + world.all(SECRETS) + world.all(SERVICES) + world.all(ENDPOINT_SLICES)
             ours = [b for b in left if {"finalizers", "ownerReferences"} & b["metadata"].keys()]
             return f"left behind: {ours}" if ours else None
@@ -43,8 +44,12 @@ class Ending:
         machines = self._promises.machines_of(name)
         bound = next((m for m in machines if m.id == status.get("id")), None)
         reason = ready(vm).get("reason")
-        if "deletionTimestamp" in vm["metadata"] and reason not in NEEDS_A_PERSON:
-            return False
+        if spec["management"] != "Full":
+            everything = (m for provider in self._sites.values() for m in provider.machines)
+            bound = next((m for m in everything if m.id == status.get("id")), None)
+        if is_deleting(vm) and reason not in NEEDS_A_PERSON:
+            held = "DeletionProtected" if spec["deletionProtection"] else "NotManaged"
+            return reason == held and (spec["deletionProtection"] or spec["management"] == "Paused")
         match reason:
             case "Running" | "Stopped":
                 return bound and as_declared(spec, bound) and self._is_published(vm, bound)
@@ -56,7 +61,8 @@ class Ending:
                 return spec["cpu"] > MAX_CPU and (not bound or bound.phase == spec["powerState"])
             case "SpecMismatch":
                 moved = status["intent"]["providerRef"] != spec["providerRef"]
-                return moved or (bound and bound.image != spec["image"])
+                other = bound and spec.get("adopt", {"id": bound.id})["id"] != bound.id
+                return moved or other or (bound and bound.image != spec.get("image", bound.image))
             case "ProviderChanged":
                 return any(i["site"] != "site-a" for i in self._promises.intents[name])
             case "ProviderConfigDeleting":
@@ -66,13 +72,36 @@ class Ending:
                 )
                 return any("deletionTimestamp" in body["metadata"] for body in held)
             case "OwnershipLost":
-                stripped = (m for p in self._sites.values() for m in p.machines if not m.owner)
+                everything = (m for provider in self._sites.values() for m in provider.machines)
+                stripped = (m for m in everything if m not in machines)
                 return any(f'"{m.id}"' in ready(vm)["message"] for m in stripped)
             case "OwnedElsewhere":
                 return not machines or name in self._promises.excused
             case "Duplicate":
                 return name in self._promises.excused and len(machines) > 1
+        return self._follows_policy(vm, reason, bound, machines)
+
+    def _follows_policy(self, vm, reason, bound, machines):
+        spec = vm["spec"]
+        wanted = [p.get(spec["adopt"]["id"]) for p in self._sites.values() if "adopt" in spec]
+        match reason:
+            case "NotManaged":
+                return spec["management"] != "Full" and not (bound and as_declared(spec, bound))
+            case "WaitingForStop":
+                waits = spec["resizePolicy"] == "WhenStopped" and not as_declared(spec, bound)
+                return waits and bound.phase == "Running"
+            case "MachineGone":
+                kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
+                return not machines and (kept_away or "adopt" in spec)
+            case "AdoptNotFound":
+                return not self._site_of(vm).get(spec["adopt"]["id"])
+            case "AdoptRefused":
+                return any(machine and not machine.unstamped for machine in wanted)
         return False
+
+    def _site_of(self, vm):
+        config = self._world.get(vm["spec"]["providerRef"], PROVIDER_CONFIGS)
+        return self._sites[config["status"]["site"]]
 
     def _is_published(self, vm, machine):
         name, address = vm["metadata"]["name"], machine.addresses[0].address
@@ -102,7 +131,9 @@ class Ending:
                 if machine.owner and machine.owner.cluster == CLUSTER:
                     vm = self._world.get(machine.owner.name)
                     shown = vm and vm["status"].get("id") == machine.id
-                    stalled = ready(vm).get("reason") in ("Duplicate", "ProviderChanged")
+                    stalled = ready(vm).get("reason") in ("Duplicate", "ProviderChanged") or (
+                        vm and is_deleting(vm)
+                    )
                     if machine.owner.name in self._promises.excused:
                         ours.add(machine.id)
                     if not (shown or stalled or machine.id in reported):

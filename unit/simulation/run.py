@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from unittest import mock
 
 import structlog
@@ -11,14 +12,15 @@ import structlog
 from unit.fakes.loop import VirtualLoop, now, outside
 from unit.fakes.provider import FakeProvider
 from unit.fakes.world import World, opened, ready
+from unit.simulation.backups import Backups
 from unit.simulation.ending import NEEDS_A_PERSON, Ending
 from unit.simulation.faults import Faults
 from unit.simulation.promises import Promises
 from unit.simulation.users import OTHER_ENDPOINT, Users
-from vmoperator.controllers import virtualmachine
+from vmoperator.controllers import snapshot, virtualmachine
 from vmoperator.core.decide import next_step
 from vmoperator.core.steps import Rest, Update
-from vmoperator.kube.api import VIRTUAL_MACHINES
+from vmoperator.kube.api import RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
 
 # The periodic relist and the longest backoff, with room to spare.
 CONVERGES_WITHIN = 600
@@ -61,11 +63,13 @@ class Run:
             provider.delay = rng.choice([0.01, 1, 1, 4])
             provider.window = rng.choice([0, 0, 3, 20])
             provider.page = rng.choice([1, 500, 500])
+            provider.cancels = rng.random() < 0.75
             provider.live_resize = rng.random() < 0.2
         self._promises = Promises(world, providers)
         self._users = Users(world, self._promises, providers)
         self._faults = Faults(world, providers, lambda *what: self._note("fault", *what))
         self._ending = Ending(world, self._promises, providers)
+        self._backups = Backups(world, self._promises, providers)
         self._replicas = 2 if self._elect else 1
 
     async def play(self):
@@ -86,10 +90,11 @@ class Run:
     async def _storm(self):
         rng = self._rng
         episodes = rng.choice([0, 0.2, 0.4])
-        for _ in range(rng.randint(3, 12)):
+        backups = rng.choice([0, 0, 0.5])
+        for _ in range(rng.randint(3, 12) + (6 if backups else 0)):
             if rng.random() < episodes:
                 self._faults.episode()
-            elif done := self._users.act():
+            elif done := (self._backups if rng.random() < backups else self._users).act():
                 self._note("user", *done)
             # Short pauses land inside a reconcile; long ones let things settle.
             await asyncio.sleep(rng.random() * rng.choice([0.02, 0.1, 0.1, 2, 2, 6, 20, 20, 100]))
@@ -99,6 +104,7 @@ class Run:
     async def _calm(self):
         world = self._world
         self._faults.stop()
+        self._backups.stop_schedules()
         self._users.put_configs_right()
         await asyncio.sleep(max(0, self._faults.settled_by - now()))
         self._replicas = 1
@@ -112,18 +118,32 @@ class Run:
         # A late change of status may still be due, so settle for a while first.
         await asyncio.sleep(QUIET_FOR)
         vms = world.all(VIRTUAL_MACHINES)
+        vms += world.all(SNAPSHOTS) + world.all(RESTORES)
         if all(ready(vm).get("status") == "True" for vm in vms):
             mark = len(world.calls)
             world.running[0].kill()
             await asyncio.sleep(QUIET_FOR)
-            noise = world.writes(mark) or set(world.provider_calls(mark)) - {"info", "list"}
+            # An observed machine with no stamp is in no listing, and is read once.
+            reads = (
+                {"get"}
+                if any(
+                    "adopt" in vm["spec"] or vm["spec"].get("management") in ("Observe", "Paused")
+                    for vm in vms
+                )
+                else set()
+            )
+            noise = world.writes(mark) or set(world.provider_calls(mark)) - {"info", "list"} - reads
             self._promises.require(not noise, f"quiet: after a restart, {list(map(str, noise))}")
             self._reached["check", "quiet across a restart"] += 1
 
     async def _clear_up(self):
         world = self._world
+        self._backups.delete_all()
+        if self._rng.random() < 0.5:
+            await self._converge()
         for vm in world.all(VIRTUAL_MACHINES):
             self._note("user", "delete", vm["metadata"]["name"])
+            self._users.lift_holds(vm["metadata"]["name"])
             self._users.delete(vm["metadata"]["name"])
         await self._converge()
         for vm in world.all(VIRTUAL_MACHINES):
@@ -135,7 +155,7 @@ class Run:
         deadline = now() + CONVERGES_WITHIN
         while not self._promises.broken:
             self._users.put_configs_right()
-            if not (unsettled := self._ending.unsettled()):
+            if not (unsettled := self._ending.unsettled() or self._backups.unsettled()):
                 return
             self._promises.require(now() < deadline, f"stuck: {unsettled}")
             await asyncio.sleep(3)
@@ -157,8 +177,8 @@ class Run:
     def _observed(self):
         """Count the core's steps, and take any error in the operator's log for a failure."""
 
-        def counted(vm, seen):
-            step = next_step(vm, seen)
+        def counted(decide, obj, seen):
+            step = decide(obj, seen)
             name = type(step).__name__
             if isinstance(step, Update):
                 name += f" {type(step.change).__name__}"
@@ -176,7 +196,10 @@ class Run:
             wrapper_class=structlog.make_filtering_bound_logger("ERROR"),
         )
         try:
-            with mock.patch.object(virtualmachine, "next_step", counted):
+            with (
+                mock.patch.object(virtualmachine, "next_step", partial(counted, next_step)),
+                mock.patch.object(snapshot, "next_step", partial(counted, snapshot.next_step)),
+            ):
                 yield
         finally:
             structlog.reset_defaults()

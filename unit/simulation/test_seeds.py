@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from unit.simulation.backups import Backups
 from unit.simulation.faults import Faults
 from unit.simulation.run import simulate
 from unit.simulation.users import Users
@@ -18,7 +19,7 @@ def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
             pytest.fail(outcome.report(), pytrace=False)
         reached += outcome.reached
     names = {name for _, name in reached}
-    assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS} <= names
+    assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS, *Backups.WEIGHTS} <= names
 
 
 def test_a_seed_replays_exactly_in_another_process():

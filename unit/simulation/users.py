@@ -5,7 +5,7 @@ from contextlib import suppress
 from unit.fakes.apiserver import copy, intent_of
 from unit.fakes.loop import now
 from unit.fakes.world import ENDPOINT
-from unit.simulation.promises import STRANGER, owner
+from unit.simulation.promises import REMOVED, STRANGER, UNLISTED, owner
 from vmoperator.api.changes import Start, Stop
 from vmoperator.api.machine import Blueprint
 from vmoperator.core.identity import first_token
@@ -15,9 +15,14 @@ from vmoperator.providers.poller import LEAST_STALE_AFTER
 
 NAMES = ("web", "web", "web", "db")
 OTHER_ENDPOINT = "http://b"
+POLICIES = {
+    "management": ["Full", "Observe", "Paused"],
+    "deletionPolicy": ["Orphan", "Orphan", "Delete"],
+    "deletionProtection": [True, False],
+    "missingPolicy": ["Report", "Recreate"],
+    "resizePolicy": ["WhenStopped", "Restart"],
+}
 CREDENTIALS = {"credentialsSecretRef": {"name": "credentials"}}
-UNLISTED = "annotation lost while the machine was unlisted"
-REMOVED = "finalizer removed by a user"
 
 
 class Users:
@@ -27,6 +32,8 @@ class Users:
         "apply": 6,
         "edit": 6,
         "edit_fixed_field": 2,
+        "set_policy": 3,
+        "adopt": 1.2,
         "delete": 4,
         "kubectl_replace": 1.5,
         "remove_finalizer": 0.4,
@@ -54,7 +61,7 @@ class Users:
         """Returns what was done, if anything."""
         (act,) = self._rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
         name = self._rng.choice(NAMES)
-        if not self._world.get(name) and act not in ("take_owned_name", "restore"):
+        if not self._world.get(name) and act not in ("take_owned_name", "restore", "adopt"):
             act = "apply"
         with suppress(ApiError, ProviderError):
             if getattr(self, act)(name):
@@ -83,6 +90,24 @@ class Users:
 
     def edit(self, name):
         return self._world.edit(name, **self._change())
+
+    def set_policy(self, name):
+        field, values = self._rng.choice(list(POLICIES.items()))
+        return self._world.edit(name, **{field: self._rng.choice(values)})
+
+    def lift_holds(self, name):
+        spec = self._world.get(name)["spec"]
+        management = "Full" if spec["management"] == "Paused" else spec["management"]
+        self._world.edit(name, deletionProtection=False, management=management)
+
+    def adopt(self, name):
+        """Any machine may be asked for, also one that is someone else's."""
+        machines, vm = self._world.provider.machines, self._world.get(name)
+        adopt = {"id": self._rng.choice([m.id for m in machines] + ["site-a-1"])}
+        if vm:
+            return "id" not in vm["status"] and self._world.edit(name, adopt=adopt)
+        management = self._rng.choice(["Full", "Full", "Observe"])
+        return self._world.add_vm(name, image=None, adopt=adopt, management=management)
 
     def edit_fixed_field(self, name):
         if self._rng.random() < 0.3:
@@ -132,7 +157,7 @@ class Users:
             backup["status"].get("intent") if "status" in keep else None
         )
         elsewhere = (
-            i for i in self._promises.open_intents(name) if kept and i["site"] != kept["site"]
+            site for site in self._promises.sites_of(name) if kept and site != kept["site"]
         )
         if any(elsewhere) or any(intent != kept for intent in self._unlisted(name)):
             self._promises.excused.setdefault(name, UNLISTED)
@@ -208,6 +233,8 @@ class Users:
                 {"memory": self._rng.choice(["1Gi", "4Gi"])},
                 {"powerState": self._rng.choice(["Running", "Stopped"])},
                 {"tags": {"team": self._rng.choice(["a", "b"])}},
+                {"disk": "8Gi", "dataDisks": [{"name": "data", "size": "2Gi"}]},
+                {"networks": [{"name": self._rng.choice(["front", "back"])}]},
                 {"ports": [{"name": "ssh", "port": self._rng.choice([22, 2222])}]},
             ]
         )
@@ -221,7 +248,7 @@ class Users:
         return any(call.verb not in ("info", "list") for call in recent)
 
     def _excuse_if_open(self, name, limit):
-        if self._promises.open_intents(name):
+        if self._promises.has_traces(name):
             self._promises.excused.setdefault(name, limit)
 
     def _unlisted(self, name):

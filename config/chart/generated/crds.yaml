@@ -826,7 +826,7 @@ spec:
                     type: string
                   machine:
                     type: string
-                    description: For a snapshot, the id of its machine.
+                    description: The id of the machine to adopt, or of a snapshot's machine.
                 required:
                 - cluster
                 - namespace
@@ -1054,7 +1054,7 @@ spec:
                     type: string
                   machine:
                     type: string
-                    description: For a snapshot, the id of its machine.
+                    description: The id of the machine to adopt, or of a snapshot's machine.
                 required:
                 - cluster
                 - namespace

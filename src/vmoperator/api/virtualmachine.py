@@ -30,7 +30,7 @@ class Intent(Model):
     site: str
     """The identity of the back end that the ProviderConfig reached."""
     machine: str | None = Field(None, exclude_if=lambda machine: machine is None)
-    """For a snapshot, the id of its machine."""
+    """The id of the machine to adopt, or of a snapshot's machine."""
 
     @property
     def owner(self) -> Owner:

@@ -1,12 +1,10 @@
 """Finds machines that carry our stamp but that no object looks after. It only ever reports."""
 
-from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
-from vmoperator.core.identity import read_intent
-from vmoperator.kube.api import VIRTUAL_MACHINES
+from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES
 
 
 class OrphanFinder:
@@ -39,10 +37,9 @@ class OrphanFinder:
         }
 
     def _looked_after(self, key: Key, config: Key, site: str) -> bool:
-        if self._context.references.vm_config.target(key) == config:
-            return True
-        if (vm := self._context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
-            return False
-        # Another ProviderConfig may reach the same site. Without an intent that is not known yet.
-        intent = read_intent(vm["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
-        return intent is None or intent.site == site
+        used = self._context.references.vm_config.target(key)
+        if used is None or used == config:
+            return used == config
+        # Another ProviderConfig may reach the same site.
+        other = self._context.cluster.cache[PROVIDER_CONFIGS].get(used)
+        return other is not None and other.get("status", {}).get("site") == site

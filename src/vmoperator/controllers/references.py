@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
+from vmoperator.api.virtualmachine import Intent
 from vmoperator.core.identity import read_intent
+from vmoperator.kube.cache import Changed
 
 
 class Index:
@@ -41,9 +43,13 @@ class Index:
         return old + new
 
 
+def _annotated(body: Json) -> Intent | None:
+    return read_intent(body["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
+
+
 def _configs(body: Json) -> Iterable[str | None]:
     """The ProviderConfigs that the object may need; first the likeliest to hold what it made."""
-    annotated = read_intent(body["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
+    annotated = _annotated(body)
     return (
         annotated.provider_ref if annotated else None,
         body.get("status", {}).get("intent", {}).get("providerRef"),
@@ -59,6 +65,16 @@ class References:
         self.snapshot_vm = Index(lambda snapshot: [snapshot["spec"]["virtualMachineRef"]])
         self.restore_snapshot = Index(lambda restore: [restore["spec"]["snapshotRef"]])
         self.schedule_vm = Index(lambda schedule: [schedule["spec"]["virtualMachineRef"]])
+        self.dropped: dict[Key, Intent] = {}
+        """Intents that `kubectl replace` has just dropped. Status has none before a machine."""
+
+    def note_intent(self, change: Changed) -> None:
+        old, new = change.old, change.new
+        same = old and new and old["metadata"]["uid"] == new["metadata"]["uid"]
+        if not (old and new and same) or change.own or _annotated(new):
+            self.dropped.pop(change.key, None)
+        elif (intent := _annotated(old)) and not new["metadata"].get("finalizers"):
+            self.dropped[change.key] = intent
 
     def in_use(self, config: Key) -> bool:
         return self.vm_config.is_named(config) or self.snapshot_config.is_named(config)

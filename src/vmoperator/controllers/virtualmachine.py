@@ -53,7 +53,9 @@ class MachineAttempt(Attempt[VirtualMachine]):
 
     def __init__(self, context: Context, body: Json, vm: VirtualMachine) -> None:
         owner = Owner(context.policy.cluster_id, *vm.key)
-        super().__init__(context, body, vm, owner, identity.provider_in_use(vm, owner))
+        self._dropped = context.references.dropped.get(vm.key)
+        config = identity.provider_in_use(vm, owner, self._dropped)
+        super().__init__(context, body, vm, owner, config)
         self.has_acted = False
 
     def next_step(self) -> Step:
@@ -67,9 +69,10 @@ class MachineAttempt(Attempt[VirtualMachine]):
         user_data = None
         if ref := spec.user_data_secret_ref:
             user_data = self._context.cluster.cache[SECRETS].get(Key(vm.key.namespace, ref.name))
+        intent = identity.own_intent(vm, self._machine_owner, self._dropped)
         return self._observe(
-            identity.own_intent(vm, self._machine_owner),
-            (recorded, adopted),
+            intent,
+            (recorded, adopted, intent.machine if intent else None),
             recorded=recorded,
             watched=None if spec.management == "Full" else recorded or adopted,
             refusals=(*standing_refusals(vm, revision), *self._refusals),

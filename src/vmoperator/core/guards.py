@@ -62,16 +62,13 @@ def before_touching(seen: Observation, machine: Machine) -> Step | None:
     return read_directly(seen, machine) or confirm_object(seen)
 
 
-def wait_for_late_creates(seen: Observation) -> Rest | None:
-    wait = seen.late_creates_for
-    return Rest(messages.waiting_for_requests(), wait) if wait > 0 else None
-
-
 def spend_token(seen: Observation, token: str) -> Step | None:
     """None once the token has no machine, and can get none."""
     if seen.token_spent:
         return None
-    return wait_for_late_creates(seen) or confirm_object(seen) or Cancel(token)
+    if seen.late_creates_for > 0:
+        return Rest(messages.waiting_for_requests(), seen.late_creates_for)
+    return confirm_object(seen) or Cancel(token)
 
 
 def ownership_lost(seen: Observation, machine: Machine) -> Rest:

@@ -22,9 +22,11 @@ def digest(*parts: str, length: int) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]
 
 
-def first_intent(obj: Resource, owner: Owner, provider_ref: str, site: str) -> Intent:
+def first_intent(
+    obj: Resource, owner: Owner, config: str, site: str, machine: str | None
+) -> Intent:
     token = first_token(owner, obj.metadata.uid)
-    return Intent(**owner._asdict(), token=token, provider_ref=provider_ref, site=site)
+    return Intent(**owner._asdict(), token=token, provider_ref=config, site=site, machine=machine)
 
 
 def first_token(owner: Owner, uid: str, replacing: str | None = None) -> str:
@@ -65,9 +67,12 @@ def is_own(intent: Intent | None, owner: Owner) -> bool:
     return well_formed and token.startswith(_prefix(owner))
 
 
-def own_intent(obj: VirtualMachine | VirtualMachineSnapshot, owner: Owner) -> Intent | None:
-    """The annotation's intent, else its copy in status. One that names another is ignored."""
-    return next((i for i in (annotated_intent(obj), obj.status.intent) if is_own(i, owner)), None)
+def own_intent(
+    obj: VirtualMachine | VirtualMachineSnapshot, owner: Owner, dropped: Intent | None = None
+) -> Intent | None:
+    """The annotation's intent, else the one just dropped from it, else its copy in status."""
+    known = (annotated_intent(obj), dropped, obj.status.intent)
+    return next((intent for intent in known if is_own(intent, owner)), None)
 
 
 def recorded_id(vm: VirtualMachine, owner: Owner) -> str | None:
@@ -76,7 +81,7 @@ def recorded_id(vm: VirtualMachine, owner: Owner) -> str | None:
     return None if copied else vm.status.id
 
 
-def provider_in_use(vm: VirtualMachine, owner: Owner) -> str:
+def provider_in_use(vm: VirtualMachine, owner: Owner, dropped: Intent | None = None) -> str:
     """The ProviderConfig that may hold a machine, which an edit of the spec does not move."""
-    intent = own_intent(vm, owner)
+    intent = own_intent(vm, owner, dropped)
     return intent.provider_ref if intent else vm.spec.provider_ref

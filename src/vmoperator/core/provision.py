@@ -52,6 +52,9 @@ def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: st
         return guards.read_directly(seen, machine) or taken
     if (intent := seen.intent) is None:
         return record_intent(vm, seen, provider)
+    if intent.machine != wanted:
+        # Should the spec change, this is how a stamp that was never answered is found again.
+        return Record(intent.model_copy(update={"machine": wanted}))
     if refusal := seen.refusal("Retag"):
         return Rest(messages.rejected(refusal))
     stamp = seen.owner.stamp(intent.token)
@@ -66,7 +69,8 @@ def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: st
 def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step:
     if provider.deleting and not seen.own:
         return Rest(messages.provider_deleting(vm.spec.provider_ref))
-    intent = identity.first_intent(vm, seen.owner, vm.spec.provider_ref, provider.site)
+    adopted = vm.spec.adopt.id if vm.spec.adopt else None
+    intent = identity.first_intent(vm, seen.owner, vm.spec.provider_ref, provider.site, adopted)
     return _await_protection(vm, provider) or Record(intent)
 
 

@@ -46,6 +46,8 @@ def verdict(
         return messages.snapshot_not_ready(name, snapshot.status.phase)
     if vm is None:
         return messages.vm_not_found(snapshot.spec.virtual_machine_ref)
+    if snapshot.status.intent and vm.status.id not in (None, snapshot.status.intent.machine):
+        return messages.snapshot_not_ready(name, "Lost")
     if refusal := next((r for r in vm.status.refusals if r.operation == operation(change)), None):
         return messages.refused("restore", refusal.message)
     if vm.spec.management != "Full":

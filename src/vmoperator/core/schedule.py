@@ -1,5 +1,6 @@
 """The decision for a VirtualMachineSnapshotSchedule: what is due, and what is too old to keep."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -45,11 +46,13 @@ def plan(
 ) -> Plan:
     """Of the times that were missed only the latest counts, and none while a snapshot is open."""
     try:
-        latest, next_at = _around(obj, now)
+        zone = ZoneInfo(obj.spec.time_zone)
+    except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        return Plan(_status(obj, messages.bad_time_zone(obj.spec.time_zone), now, {}))
+    try:
+        latest, next_at = _around(obj.spec.schedule, zone, now)
     except (CronSimError, StopIteration) as error:
         return Plan(_status(obj, messages.bad_schedule(str(error)), now, {}))
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return Plan(_status(obj, messages.bad_time_zone(obj.spec.time_zone), now, {}))
 
     mine = _newest_first(snapshots)
     done = obj.status.last_schedule_time
@@ -75,17 +78,38 @@ def to_prune(
 
 
 def _newest_first(snapshots: Sequence[VirtualMachineSnapshot]) -> list[VirtualMachineSnapshot]:
-    # The name holds the scheduled time, and survives a restore from backup.
-    kept = (s for s in snapshots if not s.deleting)
-    return sorted(kept, key=lambda s: s.metadata.name, reverse=True)
+    return sorted((s for s in snapshots if not s.deleting), key=_moment, reverse=True)
 
 
-def _around(obj: VirtualMachineSnapshotSchedule, now: datetime) -> tuple[datetime, datetime]:
-    expression = _MACROS.get(obj.spec.schedule, obj.spec.schedule)
-    local = now.astimezone(ZoneInfo(obj.spec.time_zone))
-    just_after = (now + timedelta(seconds=1)).astimezone(local.tzinfo)
-    latest = next(CronSim(expression, just_after, reverse=True))
-    return latest.astimezone(UTC), next(CronSim(expression, local)).astimezone(UTC)
+def _moment(snapshot: VirtualMachineSnapshot) -> str:
+    """The time in the name survives a restore from backup. One that a user labelled has none."""
+    named = re.search("-[0-9]{8}-[0-9]{4}$", snapshot.metadata.name)
+    return re.sub("[^0-9]", "", named[0] if named else snapshot.metadata.creation_timestamp)
+
+
+def _around(schedule: str, zone: ZoneInfo, now: datetime) -> tuple[datetime, datetime]:
+    """The latest time that has come, and the first that has not."""
+    expression = _MACROS.get(schedule, schedule)
+    if len(expression.split()) != 5:  # cronsim would take a sixth field for seconds
+        raise CronSimError("Wrong number of fields")
+    # Given a zone, cronsim never returns from some changes of the clock, as in America/Nuuk.
+    wall = _wall(now, zone).replace(microsecond=0)
+    latest = _instant(next(CronSim(expression, wall + timedelta(seconds=1), reverse=True)), zone)
+    later = CronSim(expression, wall)
+    while (following := _instant(next(later), zone)) <= now:
+        latest = following
+    return latest, following
+
+
+def _instant(wall: datetime, zone: ZoneInfo) -> datetime:
+    """A time that the clock repeats counts the first time; one that it skips, when it resumes."""
+    while _wall(instant := wall.replace(tzinfo=zone, fold=0).astimezone(UTC), zone) != wall:
+        wall += timedelta(minutes=1)
+    return instant
+
+
+def _wall(instant: datetime, zone: ZoneInfo) -> datetime:
+    return instant.astimezone(zone).replace(tzinfo=None)
 
 
 def _snapshot(obj: VirtualMachineSnapshotSchedule, when: datetime) -> Json:

@@ -127,8 +127,7 @@ def _take(
 def _record(
     obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
 ) -> Step:
-    intent = identity.first_intent(obj, view.owner, provider.name, provider.site)
-    return Record(intent.model_copy(update={"machine": machine.id}))
+    return Record(identity.first_intent(obj, view.owner, provider.name, provider.site, machine.id))
 
 
 def _delete(
@@ -140,7 +139,7 @@ def _delete(
         return guards.before_touching(seen, machine) or drop
     if view.mine:
         return Rest(messages.state(view.mine))
-    if step := guards.wait_for_late_creates(seen) or guards.read_directly(seen, machine):
+    if step := guards.read_directly(seen, machine):
         return step
     if view.asked or Capability.SNAPSHOTS not in provider.capabilities:
         return Release()

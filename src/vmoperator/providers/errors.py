@@ -1,7 +1,5 @@
 """Provider failures, typed by what the loop should do about them."""
 
-import re
-from dataclasses import replace
 from typing import ClassVar
 
 from vmoperator.core.verdict import Reason, Verdict
@@ -21,18 +19,9 @@ class ProviderError(Exception):
     least_wait: ClassVar[float] = 0
 
     def __init__(self, summary: str, detail: str = "", *, retry_after: float = 0) -> None:
-        super().__init__(summary)
         self.verdict = Verdict(self.reason, summary, detail)
         self.retry_after = min(max(retry_after, self.least_wait), MAX_RETRY_AFTER)
-
-    def __str__(self) -> str:
-        return self.verdict.message
-
-    def redact(self, secret: str) -> None:
-        """Drop the detail if it quotes a word of the secret. Short words occur by chance."""
-        words = re.findall(r"[^\s\"'\\]{6,}", secret)
-        if any(word in self.verdict.detail for word in words):
-            self.verdict = replace(self.verdict, detail="withheld, as it quotes the user data")
+        super().__init__(self.verdict.message)
 
 
 class Unreachable(ProviderError):

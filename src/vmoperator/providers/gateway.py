@@ -5,15 +5,13 @@ learned about one site is ever applied to another.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
 from aiolimiter import AsyncLimiter
 
 from vmoperator.api import names
-from vmoperator.api.changes import Change, TakeSnapshot
+from vmoperator.api.changes import Change
 from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.metrics.providers import RATE_LIMIT_WAIT
 from vmoperator.providers.driver import Driver, Info, Page
@@ -70,21 +68,19 @@ class Gateway:
         return await self._about(machine_id, asker, lambda: self._driver.get(machine_id))
 
     async def update(self, machine_id: str, asker: str | None, change: Change) -> Machine | None:
-        call = partial(self._driver.update, machine_id, change)
-        with self._creating(change.token) if isinstance(change, TakeSnapshot) else nullcontext():
-            return await self._about(machine_id, asker, call)
+        return await self._about(machine_id, asker, lambda: self._driver.update(machine_id, change))
 
     async def delete(self, machine_id: str, asker: str | None) -> Machine | None:
         return await self._about(machine_id, asker, lambda: self._driver.delete(machine_id))
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         token, asker = blueprint.token, blueprint.name
-        with self._creating(token):
-            try:
-                return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
-            except ProviderError as error:
-                error.redact(blueprint.user_data or "")
-                raise
+        try:
+            return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
+        except ProviderError as error:
+            if self.info and self.info.request_timeout and not isinstance(error, Rejected):
+                self._unanswered[token] = now()
+            raise
 
     async def cancel(self, token: str, owner: Owner) -> Machine | None:
         stamp = owner.stamp(token)
@@ -100,15 +96,6 @@ class Gateway:
         patience = self.info.request_timeout + self.info.consistency_window
         self._unanswered = {t: at for t, at in self._unanswered.items() if at + patience > now()}
         return self._unanswered.get(token, self._opened_at) + patience - now()
-
-    @contextmanager
-    def _creating(self, token: str) -> Iterator[None]:
-        try:
-            yield
-        except ProviderError as error:
-            if self.info and self.info.request_timeout and not isinstance(error, Rejected):
-                self._unanswered[token] = now()
-            raise
 
     async def identify(self) -> None:
         info = await self._call(self._driver.info)

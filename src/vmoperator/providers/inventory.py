@@ -166,14 +166,16 @@ class Inventory:
     def _forget(self, now: float) -> None:
         before = now - self._window - MEMORY
         for machine_id, entry in list(self._entries.items()):
-            if entry.proof is Proof.LISTED:
-                expired = not self._is_listed(entry) and entry.wanted_at < now - INTEREST
-            else:
-                expired = entry.as_of < before
-            if expired:
+            if self._is_listed(entry) or (
+                entry.proof is not Proof.LISTED and entry.as_of >= before
+            ):
+                continue
+            if entry.wanted_at < now - INTEREST:
                 self.in_transition.pop(machine_id, None)
                 self._file(machine_id, entry, None)
                 del self._entries[machine_id]
+            elif entry.proof is Proof.GONE:  # a machine to adopt may still appear
+                entry.proof = Proof.DOUBTED
         self._spent = {token: at for token, at in self._spent.items() if at >= before}
 
     def _wake(self, *object_names: str | None, asker: str | None = None) -> None:

@@ -10,6 +10,7 @@ from vmoperator.controllers.credentials import is_held, secret_named
 from vmoperator.controllers.references import Index, References
 from vmoperator.core.repair import claimants
 from vmoperator.kube.api import (
+    OURS,
     PROVIDER_CONFIGS,
     RESTORES,
     SCHEDULES,
@@ -43,7 +44,8 @@ class Router:
 
     def route(self, change: Changed) -> None:
         self._routes.get(change.kind, self._owned)(change)
-        if not (change.own or change.kind.selector):
+        # Whoever creates one of our kinds is not its controller.
+        if change.kind in OURS and (not change.own or change.old is None):
             self._queues[change.kind].add(change.key)
 
     def machine_changed(self, config: Key, name: str, asker: str | None) -> None:
@@ -64,6 +66,7 @@ class Router:
         self._wake(SNAPSHOTS, self._refs.snapshot_config.sources(config))
 
     def _vm(self, change: Changed) -> None:
+        self._refs.note_intent(change)
         self._refs.vm_user_data.update(change.key, change.new)
         self._note_use(self._refs.vm_config, change)
         self._wake_dependents(change.key)

@@ -1,0 +1,234 @@
+"""Disks, networks, first-boot data, drift and the policies."""
+
+import base64
+from asyncio import sleep
+
+import pytest
+
+from unit.fakes.process import Fate
+from unit.fakes.world import ready
+from vmoperator.api import names
+from vmoperator.api.changes import Resize, Stop
+from vmoperator.api.machine import Blueprint, Capability, Disk, Nic
+from vmoperator.kube.api import EVENTS, PROVIDER_CONFIGS, SECRETS
+
+
+def only(world):
+    (machine,) = world.provider.machines
+    return machine
+
+
+def sent(world, since=0):
+    """What the operator asked the provider to do."""
+    calls = (call for call in world.calls[since:] if call.to_provider and call.writes)
+    return [type(c.args[1]).__name__ if c.verb == "update" else c.verb for c in calls]
+
+
+async def stranger(world, name="legacy"):
+    made = world.provider.create(Blueprint(name, name, "centos-7", 2, 4096, "Running", {"a": "1"}))
+    await sleep(2)
+    return world.provider.get(made.id)
+
+
+async def test_a_new_machine_gets_every_field_with_its_aliases_resolved(bare):
+    bare.add_config(networks={"backend": "subnet-1"}, profiles={"spot": {"market": "spot"}})
+    bare.start()
+    bare.add_vm(
+        zone="north",
+        profile="spot",
+        disk="20Gi",
+        dataDisks=[{"name": "data", "size": "1Ti"}],
+        networks=[{"name": "backend", "address": "192.0.2.10/24"}, {"name": "other"}],
+        sshAuthorizedKeys=["ssh-ed25519 AAAA me\n"],
+        userDataSecretRef={"name": "init"},
+    )
+    await bare.reaches("UserDataNotFound")
+    data = {"user-data": base64.b64encode(b"#cloud-config\n").decode()}
+    bare.add(SECRETS, "init", {"labels": {names.SECRET_LABEL: "user-data"}}, data=data)
+    status = (await bare.reaches("Running", within=2))["status"]
+    (order,) = bare.provider.blueprints.values()
+    assert (order.zone, order.profile, order.disk_mib) == ("north", {"market": "spot"}, 20480)
+    assert order.data_disks == (Disk("data", 2**20),)
+    assert order.networks == (Nic("subnet-1", "192.0.2.10/24"), Nic("other"))
+    assert (order.ssh_authorized_keys, order.user_data) == (
+        ("ssh-ed25519 AAAA me",),
+        "#cloud-config\n",
+    )
+    assert (status["disk"], status["addresses"][0]["address"]) == ("20Gi", "192.0.2.10")
+
+
+async def test_disks_grow_with_no_restart_and_one_stop_serves_all_else(running):
+    mark = len(running.calls)
+    running.edit(disk="8Gi", dataDisks=[{"name": "data", "size": "1Gi"}])
+    await running.reaches("Running")
+    running.edit(cpu=4, networks=[{"name": "back"}])
+    await running.reaches("Running")
+    assert sent(running, mark) == ["GrowDisks", "GrowDisks", "Stop", "Resize", "Rewire", "Start"]
+
+
+async def test_what_the_provider_cannot_do_stalls_and_says_so(bare):
+    bare.provider.lacks = {Capability.ZONE, Capability.DATA_DISKS}
+    bare.add_config()
+    bare.start()
+    bare.add_vm(zone="north")
+    assert "spec.zone" in ready(await bare.reaches("Unsupported"))["message"]
+    bare.edit(zone=None)
+    await bare.reaches("Running")
+    bare.edit(dataDisks=[{"name": "data", "size": "1Gi"}], cpu=4)
+    assert "spec.dataDisks" in ready(await bare.reaches("Unsupported"))["message"]
+    assert only(bare).cpu == 4
+
+
+async def test_when_stopped_lists_the_change_and_applies_it_at_the_next_stop(running):
+    running.edit(cpu=4, resizePolicy="WhenStopped")
+    pending = (await running.reaches("WaitingForStop"))["status"]["pendingChanges"]
+    assert pending == [{"field": "cpu", "from": "2", "to": "4", "restart": True}]
+    await sleep(100)
+    assert sent(running) == ["create"]
+    running.provider.update(only(running).id, Stop())  # the guest shuts down
+    assert "pendingChanges" not in (await running.reaches("Running"))["status"]
+    assert only(running).cpu == 4
+
+
+async def test_drift_is_put_back_with_one_event(running):
+    running.provider.tamper(only(running).id, cpu=1)
+    await running.until(lambda: only(running).cpu == 2)
+    await running.reaches("Running")
+    running.provider.update(only(running).id, Stop())
+    await sleep(30)
+    assert only(running).phase == "Running"
+    said = [e["message"] for e in running.all(EVENTS) if e["reason"] == "DriftCorrected"]
+    assert [message.rpartition(": ")[2] for message in said] == [
+        'cpu is "1".',
+        'powerState is "Stopped".',
+    ]
+
+
+@pytest.mark.parametrize("policy", [{"missingPolicy": "Report"}, {"deletionProtection": True}])
+async def test_a_missing_machine_is_only_reported_if_the_policy_says_so(running, policy):
+    running.edit(**policy)
+    running.provider.delete(only(running).id)
+    assert (await running.reaches("MachineGone"))["status"]["phase"] == "Missing"
+    running.restart()
+    await sleep(1000)
+    assert running.provider.machines == []
+    running.edit(missingPolicy="Recreate", deletionProtection=False)
+    await running.reaches("Running")
+
+
+async def test_observe_reports_on_a_machine_and_never_touches_it(world):
+    machine = await stranger(world)
+    world.add_vm(image=None, adopt={"id": machine.id}, management="Observe")
+    assert (await world.reaches("Running"))["status"]["id"] == machine.id
+    mark = len(world.calls)
+    await sleep(2000)
+    assert (world.writes(mark), set(world.provider_calls(mark))) == ([], {"info", "list"})
+
+    world.provider.tamper(machine.id, cpu=8)
+    pending = (await world.reaches("NotManaged", within=11))["status"]["pendingChanges"]
+    assert [(change["from"], change["to"]) for change in pending] == [("8", "2")]
+    world.delete()
+    await world.gone()
+    assert (sent(world), only(world).tags) == ([], {"a": "1"})
+
+
+async def test_adopting_stamps_a_machine_with_no_restart_and_never_recreates_it(world):
+    machine = await stranger(world)
+    world.add_vm(image=None, adopt={"id": machine.id}, management="Observe")
+    await world.reaches("Running")
+    world.edit(management="Full")
+    await world.reaches("Running")
+    assert (only(world).owner.name, sent(world)) == ("web", ["cancel", "Retag"])
+    world.provider.delete(machine.id)
+    await world.reaches("MachineGone")
+    assert world.provider.machines == []
+
+
+async def test_of_two_objects_that_adopt_one_machine_only_one_gets_it(world):
+    machine = await stranger(world)
+    cpus = {"web": 4, "db": 8}
+    for name, cpu in cpus.items():
+        world.add_vm(name, cpu=cpu, image=None, adopt={"id": machine.id})
+    winner = (await world.until(lambda: only(world).owner)).name
+    (loser,) = cpus.keys() - {winner}
+    await world.reaches("AdoptRefused", loser)
+    await world.reaches("Running", winner)
+    world.delete(loser)
+    await world.gone(loser)
+    states = [state for _, state in world.provider.records[machine.id].history]
+    assert {state.owner.name for state in states if state.owner} == {winner}
+    assert {state.cpu for state in states} == {2, cpus[winner]}
+
+
+async def test_a_machine_to_adopt_may_be_named_before_it_exists(world):
+    world.add_vm(image=None, adopt={"id": "site-a-1"})
+    await world.reaches("AdoptNotFound")
+    await stranger(world)
+    await world.reaches("Running", within=200)
+
+
+@pytest.mark.parametrize(
+    ("hold", "reason"),
+    [({"management": "Paused"}, "NotManaged"), ({"deletionProtection": True}, "DeletionProtected")],
+)
+async def test_a_held_deletion_leaves_the_machine_until_the_hold_is_lifted(running, hold, reason):
+    running.edit(**hold)
+    running.delete()
+    assert (await running.reaches(reason))["status"]["phase"] == "Running"
+    await sleep(300)
+    assert sent(running) == ["create"]
+    running.edit(management="Full", deletionProtection=False)
+    await running.gone()
+    assert running.provider.machines == []
+
+
+async def test_paused_changes_nothing(running):
+    running.edit(management="Paused", cpu=4)
+    running.provider.update(only(running).id, Stop())
+    await sleep(2)
+    running.provider.update(only(running).id, Resize(1, 512))
+    await sleep(60)
+    assert (sent(running), running.get()["status"]["phase"]) == (["create"], "Stopped")
+
+
+async def test_an_object_orphaned_and_created_again_within_a_poll_gets_a_new_machine(bare):
+    bare.provider.window = bare.provider.lag = 5
+    bare.add_config(pollInterval="1s")
+    bare.start()
+    bare.add_vm(deletionPolicy="Orphan", tags={"team": "a"})
+    released = (await bare.reaches("Running"))["status"]["id"]
+    bare.delete()
+    await bare.gone()
+    changes = len(bare.provider.records[released].history)
+    bare.add_vm(cpu=8)
+    assert (await bare.reaches("Running"))["status"]["id"] != released
+    assert bare.provider.get(released).tags == {"team": "a"}
+    assert len(bare.provider.records[released].history) == changes
+    assert bare.get("default", PROVIDER_CONFIGS)["status"]["orphanCount"] == 0
+
+
+async def test_where_a_create_cannot_be_cancelled_deletion_waits_out_its_timeout(bare):
+    bare.provider.cancels = False
+    bare.add_config()
+    bare.start()
+    on_its_way = bare.fault(Fate(arrives_after=8), "create")
+    bare.add_vm()
+    await bare.until(lambda: on_its_way)
+    bare.delete()
+    bare.restart()
+    await bare.reaches("WaitingForRequests")
+    await bare.gone()
+    await sleep(60)
+    assert (len(bare.provider.records), bare.provider.machines) == (1, [])
+
+
+async def test_a_create_that_lands_after_its_timeout_there_ends_as_a_reported_orphan(bare):
+    bare.provider.cancels = False
+    bare.add_config()
+    bare.start()
+    on_its_way = bare.fault(Fate(arrives_after=60), "create")
+    bare.add_vm()
+    await bare.until(lambda: on_its_way)
+    bare.delete()
+    await bare.gone()
+    await bare.until(lambda: bare.get("default", PROVIDER_CONFIGS)["status"]["orphanCount"], 90)

@@ -1,0 +1,210 @@
+from asyncio import sleep
+
+import pytest
+
+from unit.fakes.process import Fate
+from unit.fakes.world import ENDPOINT, ready
+from vmoperator.api.changes import DeleteSnapshot
+from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
+from vmoperator.providers import errors
+
+
+def only(world):
+    (machine,) = world.provider.machines
+    return machine
+
+
+def changes(world, since=0):
+    return [type(c.args[1]).__name__ for c in world.calls[since:] if c.verb == "update"]
+
+
+def phases(world):
+    return {b["metadata"]["name"]: b["status"].get("phase") for b in world.all(SNAPSHOTS)}
+
+
+@pytest.fixture
+async def saved(running):
+    """With the snapshot "snap" Ready."""
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    return running
+
+
+async def test_a_snapshot_may_come_before_its_object_and_is_quiet_once_taken(world):
+    world.add_snapshot()
+    await world.reaches("VirtualMachineNotFound", "snap", SNAPSHOTS)
+    world.add_vm()
+    status = (await world.reaches("SnapshotReady", "snap", SNAPSHOTS))["status"]
+    (snapshot,) = only(world).snapshots
+    assert (snapshot.id, snapshot.owner.name) == (status["id"], "snap")
+    await sleep(1)
+    mark = len(world.calls)
+    world.restart()
+    await sleep(1000)
+    assert (world.writes(mark), set(world.provider_calls(mark))) == ([], {"info", "list"})
+    world.delete("snap", SNAPSHOTS)
+    await world.gone("snap", SNAPSHOTS)
+    assert only(world).snapshots == ()
+
+
+@pytest.mark.parametrize("fate", [Fate(crash="before"), Fate(crash="after"), Fate(lose_reply=True)])
+async def test_a_fault_around_the_request_gives_one_snapshot(running, fate):
+    struck = running.fault(fate, "update")
+    running.add_snapshot()
+    await running.until(lambda: struck)
+    await sleep(0.1)
+    running.restart()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    assert len(only(running).snapshots) == 1
+
+
+async def test_an_object_deleted_during_a_slow_request_leaves_no_snapshot(running):
+    struck = running.fault(Fate(arrives_after=40), "update")
+    running.add_snapshot()
+    await running.until(lambda: struck)
+    running.delete("snap", SNAPSHOTS)
+    await running.gone("snap", SNAPSHOTS, within=20)
+    await sleep(60)
+    assert only(running).snapshots == ()
+
+
+async def test_a_snapshot_deleted_at_the_provider_is_lost_and_not_taken_again(saved):
+    saved.provider.update(only(saved).id, DeleteSnapshot(only(saved).snapshots[0].id))
+    await saved.reaches("SnapshotLost", "snap", SNAPSHOTS)
+    saved.restart()
+    saved.add_restore()
+    assert (await saved.reaches("SnapshotUnusable", "undo", RESTORES))["status"][
+        "phase"
+    ] == "Failed"
+    assert changes(saved) == ["TakeSnapshot"]
+
+
+async def test_a_refused_snapshot_is_final(running):
+    running.fault(Fate(error=errors.Rejected("Refused.", "pool is full")), "update")
+    running.add_snapshot()
+    refused = await running.reaches("ProviderRejected", "snap", SNAPSHOTS)
+    assert "pool is full" in ready(refused)["message"]
+    running.restart()
+    await sleep(300)
+    assert changes(running) == ["TakeSnapshot"]
+
+
+async def test_snapshots_go_with_their_machine_and_their_objects_say_so(saved):
+    saved.delete("default", PROVIDER_CONFIGS)
+    saved.delete()
+    await saved.reaches("SnapshotLost", "snap", SNAPSHOTS)
+    saved.delete("snap", SNAPSHOTS)
+    await saved.gone("snap", SNAPSHOTS)
+    await saved.gone("default", PROVIDER_CONFIGS)
+
+
+async def test_snapshot_resize_restore_leaves_the_spec_untouched_and_applies_it_again(saved):
+    spec = saved.edit(cpu=8, disk="8Gi", resizePolicy="Restart")["spec"]
+    await saved.reaches("Running")
+    mark = len(saved.calls)
+    saved.add_restore()
+    await saved.reaches("Restored", "undo", RESTORES)
+    await saved.until(lambda: only(saved).phase == "Running")
+    vm = await saved.reaches("Running")
+    assert changes(saved, mark) == ["Stop", "Restore", "GrowDisks", "Resize", "Start"]
+    assert (vm["spec"], only(saved).cpu, only(saved).disk_mib) == (spec, 8, 8192)
+    assert "DriftCorrected" not in saved.events()
+
+
+async def test_a_finished_restore_applied_again_without_status_does_not_run_twice(saved):
+    saved.add_restore()
+    await saved.reaches("Restored", "undo", RESTORES)
+    await sleep(10)
+    mark = len(saved.calls)
+    saved.restart()
+    saved.restore("undo", keep=(), kind=RESTORES)
+    await saved.reaches("Restored", "undo", RESTORES)
+    saved.add_snapshot("newer")
+    saved.delete("undo", RESTORES)
+    saved.add_restore(to="newer")
+    await saved.reaches("RestoreNameUsed", "undo", RESTORES)
+    await sleep(60)
+    assert changes(saved, mark) == ["TakeSnapshot"]
+
+
+async def test_a_crash_keeps_the_machine_stopped_until_the_restore_is_recorded(saved):
+    def is_restore(call):
+        return call.target == ENDPOINT and call.verb == "update" and hasattr(call.args[1], "name")
+
+    saved.faults.append(lambda call: is_restore(call) and Fate(crash="before"))
+    saved.add_restore()
+    await saved.until(lambda: not saved.running)
+    saved.faults.clear()
+    mark = len(saved.calls)
+    saved.start()
+    await saved.until(lambda: only(saved).phase == "Running")
+    assert changes(saved, mark) == ["Restore", "Start"]
+
+
+async def test_a_refused_restore_fails_and_the_machine_starts_again(saved):
+    refusal = Fate(error=errors.Rejected("Refused.", "damaged"))
+    saved.faults.append(lambda c: c.verb == "update" and hasattr(c.args[1], "name") and refusal)
+    saved.add_restore()
+    assert (await saved.reaches("ProviderRejected", "undo", RESTORES))["status"][
+        "phase"
+    ] == "Failed"
+    await saved.reaches("Running")
+    assert changes(saved)[1:] == ["Stop", "Restore", "Start"]
+
+
+async def test_a_restore_that_was_deleted_unseen_is_not_run(saved):
+    saved.edit(management="Paused")
+    saved.add_restore()
+    await saved.reaches("NotManaged", "undo", RESTORES)
+    (process,) = saved.running
+    process.watching = False
+    saved.delete("undo", RESTORES)
+    process.watching = True
+    saved.edit(management="Full")
+    await sleep(60)
+    assert changes(saved) == ["TakeSnapshot"]
+
+
+async def test_a_snapshot_outlasts_the_restore_that_needs_it(saved):
+    saved.add_restore()
+    saved.delete("snap", SNAPSHOTS)
+    await saved.gone("snap", SNAPSHOTS)
+    assert ready(saved.get("undo", RESTORES))["reason"] == "Restored"
+
+
+async def test_a_schedule_keeps_the_newest_and_leaves_other_snapshots(saved):
+    saved.add_schedule(schedule="*/10 * * * *", keep=2)
+    await sleep(45 * 60)
+    assert phases(saved) == dict.fromkeys(
+        ["snap", "nightly-20300101-0030", "nightly-20300101-0040"], "Ready"
+    )
+    assert len(only(saved).snapshots) == 3
+    status = saved.get("nightly", SCHEDULES)["status"]
+    assert (status["lastSnapshot"], status["nextScheduleTime"]) == (
+        "nightly-20300101-0040",
+        "2030-01-01T00:50:00Z",
+    )
+    saved.delete("nightly", SCHEDULES)
+    await sleep(20 * 60)
+    assert len(phases(saved)) == 3
+
+
+async def test_failed_snapshots_never_push_out_the_last_good_one(running):
+    running.add_schedule(schedule="* * * * *", keep=1)
+    await sleep(90)
+    running.provider.snapshots_fail = True
+    await sleep(300)
+    assert phases(running) == {"nightly-20300101-0001": "Ready", "nightly-20300101-0006": "Failed"}
+    assert ready(running.get("nightly", SCHEDULES))["reason"] == "LastSnapshotStalled"
+
+
+@pytest.mark.parametrize("down", ["operator", "provider"])
+async def test_missed_times_do_not_pile_up(running, down):
+    running.add_schedule(schedule="* * * * *", keep=50)
+    await sleep(1)
+    running.running[0].kill() if down == "operator" else running.endpoints.clear()
+    await sleep(10 * 60)
+    running.endpoints[ENDPOINT] = running.provider
+    running.restart()
+    await sleep(30)
+    assert list(phases(running).values()) == ["Ready"]

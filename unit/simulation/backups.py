@@ -1,0 +1,223 @@
+"""Snapshots, restores and schedules: what users do with them, and the promises that cover them."""
+
+from contextlib import suppress
+
+from unit.fakes.world import key, ready
+from unit.simulation.promises import OBSERVED, REMOVED, is_deleting, is_late, owner
+from vmoperator.api import names
+from vmoperator.api.changes import DeleteSnapshot
+from vmoperator.kube.api import RESTORES, SCHEDULES, SNAPSHOTS, VIRTUAL_MACHINES, ApiError
+from vmoperator.providers.errors import ProviderError
+
+FINAL = ("Ready", "Failed", "Lost")
+
+
+class Backups:
+    """Every snapshot is of "web". Each public act returns whether it could be done."""
+
+    WEIGHTS = {
+        "take_snapshot": 4,
+        "delete_snapshot": 2,
+        "restore_snapshot_object": 1,
+        "roll_back": 4,
+        "reapply_rollback": 1.5,
+        "delete_rollback": 1,
+        "schedule": 0.7,
+        "break_snapshots": 0.5,
+        "delete_snapshot_at_provider": 0.7,
+    }
+
+    def __init__(self, world, promises, providers):
+        self._world = world
+        self._promises = promises
+        self._providers = providers
+        self._restoring = False
+        world.server.watchers.append(self._on_object)
+        for provider in providers:
+            provider.watchers.append(self._on_machine)
+
+    def act(self):
+        world, rng = self._world, self._world.rng
+        if not world.get():
+            return world.add_vm() and ("apply", "web")
+        (act,) = rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
+        name = rng.choice(["snap", "snap", "snap-2"])
+        if not world.get(name, SNAPSHOTS) and act not in ("schedule", "break_snapshots"):
+            act = "take_snapshot"
+        with suppress(ApiError, ProviderError):
+            if getattr(self, act)(name):
+                return act, name
+        return None
+
+    def take_snapshot(self, name):
+        return self._world.add_snapshot(name)
+
+    def delete_snapshot(self, name):
+        self._world.delete(name, SNAPSHOTS)
+        return True
+
+    def restore_snapshot_object(self, name):
+        if is_deleting(self._world.get(name, SNAPSHOTS)):
+            return False
+        # With the annotation always. Without it only where no request can be on its way.
+        settled = self._world.get(name, SNAPSHOTS)["status"].get("phase") == "Ready"
+        keep = ("finalizers",) if settled and self._world.rng.random() < 0.5 else None
+        self._restoring = True
+        self._world.restore(name, keep or ("annotations", "finalizers"), kind=SNAPSHOTS)
+        self._restoring = False
+        return True
+
+    def roll_back(self, name):
+        return self._world.add_restore(self._world.rng.choice(["undo", "undo-2"]), name)
+
+    def reapply_rollback(self, name):
+        if found := self._world.get("undo", RESTORES):
+            self._world.restore("undo", keep=(), kind=RESTORES)
+        return found
+
+    def delete_rollback(self, name):
+        if found := self._world.get("undo", RESTORES):
+            self._world.delete("undo", RESTORES)
+        return found
+
+    def schedule(self, name):
+        return self._world.add_schedule(schedule="* * * * *", keep=1)
+
+    def break_snapshots(self, name):
+        self._world.provider.snapshots_fail ^= True
+        return True
+
+    def delete_snapshot_at_provider(self, name):
+        provider, machine, snapshot = next(iter(self._stamped(name)), [None] * 3)
+        return snapshot and provider.update(machine.id, DeleteSnapshot(snapshot.id))
+
+    def stop_schedules(self):
+        for body in self._world.all(SCHEDULES):
+            self._world.server.delete(SCHEDULES, body)
+
+    def delete_all(self):
+        for kind in (RESTORES, SNAPSHOTS):
+            for body in self._world.all(kind):
+                self._world.server.delete(kind, body)
+
+    def unsettled(self):
+        for kind, is_right in ((SNAPSHOTS, self._snapshot_right), (RESTORES, self._restore_right)):
+            for body in self._world.all(kind):
+                if not is_right(body, ready(body).get("reason")):
+                    return f"{kind.kind} {body['metadata']['name']} stays at {ready(body)}"
+        return None
+
+    def _snapshot_right(self, body, reason):
+        name, vm = body["metadata"]["name"], self._world.get()
+        phases = [snapshot.phase for _, _, snapshot in self._stamped(name)]
+        if reason == "NotManaged":
+            return vm and vm["spec"]["management"] != "Full"
+        if reason == "ProviderChanged":
+            return any(intent["site"] != "site-a" for intent in self._promises.intents["web"])
+        if is_deleting(body):
+            restores = self._world.all(RESTORES)
+            return any(
+                r["spec"]["snapshotRef"] == name and ready(r).get("status") != "True"
+                for r in restores
+            )
+        if name in self._promises.excused or "web" in self._promises.excused:
+            return reason not in (None, "SnapshotCreating", "ProviderError", "Deleting")
+        return {
+            "SnapshotReady": phases == ["Ready"],
+            "SnapshotFailed": phases == ["Failed"],
+            "SnapshotLost": not phases,
+            "VirtualMachineNotFound": not vm,
+            "WaitingForMachine": ready(vm).get("status") != "True"
+            or "adopt" in vm["spec"]
+            or vm["spec"]["management"] != "Full",
+        }.get(reason)
+
+    def _restore_right(self, body, reason):
+        name, vm = body["metadata"]["name"], self._world.get()
+        snapshot = self._world.get(body["spec"]["snapshotRef"], SNAPSHOTS)
+        past = (m for p in self._providers for r in p.records.values() for _, m in r.history if m)
+        match reason:
+            case "Restored" | "RestoreNameUsed":
+                return any(r.startswith(f"{name}.") for machine in past for r in machine.restores)
+            case "SnapshotNotFound":
+                return snapshot is None
+            case "WaitingForSnapshot":
+                return snapshot and snapshot["status"].get("phase") != "Ready"
+            case "Restoring":  # the VirtualMachine says what stands in the way
+                return ready(vm).get("status") != "True" or ready(snapshot).get("status") != "True"
+            case "VirtualMachineNotFound":
+                return vm is None
+            case "NotManaged":
+                return vm and vm["spec"]["management"] != "Full"
+        return reason in ("SnapshotUnusable", "ProviderRejected")
+
+    def _stamped(self, name):
+        """Snapshots on a machine that was released are no longer ours."""
+        machines = ((p, m) for p in self._providers for m in p.machines if m.owner == owner("web"))
+        return [(p, m, s) for p, m in machines for s in m.snapshots if s.owner == owner(name)]
+
+    def _on_machine(self, operation, old, new):
+        promises, call = self._promises, self._world.acting
+        if operation == "restore" and call:
+            name = call.args[1].name.partition(".")[0]
+            again = any(record.startswith(f"{name}.") for record in old.restores)
+            promises.require(not again or is_late(call), f"{name} ran twice on {old.id}")
+            promises.require(
+                promises.as_last_read(call, RESTORES, name), f"nobody asked for {call}"
+            )
+        if operation != "snapshot" or call is None:
+            return
+        for snapshot in new.snapshots:
+            if snapshot not in old.snapshots:
+                self._check_snapshot(call, new, snapshot)
+
+    def _check_snapshot(self, call, machine, snapshot):
+        promises, name = self._promises, snapshot.owner.name
+        versions = promises.as_last_read(call, SNAPSHOTS, name)
+        wanted = any(is_deleting(body) == (snapshot.phase == "Deleting") for body in versions)
+        promises.require(wanted, f"only what it owns: nobody asked for {call}")
+        if snapshot.phase == "Deleting":
+            return
+        if name not in promises.excused and machine.owner:
+            twins = [
+                s for s in machine.snapshots if s.owner == owner(name) and s.phase != "Deleting"
+            ]
+            promises.require(len(twins) == 1, f"one object, one snapshot: {name} has {twins}")
+            promises.require(self._world.get(name, SNAPSHOTS), f"no leak: {call} for no object")
+
+    def _on_object(self, kind, found, old, new):
+        promises, call = self._promises, self._world.acting
+        if kind == VIRTUAL_MACHINES and found == key("web"):
+            for body in self._world.all(SNAPSHOTS):
+                self._excuse_with_machine(body["metadata"]["name"], new)
+        if kind != SNAPSHOTS:
+            return
+        self._excuse_with_machine(found.name, self._world.get())
+        if new is None and not self._restoring and found.name not in promises.excused:
+            left = [s.id for _, m, s in self._stamped(found.name) if m.phase != "Deleting"]
+            promises.require(not left, f"no leak: {found.name} is gone but leaves {left}")
+        if call and call.verb in ("create", "delete"):
+            self._check_schedule(call, old)
+
+    def _excuse_with_machine(self, name, vm):
+        """What is left on a machine that nobody manages stays with it."""
+        if vm and vm["spec"]["management"] == "Observe":
+            self._promises.excused.setdefault(name, OBSERVED)
+        elif "web" in self._promises.excused:
+            self._promises.excused.setdefault(name, REMOVED)
+
+    def _check_schedule(self, call, pruned):
+        labelled = (b for b in self._world.all(SNAPSHOTS) if "labels" in b["metadata"])
+        mine = [
+            b
+            for b in labelled
+            if names.SCHEDULE_LABEL in b["metadata"]["labels"] and not is_deleting(b)
+        ]
+        if pruned is None:
+            pending = [body for body in mine if body["status"].get("phase") not in FINAL]
+            self._promises.require(len(pending) <= 2, f"missed schedules pile up: {call}")
+        elif pruned["status"].get("phase") == "Ready":
+            good = any(b["status"].get("phase") in ("Ready", "Lost") for b in mine)
+            self._promises.require(
+                good or not self._world.all(SCHEDULES), f"{call}: the last good one"
+            )
