@@ -4,7 +4,7 @@ import base64
 
 from unit.fakes.provider import MAX_CPU
 from unit.fakes.world import CLUSTER, ready
-from unit.simulation.promises import STRANGER, as_declared, is_deleting
+from unit.simulation.promises import STRANGER, UNLISTED, as_declared, has_own_intent, is_deleting
 from vmoperator.kube.api import (
     ENDPOINT_SLICES,
     PROVIDER_CONFIGS,
@@ -134,6 +134,9 @@ class Ending:
                     stalled = ready(vm).get("reason") in ("Duplicate", "ProviderChanged") or (
                         vm and is_deleting(vm)
                     )
+                    if vm and not has_own_intent(vm, machine.owner.name) and machine.id in reported:
+                        # It lost its annotation and was sent to another provider.
+                        self._promises.excused.setdefault(machine.owner.name, UNLISTED)
                     if machine.owner.name in self._promises.excused:
                         ours.add(machine.id)
                     if not (shown or stalled or machine.id in reported):

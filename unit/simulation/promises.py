@@ -202,7 +202,7 @@ class Promises:
         held = names.CLEANUP_FINALIZER in new["metadata"].get("finalizers", ())
         self.require(held, f"no leak: {name} has an intent but no finalizer")
         elsewhere = any(site != intent["site"] for site in self.sites_of(name))
-        if elsewhere and intent["name"] == name and not _has_own_intent(old, name):
+        if elsewhere and intent["name"] == name and not has_own_intent(old, name):
             # Its provider was changed too, so no listing that it looks at has the machine.
             self.excused.setdefault(name, UNLISTED)
         self.intents[name].append(intent)
@@ -221,6 +221,6 @@ class Promises:
             self.require(was, f"status is true: {name} is Ready but never was as declared")
 
 
-def _has_own_intent(vm, name):
+def has_own_intent(vm, name):
     intents = (intent_of(vm), vm["status"].get("intent"))
     return any(intent and intent["name"] == name for intent in intents)

@@ -53,7 +53,10 @@ class Store:
         key = Key.of(body)
         if not own and key in self._held:
             self._held[key].append((body, deleted))
-            return
+        else:
+            self._apply(key, body, deleted=deleted, own=own)
+
+    def _apply(self, key: Key, body: Json, *, deleted: bool = False, own: bool = False) -> None:
         old = self.get(key)
         if old is None:
             known = max(self._deleted_at.get(key, 0), self._floor(key.namespace))
@@ -92,7 +95,7 @@ class Store:
             if old is not None and old is before.get(key) and version(body) < version(old):
                 self._set(key, body)
             else:
-                self.observe(body)
+                self._apply(key, body)  # never held back: by then it would seem outdated
         listed_at = int(listing.resource_version)
         for key, old in list(self.items(namespace)):
             if key not in listed and (old is before.get(key) or version(old) <= listed_at):

@@ -1,0 +1,76 @@
+"""The cache under events, replies and listings that arrive in any order."""
+
+import asyncio
+
+import pytest
+
+from vmoperator.api.base import Key
+from vmoperator.kube.api import VIRTUAL_MACHINES, Listing
+from vmoperator.kube.cache import Cache, version
+
+WEB = Key("team", "web")
+
+
+def at(number, name="web"):
+    return {"metadata": {"namespace": "team", "name": name, "resourceVersion": str(number)}}
+
+
+class Lists:
+    """An API server that answers a listing, and lets something happen meanwhile."""
+
+    def __init__(self, number, *items, meanwhile=lambda: None):
+        self._listing = Listing(list(items), str(number))
+        self._meanwhile = meanwhile
+
+    async def list(self, kind, namespace):
+        await asyncio.sleep(0)
+        self._meanwhile()
+        return self._listing
+
+
+@pytest.fixture
+def heard():
+    return []
+
+
+@pytest.fixture
+def store(heard):
+    cache = Cache()
+    cache.listeners.append(
+        lambda change: heard.append((change.new and version(change.new), change.own))
+    )
+    return cache[VIRTUAL_MACHINES]
+
+
+def test_a_late_event_neither_overwrites_nor_brings_back(store, heard):
+    for number, deleted in [(5, False), (4, False), (6, True), (5, False), (7, False), (6, True)]:
+        store.observe(at(number), deleted=deleted)
+    assert heard == [(5, False), (None, False), (7, False)]
+
+
+def test_the_echo_of_a_write_is_silent_even_if_it_comes_before_the_reply(store, heard):
+    with store.writing(WEB):
+        store.observe(at(5))
+        store.observe(at(6))
+        store.observe(at(5), own=True)
+    assert heard == [(5, True), (6, False)]
+
+
+async def test_a_listing_drops_what_was_deleted_but_not_what_came_after_it(store):
+    store.observe(at(3, "deleted"))
+    await store.relist(Lists(5, at(4), meanwhile=lambda: store.observe(at(6, "new"))), None)
+    store.observe(at(4, "deleted"))
+    assert {key.name for key, _ in store.items()} == {"web", "new"}
+
+
+async def test_a_listing_during_a_write_is_not_lost(store):
+    with store.writing(WEB):
+        await store.relist(Lists(9, at(8)), "team")
+    assert store.get(WEB) == at(8)
+
+
+async def test_a_listing_wins_after_etcd_went_back_in_time(store):
+    store.observe(at(100))
+    await store.relist(Lists(7, at(6)), None)
+    store.observe(at(8))
+    assert store.get(WEB) == at(8)

@@ -1,0 +1,158 @@
+"""Each safeguard, as the text that implements it and the text that takes it away."""
+
+from typing import NamedTuple
+
+
+class Mutant(NamedTuple):
+    safeguard: str
+    file: str
+    text: str
+    without: str
+
+
+MUTANTS = [
+    Mutant(
+        "a retried create has the same token",
+        "core/blueprint.py",
+        "token=intent.token,",
+        'token=f"{intent.token}-{id(vm)}",',
+    ),
+    Mutant(
+        "a token belongs to one owner",
+        "core/identity.py",
+        "return well_formed and token.startswith(_prefix(owner))",
+        "return well_formed",
+    ),
+    Mutant(
+        "a copied annotation is ignored",
+        "core/identity.py",
+        "if intent is None or intent.owner != owner:\n        return False",
+        "if intent is None or intent.owner != owner:\n        return intent is not None",
+    ),
+    Mutant(
+        "the finalizer is written before the create",
+        "controllers/attempt.py",
+        "present=intent is not None,",
+        "present=intent is not None and bool(self.obj.status.id),",
+    ),
+    Mutant(
+        "the finalizer goes only after the machine",
+        "core/teardown.py",
+        "return Rest(messages.progress(seen.own[0]))",
+        "return Release()",
+    ),
+    Mutant(
+        "an unanswered create is cancelled",
+        "core/guards.py",
+        "return confirm_object(seen) or Cancel(token)",
+        "return None",
+    ),
+    Mutant(
+        "a create that cannot be cancelled is waited out",
+        "core/guards.py",
+        "if seen.late_creates_for > 0:",
+        "if False:",
+    ),
+    Mutant(
+        "the inventory is searched before a create",
+        "providers/inventory.py",
+        "ids | self._by_name.get(name, {})",
+        "ids",
+    ),
+    Mutant(
+        "the stamp names the cluster",
+        "core/observation.py",
+        "if m.owner == self.owner]",
+        "if m.owner and m.owner[1:] == self.owner[1:]]",
+    ),
+    Mutant(
+        "the stamp is read before a machine is touched",
+        "core/guards.py",
+        "return read_directly(seen, machine) or confirm_object(seen)",
+        "return confirm_object(seen)",
+    ),
+    Mutant(
+        "the object is read live before a machine is touched",
+        "core/guards.py",
+        "return None if seen.live else Confirm()",
+        "return None",
+    ),
+    Mutant(
+        "gone needs the consistency window",
+        "providers/inventory.py",
+        "gone = asked_at >= entry.known_since + self._window",
+        "gone = True",
+    ),
+    Mutant(
+        "a listing that lacks a machine proves nothing",
+        "providers/inventory.py",
+        "self._set_proof(machine_id, entry, Proof.DOUBTED)",
+        "self._set_proof(machine_id, entry, Proof.GONE)",
+    ),
+    Mutant(
+        "another site stalls",
+        "core/guards.py",
+        "if seen.intent and seen.intent.site != provider.site:",
+        "if False:",
+    ),
+    Mutant(
+        "the Lease fence",
+        "runtime/replica.py",
+        "fence = elector.fence if elector else lambda: None",
+        "fence = lambda: None",
+    ),
+    Mutant(
+        "credentials are held before a create",
+        "core/provision.py",
+        "if provider.protected:",
+        "if True:",
+    ),
+    Mutant(
+        "a stranger's Secret or Service is left alone",
+        "controllers/owned.py",
+        "if not repair.belongs_to(found, self._vm):",
+        "if False:",
+    ),
+    Mutant(
+        "an orphan is checked against the API server",
+        "controllers/orphans.py",
+        "await self._context.cluster.relist(VIRTUAL_MACHINES, config.namespace)",
+        "pass",
+    ),
+    Mutant(
+        "Retry-After holds back every call",
+        "providers/gateway.py",
+        "self._throttled = error",
+        "pass",
+    ),
+    Mutant(
+        "each provider has its own workers",
+        "runtime/queue.py",
+        "name = self._lane_of(key)",
+        "name = None",
+    ),
+    Mutant(
+        "an unchanged status is not written",
+        "controllers/context.py",
+        "if new != old:",
+        "if True:",
+    ),
+    Mutant(
+        "adoption stamps only an unstamped machine",
+        "core/provision.py",
+        "Retag(stamp, only_if=dict.fromkeys(stamp))",
+        "Retag(stamp)",
+    ),
+    Mutant(
+        "a restore's name runs once",
+        "core/restore.py",
+        "return any(record.startswith(_prefix(wish)) for record in machine.restores)",
+        "return False",
+    ),
+    Mutant(
+        "a failed snapshot does not count towards keep",
+        "core/schedule.py",
+        'good = [s for s in mine if s.status.phase == "Ready"]',
+        "good = mine",
+    ),
+]

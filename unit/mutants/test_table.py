@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+import vmoperator
+from unit.mutants.table import MUTANTS
+
+
+@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.safeguard)
+def test_each_mutant_still_changes_exactly_one_place(mutant):
+    source = (Path(vmoperator.__file__).parent / mutant.file).read_text(encoding="utf-8")
+    assert source.count(mutant.text) == 1
+    compile(source.replace(mutant.text, mutant.without), mutant.file, "exec")
