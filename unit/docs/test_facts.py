@@ -1,0 +1,54 @@
+"""What the manual says by hand agrees with the code, and what is generated covers it."""
+
+from typing import get_args
+
+import pytest
+
+from ci import architecture_page
+from ci.config_files import ROOT
+from unit.docs import manual
+from vmoperator.api.crds import crds
+from vmoperator.api.virtualmachine import Phase
+from vmoperator.controllers import providerconfig
+from vmoperator.core import verdict
+
+FAILURE_MODES = ROOT / "docs/failure-modes.md"
+CONDITIONS = {
+    "Ready": verdict.READY,
+    "Reconciling": verdict.RECONCILING,
+    "Stalled": verdict.STALLED,
+}
+
+
+def reasons(condition):
+    return [row[0].strip("`") for row in manual.rows(FAILURE_MODES, condition)]
+
+
+def kind_page(crd):
+    return ROOT / f"docs/kinds/{crd['spec']['names']['singular']}.md"
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_each_reason_is_explained_once_under_its_condition(condition):
+    assert sorted(reasons(condition)) == sorted(CONDITIONS[condition])
+    assert all(cell for row in manual.rows(FAILURE_MODES, condition) for cell in row)
+
+
+def test_the_last_four_reconciling_reasons_are_those_that_make_ready_unknown():
+    assert set(reasons("Reconciling")[-4:]) == verdict.OUTAGES
+
+
+def test_the_time_to_notice_an_unlabelled_secret_is_the_controllers():
+    text = (ROOT / "docs/kinds/providerconfig.md").read_text(encoding="utf-8")
+    assert f"within {providerconfig.RECHECK:g} s" in text
+
+
+@pytest.mark.parametrize("crd", crds(), ids=lambda crd: crd["spec"]["names"]["kind"])
+def test_each_kind_has_a_page_that_opens_with_an_example(crd):
+    assert manual.manifests(kind_page(crd))[0]["kind"] == crd["spec"]["names"]["kind"]
+
+
+def test_the_state_diagram_reaches_each_phase_and_is_the_same_each_time():
+    arrows = architecture_page.arrows()
+    assert {after for _, after, _ in arrows} == {*get_args(Phase), architecture_page.NO_PHASE}
+    assert architecture_page.arrows() == arrows
