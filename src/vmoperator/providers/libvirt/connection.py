@@ -46,13 +46,13 @@ class Connection:
 
     @property
     def alive(self) -> bool:
-        return bool(self._relays) and not any(relay.done() for relay in self._relays)
+        return not any(relay.done() for relay in self._relays)
 
     async def close(self) -> None:
-        for relay in self._relays:
-            relay.cancel()
-        self._relays = []
-        await self._cleanup.aclose()
+        async with self._cleanup:
+            for relay in self._relays:
+                relay.cancel()
+            await asyncio.gather(*self._relays, return_exceptions=True)
 
     @classmethod
     async def _open(cls, dialer: Dialer, address: str) -> "Connection":
@@ -77,13 +77,16 @@ class Connection:
             near, _ = await asyncio.get_running_loop().sock_accept(listener)
         # Dropping libvirt's handle says goodbye to the daemon and waits for the reply. With the
         # socket shut down first, that cannot block the loop, nor the exit of the process.
-        self._cleanup.callback(weakref.finalize(self, _shut_down, near.dup()))
+        hang_up = weakref.finalize(self, _shut_down, near.dup())
+        self._cleanup.callback(hang_up)
         reader, writer = await asyncio.open_unix_connection(sock=near)
         self._cleanup.callback(writer.transport.abort)
         self._relays = [
             asyncio.create_task(_relay(reader, stream.writer)),
             asyncio.create_task(_relay(stream.reader, writer)),
         ]
+        for relay in self._relays:
+            relay.add_done_callback(lambda _: hang_up())
         try:
             self.api = await opening
         except libvirt.libvirtError as error:
