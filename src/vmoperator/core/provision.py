@@ -43,7 +43,7 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
 
 def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: str) -> Step:
     machine = next((m for m in seen.machines if m.id == wanted and m.phase != "Deleting"), None)
-    if machine is None and seen.recorded:
+    if seen.recorded and (machine is None or seen.recorded != wanted):
         return Rest(messages.not_recreated(seen.recorded, adopted=True))
     if machine is None:
         return Rest(messages.adopt_not_found(wanted), guards.RECHECK)

@@ -22,7 +22,6 @@ _PHASES = {
     Reason.SNAPSHOT_CREATING: "Creating",
     Reason.SNAPSHOT_READY: "Ready",
     Reason.SNAPSHOT_FAILED: "Failed",
-    Reason.PROVIDER_REJECTED: "Failed",
     Reason.SNAPSHOT_LOST: "Lost",
 }
 _SAID_ALL = (Reason.PROVIDER_REJECTED, Reason.SNAPSHOT_LOST)
@@ -65,8 +64,7 @@ def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
         if obj.deleting:
             # Gone with the machine, or left with one that is no longer ours.
             return guards.read_directly(seen, *seen.machines) or Release()
-        name = obj.spec.virtual_machine_ref
-        return Rest(messages.lost_with_machine() if seen.intent else messages.no_machine(name))
+        return _without_machine(obj, view)
     if machine.phase == "Deleting":
         return Rest(messages.machine_going(machine.id))
     if obj.deleting:
@@ -89,6 +87,15 @@ def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | 
     return None
 
 
+def _without_machine(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
+    """A schedule prunes what is Lost, so a stamp that may be put back is not enough for that."""
+    seen, claimed = view.seen, view.source and view.source.status.id
+    found = [m for m in seen.machines if seen.intent and m.id == seen.intent.machine]
+    if seen.intent is None or any(m.owner is None and m.id == claimed for m in found):
+        return Rest(messages.no_machine(obj.spec.virtual_machine_ref))
+    return guards.read_directly(seen, *found) or Rest(messages.lost_with_machine())
+
+
 def _report(
     obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
 ) -> Step:
@@ -104,9 +111,10 @@ def _take(
     obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
 ) -> Step:
     seen, status = view.seen, obj.status
-    if seen.intent and status.ready and status.ready.reason in _SAID_ALL:
+    final = status.phase in ("Failed", "Lost")
+    if seen.intent and final and status.ready and status.ready.reason in _SAID_ALL:
         return Rest()
-    if seen.intent and (status.id or status.phase in ("Failed", "Lost") or view.asked):
+    if seen.intent and (status.id or final or view.asked):
         return guards.read_directly(seen, machine) or Rest(messages.lost())
     if refusal := seen.refusal("TakeSnapshot"):
         return Rest(messages.refused("snapshot", refusal.message))
@@ -154,11 +162,13 @@ def next_status(
     # A status that came with a copy of another object says nothing about this one.
     old = obj.status if view.seen.intent else SnapshotStatus()
     found = view.mine[0].id if view.mine and view.seen.intent else old.id
+    # By the refusal, not the reason: a rejected listing has the same, and harms no snapshot.
+    otherwise = "Failed" if view.seen.refusals else old.phase or "Pending"
     generation = obj.metadata.generation
     return SnapshotStatus(
         observed_generation=generation,
         conditions=conditions(verdict, obj.status.conditions, generation, now),
-        phase="Deleting" if obj.deleting else _PHASES.get(verdict.reason, old.phase or "Pending"),
+        phase="Deleting" if obj.deleting else _PHASES.get(verdict.reason, otherwise),
         id=found,
         intent=view.seen.intent if found else None,
     )
