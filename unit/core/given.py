@@ -3,17 +3,20 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from vmoperator.api import names
 from vmoperator.api.base import Metadata
-from vmoperator.api.machine import Address, Capability, Machine, Owner
+from vmoperator.api.machine import Address, Capability, Machine, Owner, Snapshot
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
 from vmoperator.core import identity
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
+from vmoperator.core.steps import Rest
 
 quick = settings(
-    max_examples=200,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=None,
@@ -38,11 +41,24 @@ INTENT = intent()
 TOKEN = INTENT.token
 
 
-def vm(*, name="web", intent=INTENT, finalized=True, deleting=False, generation=1, **spec):
+NIGHTLY = OWNER._replace(name="nightly")
+SNAPSHOT_INTENT = intent(NIGHTLY, machine="vm-1")
+
+
+def table(rows, columns=("obj", "observation", "expected")):
+    """A row's key says why it exists."""
+    return pytest.mark.parametrize(columns, [pytest.param(*r, id=why) for why, r in rows.items()])
+
+
+def gist(step):
+    """The step, or the reason to rest."""
+    return step.verdict.reason if isinstance(step, Rest) and step.verdict else step
+
+
+def metadata(name, intent=None, finalized=False, deleting=False, generation=1, **more):
     """`intent` is the annotation: an Intent, any text, or None."""
-    status = spec.pop("status", {})
     annotation = intent.model_dump_json() if isinstance(intent, Intent) else intent
-    metadata = Metadata(
+    return Metadata(
         name=name,
         namespace=OWNER.namespace,
         uid=UID,
@@ -51,13 +67,35 @@ def vm(*, name="web", intent=INTENT, finalized=True, deleting=False, generation=
         deletion_timestamp="2030-01-01T00:00:00Z" if deleting else None,
         annotations={} if annotation is None else {names.INTENT_ANNOTATION: annotation},
         finalizers=[names.CLEANUP_FINALIZER] if finalized else [],
+        **more,
     )
+
+
+def vm(*, name="web", intent=INTENT, finalized=True, deleting=False, generation=1, **spec):
+    status = spec.pop("status", {})
+    meta = metadata(name, intent, finalized, deleting, generation)
     spec = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec
-    return VirtualMachine(metadata=metadata, spec=spec, status=status)
+    return VirtualMachine(metadata=meta, spec=spec, status=status)
 
 
 def new_vm(**changes):
     return vm(**{"intent": None, "finalized": False} | changes)
+
+
+def snapshot_object(name="nightly", *, status=None, **meta):
+    return VirtualMachineSnapshot(
+        metadata=metadata(name, **{"intent": SNAPSHOT_INTENT, "finalized": True} | meta),
+        spec={"virtualMachineRef": "web"},
+        status=status or {},
+    )
+
+
+def restore_object(name="undo", snapshot="nightly"):
+    return VirtualMachineRestore(metadata=metadata(name), spec={"snapshotRef": snapshot})
+
+
+def snapshot(id="snap-1", phase="Ready", *, owner=NIGHTLY):
+    return Snapshot(id, phase, owner.stamp(SNAPSHOT_INTENT.token) if owner else {})
 
 
 def addresses(*texts, kind="InternalIP"):

@@ -6,11 +6,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unit.core.given import INTENT, NOW, OWNER, machine, quick, refused
+from unit.core.given import (
+    INTENT,
+    NOW,
+    OWNER,
+    gone,
+    machine,
+    quick,
+    refused,
+    restore_object,
+    seen,
+    table,
+    vm,
+)
 from vmoperator.api.base import Key, Status
+from vmoperator.api.machine import Capability
 from vmoperator.api.virtualmachine import VirtualMachineStatus
 from vmoperator.core import messages
-from vmoperator.core.notices import transition
+from vmoperator.core.decide import next_step
+from vmoperator.core.notices import drift, transition
 from vmoperator.core.verdict import MAX_DETAIL, Reason, Verdict, conditions
 
 LATER = NOW + timedelta(hours=1)
@@ -42,7 +56,7 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.progress(machine(addresses=())), "Reconciling", ["no address yet"]),
         (messages.progress(machine(phase="Deleting")), "Reconciling", ["is being deleted"]),
         (messages.not_visible("vm-1"), "Reconciling", ["vm-1", "consistency window"]),
-        (messages.going_away("vm-1"), "Reconciling", ["vm-1", "Another is made"]),
+        (messages.going_away("vm-1"), "Reconciling", ["vm-1", "being deleted"]),
         (messages.owned_object_refused("Secret", "s", "full"), "Reconciling", ["quotas", "full"]),
         (messages.reachable("lab", deleting=False), "Ready", ['site "lab"']),
         (messages.reachable("lab", deleting=True), "Ready", ["Deletion waits"]),
@@ -51,9 +65,19 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.rejected(*refused("Resize")), "Stalled", ["Change the spec to try"]),
         (messages.mismatch("image", "alpine"), "Stalled", ['"alpine"', "Set spec.image back"]),
         (messages.duplicate([machine("b"), machine("a")]), "Stalled", ["a, b", "all but one"]),
-        (messages.ownership_lost("vm-1", OWNER), "Stalled", ["vmoperator-name=web", "finalizer"]),
+        (messages.ownership_lost("vm-1", OWNER), "Stalled", ["vmoperator-name=web", "Observe"]),
         (messages.owned_elsewhere("old"), "Stalled", ["--cluster-id old", "any other"]),
-        (messages.provider_changed(INTENT, "new", bound=True), "Stalled", ['"lab"', '"new"', "Point it back"]),
+        (messages.provider_changed(INTENT, "new", bound=True), "Stalled", ['"new"', "Observe"]),
+        (messages.provider_changed(INTENT, "new", bound=False), "Stalled", ['"lab"', "/intent"]),
+        (messages.rejected(*refused("GrowDisks")), "Stalled", ["to grow the disks of the machine"]),
+        (messages.unsupported(Capability.ZONE), "Stalled", ["spec.zone. Remove it"]),
+        (messages.unsupported(Capability.USER_DATA), "Stalled", ["spec.userDataSecretRef"]),
+        (messages.user_data_not_found(KEY), "Stalled", ["label secret lab -n team", "=user-data"]),
+        (messages.waiting_for_stop(["cpu", "memory"]), "Stalled", ["cpu and memory", "Restart"]),
+        (messages.not_recreated("vm-1", adopted=False), "Stalled", ['"vm-1"', "missingPolicy"]),
+        (messages.not_recreated("vm-1", adopted=True), "Stalled", ["never recreated"]),
+        (messages.deletion_held(protected=True), "Stalled", ["deletionProtection", "Orphan"]),
+        (messages.deletion_held(protected=False), "Stalled", ["Paused", "Orphan"]),
         (messages.provider_not_found(KEY, recorded=False), "Stalled", ["set spec.providerRef"]),
         (messages.provider_not_found(KEY, recorded=True), "Stalled", ["Create it again"]),
         (messages.provider_deleting("lab"), "Stalled", ['"lab"', "spec.providerRef"]),
@@ -123,3 +147,32 @@ NOTICES = {
 @pytest.mark.parametrize(("old", "new", "expected"), NOTICES.values(), ids=NOTICES)
 def test_events_mark_transitions(old, new, expected):
     assert [(notice.reason, notice.warning) for notice in transition(old, new)] == expected
+
+
+MATCHED = {"readyGeneration": 1}
+
+
+# fmt: off
+@table({
+    "a first create is no drift":
+        (vm(), seen(), None),
+    "a replacement is":
+        (vm(), seen(gone(), recorded="vm-1"), ("MachineReplaced", '"vm-1" was deleted')),
+    "so is a stop at the provider":
+        (vm(status=MATCHED), seen(machine(phase="Stopped")),
+         ("DriftCorrected", 'powerState is "Stopped"')),
+    "and a resize there, although the first step is a stop":
+        (vm(status=MATCHED), seen(machine(cpu=8)), ("DriftCorrected", 'cpu is "8"')),
+    "an edit of the spec is not":
+        (vm(cpu=4, generation=2, status=MATCHED), seen(machine()), None),
+    "nor is what a restore brings about":
+        (vm(status=MATCHED), seen(machine(phase="Stopped"), restores=(restore_object(),)), None),
+})
+def test_undoing_a_change_at_the_provider_is_a_warning(obj, observation, expected):
+    notice = drift(obj, observation, next_step(obj, observation))
+    if expected is None:
+        assert notice is None
+    else:
+        assert (notice.reason, notice.warning) == (expected[0], True)
+        assert expected[1] in notice.message
+# fmt: on

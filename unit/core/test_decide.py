@@ -10,6 +10,7 @@ from unit.core.given import (
     TOKEN,
     UID,
     doubted,
+    gist,
     gone,
     hidden,
     intent,
@@ -19,6 +20,7 @@ from unit.core.given import (
     provider,
     refused,
     seen,
+    table,
     vm,
 )
 from vmoperator.api.changes import Resize, Retag, Start, Stop
@@ -46,14 +48,8 @@ DELETED = vm(deleting=True)
 STOPPED = machine(phase="Stopped")
 
 
-def table(rows):
-    cases = [pytest.param(*row, id=why) for why, row in rows.items()]
-    return pytest.mark.parametrize(("obj", "observation", "expected"), cases)
-
-
 def outcome(obj, observation):
-    step = next_step(obj, observation)
-    return step.verdict.reason if isinstance(step, Rest) and step.verdict else step
+    return gist(next_step(obj, observation))
 
 
 def update(change):
@@ -260,8 +256,10 @@ def test_converging(obj, observation, expected):
     "a listing that gives the machine another owner may be stale":
         (DELETED, seen(listed(machine(owner=NEIGHBOUR)), recorded="vm-1", token_spent=True),
          Read("vm-1")),
-    "a cancel would delete a machine that was given away with its token":
-        (DELETED, seen(machine(owner=NEIGHBOUR), recorded="vm-1"), Release()),
+    "a cancel carries the whole stamp, so it spares a machine that was given away":
+        (DELETED, seen(machine(owner=NEIGHBOUR), recorded="vm-1"), Cancel(TOKEN)),
+    "a provider that cannot refuse a late create is given time first":
+        (DELETED, seen(late_creates_for=9), Reason.WAITING_FOR_REQUESTS),
     "a stranger's machine in status does not excuse the cancel":
         (DELETED, seen(machine(owner=NEIGHBOUR, token="theirs"), recorded="vm-1"), Cancel(TOKEN)),
 })
@@ -280,6 +278,7 @@ def test_a_blueprint_has_the_spec_and_a_stamp_that_tags_cannot_replace():
 def test_what_no_poll_would_report_is_looked_at_again():
     assert next_step(vm(), seen(hidden(seconds=7))).recheck_after == 7
     assert next_step(vm(), seen(machine(owner=None), recorded="vm-1")).recheck_after > 0
+    assert next_step(DELETED, seen(late_creates_for=9)).recheck_after == 9
     assert next_step(vm(), seen(machine())).recheck_after is None
 
 
@@ -296,4 +295,5 @@ def test_what_no_poll_would_report_is_looked_at_again():
 )
 def test_a_step_that_was_refused_is_not_asked_for_again(obj, found):
     step = next_step(obj, seen(*found))
-    assert next_step(obj, seen(*found, refusals=refused(operation(getattr(step, "change", step))))) != step
+    refusals = refused(operation(getattr(step, "change", step)))
+    assert next_step(obj, seen(*found, refusals=refusals)) != step

@@ -1,70 +1,47 @@
-"""What holds of next_step for every object and observation, however odd."""
+"""What holds of a VirtualMachine's next_step for every object and observation, however odd."""
 
 from dataclasses import replace
-
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from itertools import product
 
 from unit.core import given as g
-from vmoperator.api.changes import Resize, Retag, Start, Stop
-from vmoperator.api.names import NAME_TAG, STAMP_PREFIX
+from unit.core.dice import Dice
+from vmoperator.api.changes import GrowDisks, Resize, Restore, Retag, Rewire, Start, Stop
+from vmoperator.api.machine import Nic
+from vmoperator.api.names import NAME_TAG, STAMP_TAGS
 from vmoperator.core import identity
 from vmoperator.core.decide import next_step
 from vmoperator.core.observation import Proof
 from vmoperator.core.steps import Cancel, Create, Delete, Record, Release, Rest, Update
-from vmoperator.core.verdict import READY, Reason, Verdict
+from vmoperator.core.verdict import READY, Verdict
 
-
-def mostly(usual, *others):
-    """Uniform choices would nearly always stop at the first guard."""
-    return st.sampled_from([usual] * 2 * len(others) + list(others))
-
-
-TAGS = st.sampled_from([{}, {}, {"a": "1"}, {"a": "2", "b": "1"}])
 INTENTS = g.intent(site="other"), g.intent(g.NEIGHBOUR), g.intent(g.ELSEWHERE), None
-OBJECTS = st.builds(
-    g.vm,
-    intent=mostly(g.INTENT, *INTENTS, g.intent(token="forged"), "{"),
-    finalized=mostly(True, False, False),
-    deleting=st.booleans(),
-    cpu=mostly(2, 4),
-    power_state=mostly("Running", "Stopped"),
-    provider_ref=st.sampled_from(["default"] * 5 + ["new"]),
-    tags=TAGS | st.just({NAME_TAG: "db"}),
-    status=st.fixed_dictionaries(
-        {"id": st.sampled_from([None, "vm-1"]), "intent": st.sampled_from([g.INTENT, *INTENTS])}
-    ),
-)
-
-# Without these, few examples would get as far as an Update.
-IN_NEED_OF_CHANGE = st.builds(g.vm, cpu=st.just(4), tags=TAGS | st.just({NAME_TAG: "db"}))
 
 
-def sightings(machine_id):
-    machines = st.builds(
-        g.machine,
-        st.just(machine_id),
-        owner=mostly(g.OWNER, g.NEIGHBOUR, g.ELSEWHERE, None),
-        token=mostly(g.TOKEN, "old"),
-        phase=mostly("Running", "Stopped", "Stopped", "Provisioning", "Deleting", "Failed"),
-        tags=TAGS,
+def situation(dice):
+    adopted = dice.mostly(None, "vm-1", "vm-2")
+    own = g.intent(machine=dice.mostly(adopted, None))
+    obj = g.vm(
+        intent=dice.mostly(own, *INTENTS, g.intent(token="forged"), "{"),
+        finalized=dice.mostly(True, True, False),
+        deleting=dice.one(False, False, True),
+        cpu=dice.mostly(2, 4),
+        power_state=dice.mostly("Running", "Stopped"),
+        provider_ref=dice.mostly("default", "default", "new"),
+        tags=dice.mostly({}, {"a": "1"}, {NAME_TAG: "db"}),
+        adopt=adopted and {"id": adopted},
+        management=dice.mostly("Full", "Observe", "Paused"),
+        deletion_policy=dice.one("Delete", "Orphan"),
+        deletion_protection=dice.mostly(False, True),
+        missing_policy=dice.mostly("Recreate", "Report"),
+        status={"id": dice.one(None, "vm-1"), "intent": dice.mostly(own, *INTENTS)},
     )
-    absent = st.sampled_from([g.gone, g.doubted, g.hidden]).map(lambda make: make(machine_id))
-    return machines | machines.map(g.listed) | absent
-
-
-@st.composite
-def situations(draw):
-    obj = draw(OBJECTS | IN_NEED_OF_CHANGE)
-    ids = draw(st.sampled_from([(), ("vm-1",), ("vm-1",), ("vm-2",), ("vm-1", "vm-2")]))
-    unusable = None, Verdict(Reason.PROVIDER_ERROR, "Down."), g.provider(protected=False)
-    return obj, g.seen(
-        *(draw(sightings(machine_id)) for machine_id in ids),
-        provider=draw(mostly(g.PROVIDER, g.provider(live_resize=True), *unusable)),
+    recorded = identity.recorded_id(obj, g.OWNER)
+    return obj, dice.observation(
+        recorded,
+        adopted,
         intent=identity.own_intent(obj, g.OWNER),
-        recorded=identity.recorded_id(obj, g.OWNER),
-        live=draw(mostly(True, False)),
-        token_spent=draw(mostly(False, True)),
+        recorded=recorded,
+        watched=None if obj.spec.management == "Full" else recorded or adopted,
     )
 
 
@@ -76,50 +53,110 @@ def stamped(seen):
     return [s.machine for s in seen.sightings if s.machine and s.machine.owner == g.OWNER]
 
 
-def check_touch(obj, seen, step):
-    (sighting,) = (s for s in seen.sightings if s.id == step.id)
-    assert (sighting.proof, sighting.machine.owner) == (Proof.READ, g.OWNER)
-    assert seen.live
+def check_any_request(obj, seen):
+    assert obj.spec.management == "Full"
+    assert not (obj.deleting and obj.spec.deletion_protection)
     assert obj.finalized
-    assert obj.deleting == isinstance(step, Delete)
-    if isinstance(step, Update) and isinstance(step.change, Retag):
-        assert not any(key.startswith(STAMP_PREFIX) for key in step.change.tags)
+    assert seen.live
+    assert seen.intent is None or seen.intent.site == seen.provider.site
+
+
+def target(obj, seen, step):
+    check_any_request(obj, seen)
+    (sighting,) = (s for s in seen.sightings if s.id == step.id)
+    assert sighting.proof is Proof.READ
+    return sighting.machine
+
+
+def check_update(obj, seen, step):
+    assert stamped(seen).count(target(obj, seen, step)) == 1
+    assert not obj.deleting
+
+
+def check_restore(obj, seen, step):
+    check_update(obj, seen, step)
+    machine = target(obj, seen, step)
+    assert seen.restores
+    assert machine.phase == "Stopped"
+    assert g.snapshot(step.change.snapshot_id, "Ready") in machine.snapshots
+
+
+def check_adopt(obj, seen, step):
+    assert not target(obj, seen, step).tags.keys() & STAMP_TAGS
+    assert step.id == obj.spec.adopt.id == identity.annotated_intent(obj).machine
+    assert step.change == Retag(g.OWNER.stamp(g.TOKEN), only_if=dict.fromkeys(STAMP_TAGS))
+    assert seen.token_spent
+    assert not obj.deleting
+    assert not stamped(seen)
+
+
+def check_orphan(obj, seen, step):
+    stamp = g.OWNER.stamp(target(obj, seen, step).token)
+    assert step.change == Retag(dict.fromkeys(STAMP_TAGS), only_if=stamp)
+    assert target(obj, seen, step).owner == g.OWNER
+    assert (obj.deleting, obj.spec.deletion_policy) == (True, "Orphan")
+
+
+def check_delete(obj, seen, step):
+    assert target(obj, seen, step).owner == g.OWNER
+    assert (obj.deleting, obj.spec.deletion_policy) == (True, "Delete")
 
 
 def check_create(obj, seen, step):
+    check_any_request(obj, seen)
     recorded = identity.annotated_intent(obj)
-    assert (obj.finalized, obj.deleting, seen.live) == (True, False, True)
     assert (recorded.token, recorded.site) == (step.blueprint.token, seen.provider.site)
     assert g.OWNER.stamp(recorded.token).items() <= step.blueprint.tags.items()
     assert seen.provider.protected
+    assert not obj.deleting
+    assert not obj.spec.adopt
     assert not stamped(seen)
     assert not proofs(seen) & {Proof.DOUBTED, Proof.HIDDEN}
+    if seen.recorded:
+        assert g.gone(seen.recorded) in seen.sightings
+        assert (obj.spec.missing_policy, obj.spec.deletion_protection) == ("Recreate", False)
 
 
 def check_cancel(obj, seen, step):
-    assert seen.live
+    """A cancel deletes the token's machine if that has the whole stamp."""
+    check_any_request(obj, seen)
     assert identity.is_own(g.intent(token=step.token), g.OWNER)
-    assert not any(m.token == step.token and m.id == seen.recorded for m in seen.machines)
+    assert not stamped(seen)
+    assert not seen.late_creates_for
+    assert Proof.DOUBTED not in proofs(seen)
+    if Proof.HIDDEN in proofs(seen):
+        assert (obj.deleting, obj.spec.deletion_policy) == (True, "Delete")
 
 
 def check_release(obj, seen, step):
+    assert obj.spec.management != "Paused"
+    if obj.deleting:
+        assert not obj.spec.deletion_protection
+    else:  # it moves to another provider, which only an object that never had a machine may
+        assert (obj.spec.provider_ref, obj.spec.management, seen.recorded) == ("new", "Full", None)
+    if obj.spec.management == "Observe":
+        return
     if isinstance(seen.provider, Verdict):  # then the controller has no sightings to give
         assert seen.intent is None
         return
+    assert seen.token_spent
     assert not stamped(seen)
     assert not proofs(seen) & {Proof.DOUBTED, Proof.HIDDEN}
-    assert seen.token_spent or any(m.token == g.TOKEN and seen.was_read(m) for m in seen.machines)
 
 
 def check_record(obj, seen, step):
     assert identity.is_own(step.intent, g.OWNER)
-    if seen.intent and not seen.token_spent:
-        assert step.intent == seen.intent
+    assert not obj.deleting
+    if seen.intent and step.intent.token != seen.intent.token:  # a replacement is on its way
+        assert seen.token_spent
+        assert (obj.spec.missing_policy, obj.spec.management) == ("Recreate", "Full")
+        assert not obj.spec.adopt
+        assert not obj.spec.deletion_protection
 
 
 CHECKS = {
-    Update: check_touch,
-    Delete: check_touch,
+    Update: check_update,
+    Delete: check_delete,
     Create: check_create,
     Cancel: check_cancel,
     Release: check_release,
@@ -127,19 +164,23 @@ CHECKS = {
 }
 
 
+def check_for(step):
+    match step:
+        case Update(change=Retag(tags)) if tags.keys() & STAMP_TAGS:
+            return check_adopt if any(tags.values()) else check_orphan
+        case Update(change=Restore()):
+            return check_restore
+    return CHECKS.get(type(step))
+
+
 def test_no_step_is_taken_without_its_proof():
-    reached = set()
-
-    @settings(g.quick, max_examples=1000)
-    @given(situations())
-    def check(situation):
-        step = next_step(*situation)
-        if type(step) in CHECKS:
-            reached.add(type(step))
-            CHECKS[type(step)](*situation, step)
-
-    check()
-    assert reached == set(CHECKS)
+    dice, reached = Dice(0), set()
+    for _ in range(10_000):
+        obj, seen = situation(dice)
+        if check := check_for(step := next_step(obj, seen)):
+            reached.add(check)
+            check(obj, seen, step)
+    assert reached == {*CHECKS.values(), check_adopt, check_orphan, check_restore}
 
 
 def applied(machine, change):
@@ -152,25 +193,32 @@ def applied(machine, change):
             return replace(machine, cpu=cpu, memory_mib=memory_mib)
         case Retag(tags):
             return replace(machine, tags=machine.tags | tags)
+        case GrowDisks(disk_mib):
+            return replace(machine, disk_mib=disk_mib)
+        case Rewire(networks):
+            return replace(machine, networks=networks)
+        case Restore(_, name):
+            return replace(machine, cpu=1, disk_mib=512, networks=(), restores=(name,))
 
 
-POWER = st.sampled_from(["Running", "Stopped"])
-
-
-@g.quick
-@given(
-    obj=st.builds(g.vm, cpu=st.integers(1, 3), power_state=POWER, tags=TAGS),
-    machine=st.builds(g.machine, phase=POWER, tags=TAGS),
-    live_resize=st.booleans(),
-)
-def test_any_machine_is_as_declared_after_four_changes(obj, machine, live_resize):
-    provider = g.provider(live_resize=live_resize)
-    for _ in range(5):
-        if isinstance(step := next_step(obj, g.seen(machine, provider=provider)), Rest):
-            break
-        if isinstance(step.change, Resize):
-            assert live_resize or machine.phase == "Stopped"
-        machine = applied(machine, step.change)
-    assert step.verdict.reason in READY
-    assert (machine.cpu, machine.phase) == (obj.spec.cpu, obj.spec.power_state)
-    assert obj.spec.tags.items() <= machine.tags.items()
+def test_any_machine_becomes_as_declared_with_one_stop_and_no_step_twice():
+    power, either = ("Running", "Stopped"), (False, True)
+    cases = product(power, power, (2, 4), (1024, 2048), ("lan", "wan"), either, either, either)
+    for wanted, phase, cpu, disk_mib, network, tagged, live_resize, restoring in cases:
+        obj = g.vm(power_state=wanted, disk="2Gi", networks=[{"name": "lan"}], tags={"a": "1"})
+        machine = g.machine(phase=phase, cpu=cpu, disk_mib=disk_mib, tags={"a": "1" * tagged})
+        machine = replace(machine, networks=(Nic(network),), snapshots=(g.snapshot(),))
+        known = {"provider": g.provider(live_resize), "restores": (g.restore_object(),) * restoring}
+        taken = []
+        while not isinstance(step := next_step(obj, g.seen(machine, **known)), Rest):
+            assert step not in taken
+            if isinstance(
+                step.change, Rewire | Restore if live_resize else Rewire | Restore | Resize
+            ):
+                assert machine.phase == "Stopped"
+            taken.append(step)
+            machine = applied(machine, step.change)
+        assert step.verdict.reason in READY
+        assert (machine.phase, machine.cpu, machine.disk_mib) == (wanted, 2, 2048)
+        assert (machine.networks, machine.tags["a"]) == ((Nic("lan"),), "1")
+        assert len(machine.restores) == restoring

@@ -16,6 +16,7 @@ from unit.core.given import (
     seen,
     vm,
 )
+from vmoperator.api.machine import Disk, Nic
 from vmoperator.api.virtualmachine import VirtualMachineStatus
 from vmoperator.core.status import machine_status, standing_refusals, with_verdict
 from vmoperator.core.verdict import Reason, Verdict
@@ -57,6 +58,48 @@ def test_a_gone_machine_loses_its_addresses_but_keeps_its_id():
     assert (status.phase, status.addresses, status.id) == ("Missing", (), "vm-1")
 
 
+def test_a_machine_that_was_given_away_loses_its_addresses():
+    status = machine_status(vm(status=RUNNING), seen(machine(owner=NEIGHBOUR), recorded="vm-1"))
+    assert (status.phase, status.addresses) == ("Missing", ())
+
+
+def test_disks_are_reported_in_the_largest_exact_unit():
+    status = machine_status(vm(), seen(machine(disk_mib=1536, data_disks=(Disk("data", 2**20),))))
+    assert status.disk == "1536Mi"
+    assert [(disk.name, disk.size) for disk in status.data_disks] == [("data", "1Ti")]
+
+
+@pytest.mark.parametrize(("phase", "restart"), [("Running", True), ("Stopped", False)])
+def test_pending_changes_name_each_field_and_whether_it_costs_a_restart(phase, restart):
+    obj = vm(
+        cpu=4,
+        tags={"a": "1"},
+        disk="2Gi",
+        data_disks=[{"name": "data", "size": "1Gi"}],
+        networks=[{"name": "lan", "address": "192.0.2.5/24", "gateway": "192.0.2.1"}],
+        power_state=phase,
+    )
+    found = machine(phase=phase, disk_mib=1024, networks=(Nic("a"), Nic("b")))
+    changes = machine_status(obj, seen(found)).pending_changes
+    assert [(c.field, c.from_, c.to, c.restart) for c in changes] == [
+        ("tags.a", "", "1", False),
+        ("disk", "1Gi", "2Gi", False),
+        ("dataDisks.data", "", "1Gi", False),
+        ("cpu", "2", "4", restart),
+        ("networks", "a, b", "lan 192.0.2.5/24 via 192.0.2.1", restart),
+    ]
+
+
+def test_a_machine_on_its_way_up_has_no_pending_change_of_power():
+    assert machine_status(vm(), seen(machine(phase="Provisioning"))).pending_changes == ()
+
+
+def test_only_a_ready_verdict_moves_the_generation_that_drift_is_measured_from():
+    obj = vm(generation=5, status={"readyGeneration": 4})
+    assert judged(obj, Reason.UPDATING).ready_generation == 4
+    assert judged(obj, Reason.RUNNING).ready_generation == 5
+
+
 def test_a_copied_status_is_wiped():
     copied = RUNNING.model_copy(update={"intent": intent(NEIGHBOUR), "secret_name": "db"})
     assert machine_status(vm(status=copied), seen()) == VirtualMachineStatus()
@@ -84,6 +127,7 @@ def test_a_tag_stays_managed_until_it_has_left_the_machine():
         (vm(status=RUNNING), Reason.PROVIDER_REJECTED, "Running", "False"),  # it still runs
         (vm(status=RUNNING), Reason.PROVIDER_UNREACHABLE, "Running", "Unknown"),
         (vm(status=RUNNING, deleting=True), Reason.DELETING, "Deleting", "False"),
+        (vm(status=RUNNING, deleting=True), Reason.DELETION_PROTECTED, "Running", "False"),
     ],
 )
 def test_the_phase_is_the_machines_and_ready_is_the_verdicts(obj, reason, phase, ready):
@@ -104,6 +148,7 @@ def test_status_describes_the_present_generation():
         pytest.param("Create", 2, "r1", False, id="the spec changed"),
         pytest.param("Create", 1, "r2", False, id="the ProviderConfig changed"),
         pytest.param("Resize", 1, "r2", True, id="new credentials must not restart a machine"),
+        pytest.param("Restore undo", 1, "r2", True, id="nor stop it for a restore"),
         pytest.param("Resize", 2, "r1", False, id="a new size is tried"),
     ],
 )
