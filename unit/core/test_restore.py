@@ -103,6 +103,8 @@ def test_running(obj, observation, expected):
         (taken(), None, machine(), Reason.VIRTUAL_MACHINE_NOT_FOUND),
     "or allowed to":
         (taken(), vm(management="Observe"), machine(), Reason.NOT_MANAGED),
+    "a failed machine is not rolled back, and the restore says why":
+        (taken(), vm(), machine(phase="Failed"), Reason.MACHINE_FAILED),
     "the provider refused it":
         (taken(), vm(status={"refusals": REFUSED}), machine(), Reason.PROVIDER_REJECTED),
     "another's refusal is not its own":
