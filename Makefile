@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest
+COVERAGE := $(BIN)/coverage
+# `make test` sets MEASURE, so that every process of the live suites counts towards coverage.
+RUN := $(if $(MEASURE),$(COVERAGE) run,$(BIN)/python)
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 
 .DEFAULT_GOAL := help
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 .PHONY: help
 help: ## List the targets
@@ -32,7 +36,16 @@ $(BIN)/uv:
 .PHONY: lock
 lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.toml
 	$(LOCK) --all-extras --group dev --no-emit-package libvirt-python --output-file requirements/dev.txt
-	$(LOCK) --constraint requirements/dev.txt --output-file requirements/runtime.txt
+	$(LOCK) --extra libvirt --constraint requirements/dev.txt --output-file requirements/runtime.txt
+
+# The live suites mostly wait, so the others run beside them.
+.PHONY: test
+test: lint lint-config ## Run the linters, then the unit, kuttl and e2e suites on the sandbox
+	@$(COVERAGE) erase
+	@CLUSTER=embedded $(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
+		SIDE_BY_SIDE=1 MEASURE=1 test-e2e test-unit test-kuttl
+	@$(COVERAGE) combine --quiet
+	$(COVERAGE) report --fail-under=90 $(if $(wildcard .venv/.libvirt),,--omit='*/libvirt*')
 
 .PHONY: sandbox
 sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-C
@@ -40,7 +53,7 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
-	$(BIN)/pytest e2e --ignore=e2e/libvirt -m 'not slow'
+	$(RUN) -m pytest e2e --ignore=e2e/libvirt -m 'not slow'
 
 .PHONY: test-slow
 test-slow: setup ## Run the tests in e2e/ that are too slow for make test
@@ -52,7 +65,7 @@ test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-li
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
-	$(BIN)/python -m harness.scenarios $(SCENARIOS)
+	$(RUN) -m harness.scenarios $(SCENARIOS)
 
 .PHONY: sweep
 sweep: setup ## Kill the operator at each write and provider call, or ONLY=resize; takes minutes
@@ -126,7 +139,10 @@ lint: setup ## Run ruff, mypy and import-linter, and check for stale generated f
 
 .PHONY: test-unit
 test-unit: setup ## Run unit/, which needs no cluster
-	$(PYTEST) unit
+	@rm -f .coverage.unit .coverage.unit.*
+	COVERAGE_FILE=$(CURDIR)/.coverage.unit $(COVERAGE) run -m pytest unit --quiet
+	@COVERAGE_FILE=.coverage.unit $(COVERAGE) combine --quiet
+	$(COVERAGE) report --data-file=.coverage.unit --include='src/vmoperator/core/*' --fail-under=100
 
 .PHONY: simulate
 simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEED

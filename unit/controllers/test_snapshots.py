@@ -208,3 +208,13 @@ async def test_missed_times_do_not_pile_up(running, down):
     running.restart()
     await sleep(30)
     assert list(phases(running).values()) == ["Ready"]
+
+
+async def test_a_provider_that_rejects_listings_for_a_while_costs_no_snapshot(running):
+    running.add_schedule(schedule="* * * * *", keep=5)
+    await sleep(200)
+    before = phases(running)
+    running.fault(Fate(error=errors.Rejected("Refused.")), "list", times=4)
+    await sleep(200)
+    assert list(before.values()) == ["Ready"] * 3
+    assert before.items() <= phases(running).items()

@@ -88,8 +88,8 @@ class Ending:
             case "NotManaged":
                 return spec["management"] != "Full" and not (bound and as_declared(spec, bound))
             case "WaitingForStop":
-                waits = spec["resizePolicy"] == "WhenStopped" and not as_declared(spec, bound)
-                return waits and bound.phase == "Running"
+                waits = spec["resizePolicy"] == "WhenStopped" and bound and bound.phase == "Running"
+                return waits and not as_declared(spec, bound)
             case "MachineGone":
                 kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
                 return not machines and (kept_away or "adopt" in spec)

@@ -1026,8 +1026,7 @@ spec:
                 - Lost
                 - Deleting
                 type: string
-                description: 'What the snapshot is doing. Failed and Lost are final: it is never taken
-                  again.'
+                description: What the snapshot is doing. One that is Failed or Lost is never taken again.
               id:
                 type: string
                 description: The provider's id for the snapshot.

@@ -18,7 +18,7 @@ class SnapshotSpec(Model):
 
 class SnapshotStatus(Status):
     phase: Literal["Pending", "Creating", "Ready", "Failed", "Lost", "Deleting"] | None = None
-    """What the snapshot is doing. Failed and Lost are final: it is never taken again."""
+    """What the snapshot is doing. One that is Failed or Lost is never taken again."""
     id: str | None = None
     """The provider's id for the snapshot."""
     intent: Intent | None = None

@@ -4,6 +4,7 @@ from vmoperator.api.base import Key
 from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
+from vmoperator.controllers.references import intent_of
 from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES
 
 
@@ -41,5 +42,8 @@ class OrphanFinder:
         if used is None or used == config:
             return used == config
         # Another ProviderConfig may reach the same site.
-        other = self._context.cluster.cache[PROVIDER_CONFIGS].get(used)
+        cache = self._context.cluster.cache
+        if (vm := cache[VIRTUAL_MACHINES].get(key)) and (intent := intent_of(vm)):
+            return intent.site == site
+        other = cache[PROVIDER_CONFIGS].get(used)
         return other is not None and other.get("status", {}).get("site") == site

@@ -43,13 +43,13 @@ class Index:
         return old + new
 
 
-def _annotated(body: Json) -> Intent | None:
+def intent_of(body: Json) -> Intent | None:
     return read_intent(body["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
 
 
 def _configs(body: Json) -> Iterable[str | None]:
     """The ProviderConfigs that the object may need; first the likeliest to hold what it made."""
-    annotated = _annotated(body)
+    annotated = intent_of(body)
     return (
         annotated.provider_ref if annotated else None,
         body.get("status", {}).get("intent", {}).get("providerRef"),
@@ -71,9 +71,9 @@ class References:
     def note_intent(self, change: Changed) -> None:
         old, new = change.old, change.new
         same = old and new and old["metadata"]["uid"] == new["metadata"]["uid"]
-        if not (old and new and same) or change.own or _annotated(new):
+        if not (old and new and same) or change.own or intent_of(new):
             self.dropped.pop(change.key, None)
-        elif (intent := _annotated(old)) and not new["metadata"].get("finalizers"):
+        elif (intent := intent_of(old)) and not new["metadata"].get("finalizers"):
             self.dropped[change.key] = intent
 
     def in_use(self, config: Key) -> bool:

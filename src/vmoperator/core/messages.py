@@ -39,7 +39,7 @@ def failed(machine: Machine) -> Verdict:
     return Verdict(
         Reason.MACHINE_FAILED,
         f'The provider reports that machine "{machine.id}" has failed. Repair it there, or delete'
-        " it there and a new one is made.",
+        " it there, after which spec.missingPolicy applies.",
         machine.message,
     )
 

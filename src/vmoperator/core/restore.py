@@ -10,6 +10,7 @@ from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapsh
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import snapshot_messages as messages
 from vmoperator.core.identity import digest
+from vmoperator.core.messages import failed
 from vmoperator.core.observation import Observation
 from vmoperator.core.steps import operation
 from vmoperator.core.verdict import Verdict
@@ -52,6 +53,8 @@ def verdict(
         return messages.refused("restore", refusal.message)
     if vm.spec.management != "Full":
         return messages.vm_not_managed(vm)
+    if machine and machine.phase == "Failed":
+        return failed(machine)
     return messages.restoring(vm.metadata.name)
 
 
