@@ -26,3 +26,16 @@ jobs:
         with:
           cache: ${{ matrix.target }}
       - run: make ${{ matrix.target }}
+
+  libvirt:
+    name: test-libvirt
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      # First, so that make setup finds libvirt's headers.
+      - run: ci/install-libvirt.sh
+      - uses: ./.github/actions/setup
+      # Ubuntu withholds user namespaces from ordinary users.
+      - run: sudo make test-libvirt CLUSTER=embedded

@@ -4,10 +4,14 @@ import contextlib
 from typing import Protocol
 
 from harness.manifests import credentials, provider_config, virtual_machine
+from vmoperator.sandbox.demo_providers import check_libvirt
 
 
 class Backend(Protocol):
     """A provider with no machines yet, questioned without the operator's driver."""
+
+    operator_flags: tuple[str, ...]
+    """What `vmoperator run` needs to use it."""
 
     def connection(self) -> list[dict]:
         """The ProviderConfig "default", after what it needs."""
@@ -23,6 +27,8 @@ class Backend(Protocol):
 
 
 class MockBackend:
+    operator_flags = ()
+
     def __init__(self, mock):
         self._mock = mock
 
@@ -47,4 +53,11 @@ def mock_backend(cluster):
         yield MockBackend(mock)
 
 
-BACKENDS = {"mock": mock_backend}
+def libvirt_backend(cluster):
+    check_libvirt()
+    from harness.sweep.libvirt import open_backend
+
+    return open_backend(cluster)
+
+
+BACKENDS = {"mock": mock_backend, "libvirt": libvirt_backend}

@@ -4,7 +4,9 @@ Each point that the process passes is a line in the file TRACE. At POINT, which 
 sends itself SIGKILL. "After" is once the answer has arrived, and before the operator sees it.
 """
 
+import contextlib
 import functools
+import inspect
 import os
 import signal
 import sys
@@ -23,16 +25,26 @@ class Tracer:
 
     def tap(self, send, describe):
         @functools.wraps(send)
-        async def tapped(instance, *args, **options):
-            if (call := describe(*args, **options)) is None:
+        async def awaited(instance, *args, **options):
+            with self._around(describe(*args, **options)):
                 return await send(instance, *args, **options)
-            key = self._namer.key(call)
-            self._reach("before", self._namer.name(key))
-            answer = await send(instance, *args, **options)
-            self._reach("after", self._namer.answered(key))
-            return answer
 
-        return tapped
+        @functools.wraps(send)
+        def blocking(instance, *args, **options):
+            with self._around(describe(*args, **options)):
+                return send(instance, *args, **options)
+
+        return awaited if inspect.iscoroutinefunction(send) else blocking
+
+    @contextlib.contextmanager
+    def _around(self, call):
+        if call is None:
+            yield
+            return
+        key = self._namer.key(call)
+        self._reach("before", self._namer.name(key))
+        yield
+        self._reach("after", self._namer.answered(key))
 
     def _reach(self, moment, name):
         if name is None:

@@ -16,11 +16,11 @@ QUIET = 0.3
 
 
 class TracedOperator(Operator):
-    def __init__(self, cluster, namespace, name, fatal):
+    def __init__(self, cluster, namespace, name, fatal, flags):
         self._trace = cluster.directory / f"{namespace}-{name}.trace"
         self._trace.touch()
         launcher = [sys.executable, "-m", "harness.sweep.launcher", self._trace, fatal or ""]
-        flags = [f"--namespace={namespace}", f"--cluster-id={cluster.id}"]
+        flags = [f"--namespace={namespace}", f"--cluster-id={cluster.id}", *flags]
         command = [*launcher, "run", "--http-address=127.0.0.1:0", *flags]
         env = {"KUBECONFIG": cluster.operator_kubeconfig, "TMPDIR": str(cluster.directory)}
         log = self._trace.with_suffix(".log")
@@ -39,7 +39,7 @@ class Life:
         self._fatal = fatal
         self.kube = kube
         self.backend = backend
-        self.operators = [TracedOperator(cluster, kube.namespace, "first", fatal)]
+        self.operators = [self._start_operator("first", fatal)]
 
     @property
     def operator(self):
@@ -63,13 +63,17 @@ class Life:
             if (done(state) and self.operator.passed() == before) or time.monotonic() > deadline:
                 return state
 
+    def _start_operator(self, name, fatal):
+        flags = self.backend.operator_flags
+        return TracedOperator(self._cluster, self.kube.namespace, name, fatal, flags)
+
     def _restart_if_killed(self):
         dead = self.operator
         if dead.exit_code is None:
             return False
         if self.crashed or (dead.exit_code, dead.passed()[-1:]) != (-signal.SIGKILL, [self._fatal]):
             dead.check()
-        self.operators.append(TracedOperator(self._cluster, self.kube.namespace, "second", None))
+        self.operators.append(self._start_operator("second", None))
         # The state may be right already. The new process must have its chance to spoil it.
         self.operator.wait_until(
             lambda: sum(point.startswith("after provider") for point in self.operator.passed()) > 1,

@@ -1,10 +1,11 @@
 """The functions through which the operator reaches the outside, and what each call of them is.
 
-A tap is a class, the name of its coroutine method, and a function that takes that method's
+A tap is a class, the name of its method, and a function that takes that method's
 arguments and returns a Call, or None for a call that is no crash point.
 """
 
 import re
+from importlib.util import find_spec
 
 from harness.sweep.calls import Call, Effect
 from vmoperator.kube.client import Client
@@ -45,3 +46,7 @@ TAPS = (
     (Client, "_send", api_call),
     (Transport, "send", http_call),
 )
+if find_spec("libvirt"):
+    from harness.sweep import libvirt
+
+    TAPS += libvirt.TAPS

@@ -28,10 +28,10 @@ class Outcome:
     problem: str | None = None
 
 
-def record(cluster, open_backend):
+def record(cluster, open_backend, stages=STAGES):
     points, states = {}, {}
     with live(cluster, open_backend) as life:
-        for stage in STAGES:
+        for stage in stages:
             stage.begin(life.kube, life.backend)
             state = states[stage.name] = life.settle(stage.done, PATIENCE)
             if not stage.done(state):
@@ -63,7 +63,7 @@ def sweep(cluster, open_backend, recording, points, jobs):
 
 
 def first_problem(life, recording):
-    for stage in STAGES:
+    for stage in (each for each in STAGES if each.name in recording.states):
         expected = recording.states[stage.name]
         stage.begin(life.kube, life.backend)
         state = life.settle(expected.__eq__, PATIENCE)

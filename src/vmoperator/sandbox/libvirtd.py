@@ -22,9 +22,10 @@ NETWORK = "default"
 GATEWAY = "192.0.2.1"
 """The host's address on NETWORK, a /24. DHCP leaves .2 to .99 free for static addresses."""
 
-_POOL_XML = f"""
+_POOL_XML = """
 <pool type="dir">
-  <name>{POOL}</name>
+  <name>{name}</name>
+  <uuid>{uuid}</uuid>
   <target><path>/var/lib/libvirt/images</path></target>
 </pool>
 """
@@ -54,23 +55,21 @@ def check_host(also: Mapping[str, str] | None = None) -> None:
 class Libvirtd(Process):
     """Ready once it is made, with the pool POOL and the isolated network NETWORK."""
 
-    def __init__(self, log: Path, host_uuid: uuid.UUID | None = None) -> None:
+    def __init__(self, log: Path, pool_uuid: uuid.UUID | None = None) -> None:
         check_host()
-        host = host_uuid or uuid.uuid4()
         # A unique name, so that a process id used again can never lead to another libvirtd.
         name = f"{secrets.token_hex(6)}.sock"
         unshare = privilege.unshare("--net", "--mount-proc", "--pid", "--fork", "--kill-child")
         script = Path(__file__).with_suffix(".sh")
-        super().__init__(
-            "libvirtd", [*unshare, "sh", script, name, str(host)], log, {"PATH": packages.PATH}
-        )
+        super().__init__("libvirtd", [*unshare, "sh", script, name], log, {"PATH": packages.PATH})
         self.root = Path(f"/proc/{self.pid}/root")
         """Its file system, as seen from outside."""
         self.socket = self.root / "run" / name
         self.uri = f"qemu+unix:///system?socket={self.socket}"
         try:
             self.wait_until(self._listening, "listen")
-            self.virsh("pool-define", "/dev/stdin", stdin=_POOL_XML)
+            pool = _POOL_XML.format(name=POOL, uuid=pool_uuid or uuid.uuid4())
+            self.virsh("pool-define", "/dev/stdin", stdin=pool)
             self.virsh("pool-start", POOL)
             self.virsh("net-define", "/dev/stdin", stdin=_NETWORK_XML)
             self.virsh("net-start", NETWORK)

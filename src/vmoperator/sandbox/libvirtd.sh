@@ -1,5 +1,5 @@
 #!/bin/sh
-# The first process of the namespaces that libvirtd.py makes. Arguments: socket name, host UUID.
+# The first process of the namespaces that libvirtd.py makes. $1 is a second name for the socket.
 set -eu
 
 # All state is in memory and private, so it ends with this process.
@@ -23,7 +23,6 @@ auth_unix_ro = "none"
 auth_unix_rw = "none"
 unix_sock_ro_perms = "0700"
 unix_sock_rw_perms = "0700"
-host_uuid = "$2"
 log_outputs = "3:stderr"
 END
 cat >/etc/libvirt/qemu.conf <<END

@@ -1,0 +1,90 @@
+"""One Debian guest with the real cloud-init, seen from inside. It boots twice."""
+
+import pytest
+
+from vmoperator.api import names
+from vmoperator.sandbox import guests
+from vmoperator.sandbox.libvirtd import GATEWAY, NETWORK
+
+ADDRESS = "192.0.2.10"
+GIB = 2**30
+USER_DATA = """\
+#cloud-config
+runcmd:
+  - echo 'Grüße & <more> from the user data' >> /var/tmp/greeting
+"""
+
+
+@pytest.fixture(scope="module")
+def guest(host):
+    host.libvirtd.upload("debian", guests.cloud_init())
+    host.kube.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "init", "labels": {names.SECRET_LABEL: "user-data"}},
+            "stringData": {"user-data": USER_DATA},
+        }
+    )
+    guest = host.guest("web", user="debian")
+    guest.create(
+        image="debian",
+        cpu=1,
+        memory="512Mi",
+        disk="2Gi",
+        networks=[{"name": NETWORK, "address": f"{ADDRESS}/24", "gateway": GATEWAY}],
+        userDataSecretRef={"name": "init", "key": "user-data"},
+    )
+    wait_for_cloud_init(guest)
+    return guest
+
+
+def wait_for_cloud_init(guest):
+    guest.run("until [ -e /run/cloud-init/result.json ]; do sleep 1; done")
+
+
+def assert_static_address(guest):
+    assert guest.host == ADDRESS
+    assert guest.run("ip -4 -brief address show scope global").split()[2:] == [f"{ADDRESS}/24"]
+    assert guest.run("ip route show default").startswith(f"default via {GATEWAY} ")
+
+
+def sizes(guest):
+    """CPUs, bytes of memory, and bytes of the root file system."""
+    script = "nproc; awk '/MemTotal/ {print $2}' /proc/meminfo; findmnt -bno SIZE /"
+    cpus, memory_kib, root = map(int, guest.run(script).split())
+    return cpus, memory_kib * 1024, root
+
+
+def disks(guest):
+    return [int(size) for size in guest.run("lsblk -bdno SIZE /dev/vd?").split()]
+
+
+def test_cloud_init_runs_the_user_data_and_sets_the_host_name(guest):
+    assert guest.run("cat /var/tmp/greeting") == "Grüße & <more> from the user data"
+    assert guest.run("hostname") == "web"
+    assert '"errors": []' in guest.run("cat /run/cloud-init/result.json")
+
+
+def test_the_guest_has_its_static_address_and_no_other(host, guest):
+    assert_static_address(guest)
+    assert host.libvirtd.virsh("net-dhcp-leases", NETWORK).strip() == ""
+
+
+def test_a_resize_restarts_the_same_guest_with_more_of_everything(guest):
+    boot = guest.boot_id()
+    cpus, memory, root = sizes(guest)
+    assert (cpus, disks(guest)) == (1, [2 * GIB])
+    assert memory <= GIB / 2
+    assert root <= 2 * GIB
+
+    guest.change(cpu=2, memory="1Gi", disk="4Gi", dataDisks=[{"name": "data", "size": "1Gi"}])
+    wait_for_cloud_init(guest)
+
+    assert guest.boot_id() != boot
+    cpus, memory, root = sizes(guest)
+    assert (cpus, disks(guest)) == (2, [4 * GIB, GIB])
+    assert 0.8 * GIB < memory <= GIB
+    assert 3.5 * GIB < root <= 4 * GIB
+    assert_static_address(guest)
+    assert guest.run("grep -c . /var/tmp/greeting") == "1", "the user data ran again"
