@@ -47,7 +47,7 @@ def test_a_host_with_another_key_is_refused_until_the_secret_has_that_key(
         ready = condition(kube.get("ProviderConfig", "default"))
         return ready.get("status") == "False" and ready["message"]
 
-    assert "host key" in wait_for(refusal, "the host to be refused").lower()
+    assert "known_hosts" in wait_for(refusal, "the host to be refused")
     assert sshd.logins() == 0
 
     connect(kube, sshd, sshd.known_hosts)
