@@ -21,7 +21,7 @@ def main() -> int:
         [find_promtool(), "check", "rules", "config/monitoring/alerts.yaml"],
         [find_promtool(), "test", "rules", "config/monitoring/alerts-test.yaml"],
         [find(ACTIONLINT), f"-shellcheck={find(SHELLCHECK)}", *workflows],
-        [find(SHELLCHECK), *sorted(ROOT.glob("ci/*.sh"))],
+        [find(SHELLCHECK), *sorted(ROOT.glob("ci/*.sh")), *sorted(ROOT.glob("src/**/*.sh"))],
     ]
     codes = [subprocess.run(command, cwd=ROOT).returncode for command in commands]
     return int(any(codes))
