@@ -7,7 +7,7 @@ import yaml
 from ci.config_files import ROOT
 from vmoperator.api.base import Json
 
-OPERATOR = ("crd", "rbac", "manager")
+OPERATOR = ("crd", "admission", "rbac", "manager")
 
 
 def manifests(*folders: str, image: str | None = None) -> list[Json]:

@@ -3,12 +3,14 @@
 import tomllib
 from pathlib import Path
 
+import yaml
+
 from ci import roles
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ("crd", "rbac", "manager", "mockprovider")
+FOLDERS = ("crd", "admission", "rbac", "manager", "mockprovider")
 """The plain manifests, in the order in which they are applied."""
 
 
@@ -19,9 +21,11 @@ def documents() -> dict[str, list[Json]]:
         "rbac/20-operator-roles.yaml": roles.operator_roles(),
         "rbac/30-user-roles.yaml": roles.user_roles(),
     }
+    policy = (ROOT / "config" / "admission" / "deletion-protection.yaml").read_bytes()
     return files | {
         "kustomization.yaml": [_kustomization(set(files))],
         "chart/Chart.yaml": [_chart()],
+        "chart/generated/admission-policy.yaml": list(yaml.safe_load_all(policy)),
         "chart/generated/crds.yaml": [_kept_by_helm(crd) for crd in crds()],
         "chart/generated/rules.yaml": [roles.operator_rules()],
         "chart/generated/user-roles.yaml": roles.user_roles(),

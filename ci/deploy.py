@@ -31,12 +31,12 @@ def deploy(image: str, *, mock: bool = False, wait: str = "") -> None:
 def undeploy() -> None:
     _refuse_while_held("Without the operator, nothing would look after them")
     # The Namespace stays: deleting it would take along whatever else was put there.
-    found = manifests("mockprovider", "manager", "rbac")
+    found = manifests("mockprovider", "manager", "rbac", "admission")
     _kubectl("delete", "--ignore-not-found", send=[e for e in found if e["kind"] != "Namespace"])
 
 
 def uninstall() -> None:
-    _refuse_while_held("Deleting the CRDs would delete the machines too")
+    _refuse_while_held("Deleting the CRDs would delete those too")
     _kubectl("delete", "--ignore-not-found", send=manifests("crd"))
 
 
@@ -52,8 +52,9 @@ def _refuse_while_held(consequence: str) -> None:
     if held:
         more = f" and {len(held) - SHOWN} more" if len(held) > SHOWN else ""
         sys.exit(
-            f"Refused: objects still hold machines: {', '.join(held[:SHOWN])}{more}."
-            f" {consequence}. Delete the VirtualMachines while the operator runs, then try again."
+            f"Refused: objects still hold machines or snapshots: {', '.join(held[:SHOWN])}{more}."
+            f" {consequence}. Delete the VirtualMachines and VirtualMachineSnapshots while the"
+            " operator runs, then try again."
         )
 
 

@@ -8,6 +8,7 @@ resources:
 - crd/virtualmachines.yaml
 - crd/virtualmachinesnapshots.yaml
 - crd/virtualmachinesnapshotschedules.yaml
+- admission/deletion-protection.yaml
 - rbac/00-namespace.yaml
 - rbac/10-service-account.yaml
 - rbac/20-operator-roles.yaml

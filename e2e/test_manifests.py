@@ -16,8 +16,9 @@ pytestmark = pytest.mark.owns_control_plane
 
 
 @pytest.fixture
-def admin(tmp_path):
+def admin(tmp_path, evidence):
     with empty_cluster(tmp_path) as kube:
+        evidence.kubes.append(kube.within("default"))
         yield kube
 
 
@@ -26,6 +27,15 @@ def ci_deploy(kube, *args):
     command = [sys.executable, "-m", "ci.deploy", *args]
     env = os.environ | kube.cli.env
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+
+def assert_removal_is_refused(kube, holder):
+    for target in ("undeploy", "uninstall"):
+        refused = ci_deploy(kube, target)
+        assert refused.returncode == 1
+        assert "still hold machines or snapshots" in refused.stderr
+        assert holder in refused.stderr
+        assert refused.stdout == ""
 
 
 def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_nothing(
@@ -46,20 +56,20 @@ def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_no
 
     # The sample names the mock's Service, which only a Pod can reach.
     kube, mock = admin.within("default"), start_mock()
-    kube.kubectl(*strict, f"--filename={ROOT / 'config' / 'samples'}")
+    kube.kubectl(*strict, "--recursive", f"--filename={ROOT / 'config' / 'samples'}")
     kube.patch("ProviderConfig", "default", {"spec": {"endpoint": mock.url}})
     supervise(start_deployed_operator(system, tmp_path)).wait_started()
-    kube.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "virtualmachines", "--all")
+    kube.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "vmoperator", "--all")
 
-    for target in ("undeploy", "uninstall"):
-        refused = ci_deploy(admin, target)
-        assert refused.returncode == 1
-        assert "still hold machines" in refused.stderr
-        assert "VirtualMachine default/web" in refused.stderr
-        assert refused.stdout == ""
-    assert mock.machines()
+    assert "deletionProtection is true" in kube.try_kubectl("delete", "xvm/db", "--wait=0").stderr
+    assert_removal_is_refused(admin, "VirtualMachine default/web")
+    assert len(mock.machines()) == 2
 
-    kube.kubectl("delete", "virtualmachines", "--all", "--timeout=60s")
+    kube.patch("VirtualMachine", "db", {"spec": {"deletionProtection": False}})
+    kube.kubectl("delete", "virtualmachinesnapshotschedules,xvm", "--all", "--timeout=60s")
+    assert_removal_is_refused(admin, "VirtualMachineSnapshot default/db-before-upgrade")
+
+    kube.kubectl("delete", "virtualmachinesnapshots", "--all", "--timeout=60s")
     wait_for(
         lambda: not kube.get("ProviderConfig", "default")["metadata"].get("finalizers"),
         "the ProviderConfig to be let go",

@@ -4,12 +4,30 @@ import pytest
 
 from ci.bundle import manifests
 from harness import identity
+from harness.injection import injected
 from harness.kube import condition
-from harness.manifests import credentials, provider_config, virtual_machine
+from harness.manifests import (
+    credentials,
+    provider_config,
+    restore,
+    snapshot,
+    snapshot_schedule,
+    virtual_machine,
+)
 from harness.waiting import wait_for
 from vmoperator.api import names
+from vmoperator.api.crds import crds
 
 pytestmark = pytest.mark.owns_control_plane
+
+# A new schedule is due at once, where it would otherwise take up to a minute.
+A_DAY_LATER = """
+    from datetime import timedelta
+    from vmoperator.core import schedule
+
+    plan = schedule.plan
+    schedule.plan = lambda obj, snapshots, now: plan(obj, snapshots, now + timedelta(hours=25))
+"""
 
 
 def granted():
@@ -27,11 +45,13 @@ def granted():
     }
 
 
-def test_each_granted_verb_is_used_and_none_is_missing(kube, audit, start_operator, start_mock):
+def test_each_granted_verb_is_used_and_none_is_missing(
+    kube, audit, start_operator, start_mock, tmp_path
+):
     system = kube.within(identity.NAMESPACE)
     system.kubectl("delete", "leases", "--all")
     earlier = len(audit.requests())
-    operator = start_operator("--leader-elect", own_id=False)
+    operator = start_operator("--leader-elect", own_id=False, env=injected(tmp_path, A_DAY_LATER))
 
     kube.create(provider_config(start_mock().url, credentialsSecretRef={"name": "credentials"}))
     # It has looked for the Secret, which its cache lacks.
@@ -41,6 +61,7 @@ def test_each_granted_verb_is_used_and_none_is_missing(kube, audit, start_operat
     kube.wait("VirtualMachine", "web")
     update_owned_objects(kube)
     replace_what_cannot_be_repaired(kube, operator)
+    restore_a_snapshot_and_have_it_pruned(kube)
     kube.delete("VirtualMachine", "web")
     kube.wait_gone("VirtualMachine", "web")
     assert operator.terminate() == 0
@@ -64,6 +85,16 @@ def test_each_granted_verb_is_used_and_none_is_missing(kube, audit, start_operat
 def update_owned_objects(kube):
     kube.patch("VirtualMachine", "web", {"spec": {"ports": [{"name": "ssh", "port": 2222}]}})
     kube.wait("VirtualMachine", "web")
+
+
+def restore_a_snapshot_and_have_it_pruned(kube):
+    old = snapshot("before")
+    old["metadata"]["labels"] = {names.SCHEDULE_LABEL: "nightly"}
+    kube.create(old)
+    kube.create(restore())
+    kube.wait("VirtualMachineRestore", "undo")
+    kube.create(snapshot_schedule("nightly", keep=1))
+    kube.wait_gone("VirtualMachineSnapshot", "before")
 
 
 def replace_what_cannot_be_repaired(kube, operator):
@@ -102,7 +133,7 @@ def test_the_built_in_roles_cover_our_kinds_but_never_write_a_status(kube):
         specs = {role: {"user": role, "resourceAttributes": attributes} for role in roles}
         return [r for r, spec in specs.items() if reviews.create({"spec": spec}).status.allowed]
 
-    for resource in ("virtualmachines", "providerconfigs"):
+    for resource in (crd["spec"]["names"]["plural"] for crd in crds()):
         wait_for(lambda r=resource: allowed("list", r) == list(roles), "all to be able to read")
         wait_for(lambda r=resource: allowed("create", r) == ["edit", "admin"], "two to write")
         assert allowed("patch", resource, "status") == []

@@ -67,14 +67,14 @@ class Kube:
     def list(self, kind, labels=None):
         return self._call("get", kind, label_selector=labels)["items"]
 
-    def patch(self, kind, name, patch):
+    def patch(self, kind, name, patch, **options):
         """A merge patch, in which None removes a field."""
-        content_type = "application/merge-patch+json"
-        return self._call("patch", kind, name=name, body=patch, content_type=content_type)
+        options["content_type"] = "application/merge-patch+json"
+        return self._call("patch", kind, name=name, body=patch, **options)
 
-    def delete(self, kind, name):
+    def delete(self, kind, name, **options):
         """Ask for the deletion, without waiting for it."""
-        self._call("delete", kind, name=name)
+        self._call("delete", kind, name=name, **options)
 
     def events(self, name):
         """The Events about objects of that name."""

@@ -11,11 +11,32 @@ def provider_config(endpoint, name="default", **spec):
     return _ours("ProviderConfig", name, {"endpoint": endpoint} | spec)
 
 
+def snapshot(name="before", **spec):
+    return _ours("VirtualMachineSnapshot", name, {"virtualMachineRef": "web"} | spec)
+
+
+def restore(name="undo", **spec):
+    return _ours("VirtualMachineRestore", name, {"snapshotRef": "before"} | spec)
+
+
+def snapshot_schedule(name="nightly", **spec):
+    usual = {"virtualMachineRef": "web", "schedule": "0 3 * * *"}
+    return _ours("VirtualMachineSnapshotSchedule", name, usual | spec)
+
+
 def credentials(name="credentials", **data):
+    return _secret(name, "credentials", data)
+
+
+def user_data(text, name="init"):
+    return _secret(name, "user-data", {"user-data": text})
+
+
+def _secret(name, purpose, data):
     return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": {"name": name, "labels": {names.SECRET_LABEL: "credentials"}},
+        "metadata": {"name": name, "labels": {names.SECRET_LABEL: purpose}},
         "stringData": data,
     }
 

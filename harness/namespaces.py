@@ -31,10 +31,19 @@ class Namespaces:
     def remove_all(self):
         """Delete them all and wait. Call it once no operator is left to remove finalizers."""
         for name in self._made:
+            self._lift_protection(self._kube.within(name))
             self.delete(name)
             self._drop_finalizers(self._kube.within(name))
         for name in self._made:
             wait_for(lambda n=name: not self._kube.get("Namespace", n), f"{name} to be gone", 120)
+
+    @staticmethod
+    def _lift_protection(kube):
+        """The admission policy, where it is installed, would keep the namespace for good."""
+        unprotected = {"spec": {"deletionProtection": False}}
+        for vm in kube.list("VirtualMachine"):
+            if vm["spec"].get("deletionProtection"):
+                kube.patch("VirtualMachine", vm["metadata"]["name"], unprotected)
 
     @staticmethod
     def _drop_finalizers(kube):

@@ -23,6 +23,9 @@ extraArgs: []
 crds:
   # They are upgraded with the release, and stay when it is uninstalled.
   install: true
+admissionPolicy:
+  # Refuses the deletion of a VirtualMachine with deletionProtection, in every namespace.
+  install: true
 userRoles:
   # Adds our kinds to the built-in roles view, edit and admin.
   install: true

@@ -20,6 +20,11 @@ def schema_of(crd):
     return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 
 
+def is_about_no_value(rule):
+    """It forbids a change or a mix of fields, so that no other value would pass."""
+    return rule["message"].startswith(("cannot change", "cannot go with"))
+
+
 @each_kind
 def test_the_kind_and_each_field_have_explain_text(crd):
     root = schema_of(crd)
@@ -32,8 +37,9 @@ def test_the_kind_and_each_field_have_explain_text(crd):
 @each_kind
 def test_each_rule_on_a_value_gives_an_example(crd):
     rules = [r for _, n in fields(schema_of(crd)) for r in n.get("x-kubernetes-validations", [])]
-    assert rules
-    assert [r["message"] for r in rules if "for example" not in r["message"]] == []
+    on_values = [r["message"] for r in rules if not is_about_no_value(r)]
+    assert on_values
+    assert [message for message in on_values if "for example" not in message] == []
 
 
 def test_the_yaml_reads_back_as_the_same_documents():

@@ -46,7 +46,8 @@ def test_by_default_the_chart_is_the_plain_manifests():
 
 def test_a_further_namespaced_release_owns_nothing_outside_namespaces():
     values = "watchNamespaces={team-a,team-b},clusterId=lab"
-    rendered = render(f"--set={values},crds.install=false,userRoles.install=false")
+    shared = "crds.install=false,admissionPolicy.install=false,userRoles.install=false"
+    rendered = render(f"--set={values},{shared}")
     assert all(namespace for _, namespace, _ in rendered)
     (everywhere,) = (e for e in manifests("rbac") if e["metadata"]["name"].endswith("manager-role"))
     for namespace in ("team-a", "team-b"):

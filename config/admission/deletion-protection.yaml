@@ -1,0 +1,34 @@
+# A deletion cannot be taken back once it has begun, so this refuses it at the door. Without this
+# policy the operator still keeps a protected machine, but its object stays Terminating.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: vmoperator-deletion-protection
+  labels:
+    app.kubernetes.io/name: vmoperator
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [compute.example.com]
+        apiVersions: [v1]
+        resources: [virtualmachines]
+        operations: [DELETE]
+  validations:
+    - expression: "!oldObject.spec.?deletionProtection.orValue(false)"
+      reason: Forbidden
+      # request.name is empty when a whole collection is deleted.
+      messageExpression: >-
+        'spec.deletionProtection is true. To delete this object, first run: kubectl patch xvm '
+        + oldObject.metadata.name + ' -n ' + oldObject.metadata.namespace
+        + ''' --type=merge -p '{"spec":{"deletionProtection":false}}' '''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: vmoperator-deletion-protection
+  labels:
+    app.kubernetes.io/name: vmoperator
+spec:
+  policyName: vmoperator-deletion-protection
+  validationActions: [Deny]

@@ -1,0 +1,3 @@
+{{- if .Values.admissionPolicy.install }}
+{{ .Files.Get "generated/admission-policy.yaml" }}
+{{- end }}

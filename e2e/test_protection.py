@@ -1,0 +1,68 @@
+"""deletionProtection: refused by the shipped policy, and held by the operator without it."""
+
+import shlex
+
+import pytest
+from kubernetes.dynamic.exceptions import ForbiddenError
+
+from ci.config_files import ROOT
+from harness.kube import condition
+from harness.manifests import virtual_machine
+from harness.waiting import wait_for
+
+pytestmark = pytest.mark.owns_control_plane
+
+VM = "VirtualMachine"
+POLICY = f"--filename={ROOT / 'config' / 'admission'}"
+
+
+@pytest.fixture
+def policy(new_namespace):
+    """The API server takes a moment to notice a policy, and again to forget it."""
+    probe = new_namespace()
+    probe.create(virtual_machine(deletionProtection=True))
+
+    def refuses():
+        try:
+            probe.delete(VM, "web", dry_run="All")
+        except ForbiddenError:
+            return True
+        return False
+
+    probe.cli("create", POLICY)
+    wait_for(refuses, "the policy to take effect")
+    yield
+    probe.cli("delete", POLICY)
+    wait_for(lambda: not refuses(), "the policy to be forgotten")
+
+
+def test_the_policy_refuses_a_deletion_and_gives_the_command_that_allows_it(kube, policy):
+    kube.create(virtual_machine("web"))
+    kube.create(virtual_machine("db", deletionProtection=True))
+    kube.delete(VM, "web")
+
+    # The second is how a namespace is emptied.
+    collection = f"/apis/compute.example.com/v1/namespaces/{kube.namespace}/virtualmachines"
+    for target in ("xvm/db", f"--raw={collection}"):
+        refused = kube.try_kubectl("delete", target)
+        assert "spec.deletionProtection is true" in refused.stderr
+    assert [vm["metadata"].get("deletionTimestamp") for vm in kube.list(VM)] == [None]
+
+    kube.cli(*shlex.split(refused.stderr.partition("first run: kubectl ")[2]))
+    kube.kubectl("delete", "xvm/db")
+    assert kube.list(VM) == []
+
+
+def test_without_the_policy_the_operator_holds_the_deletion(kube, provider, mock):
+    kube.create(virtual_machine(deletionProtection=True))
+    kube.wait(VM, "web")
+    kube.delete(VM, "web")
+
+    held = kube.wait(VM, "web", "DeletionProtected")
+    assert "Set it to false" in condition(held, "Stalled")["message"]
+    assert [machine["phase"] for machine in mock.machines(kube.namespace)] == ["Running"]
+    assert kube.get("Secret", "web-connection")
+
+    kube.patch(VM, "web", {"spec": {"deletionProtection": False}})
+    kube.wait_gone(VM, "web")
+    assert mock.machines(kube.namespace) == []
