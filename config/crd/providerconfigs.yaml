@@ -92,11 +92,11 @@ spec:
                     description: The DNS servers of interfaces with a static address. The default is their
                       gateway.
                     items:
-                      maxLength: 45
+                      maxLength: 39
                       type: string
                       x-kubernetes-validations:
                       - message: must be an IP address, for example 192.0.2.53
-                        rule: self.matches('^([0-9]+([.][0-9]+){3}|[0-9a-fA-F.]*:[0-9a-fA-F:.]+)$')
+                        rule: isIP(self)
                     maxItems: 3
                     type: array
                   emulate:

@@ -7,6 +7,8 @@ import pytest
 from unit.libvirt.cuts import steps
 from unit.libvirt.rig import blueprint
 from vmoperator.api.changes import Start, Stop
+from vmoperator.api.machine import Nic
+from vmoperator.providers.errors import ProviderError
 
 STOP_TIMEOUT = 120
 
@@ -51,6 +53,15 @@ async def test_an_earlier_stop_never_forces_a_later_one(rig, clock):
     rig.domain(machine).create()
     clock.now += STOP_TIMEOUT
     assert await phase_after(rig, machine, Stop()) == "Updating", "after one of an earlier run"
+
+
+async def test_a_machine_that_cannot_start_exists_and_says_why(rig):
+    rig.callback(rig.api.networkDefineXML("<network><name>off</name></network>").undefine)
+    order = blueprint(power_state="Running", networks=(Nic("off"),))
+    with pytest.raises(ProviderError, match=r"cannot start.*'off' is not active") as error:
+        await rig.driver.create(order)
+    assert error.type is ProviderError
+    assert [m.phase for m in (await rig.driver.list(order.tags, (), None)).machines] == ["Stopped"]
 
 
 async def test_a_paused_domain_is_not_called_running(rig):

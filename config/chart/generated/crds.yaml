@@ -94,11 +94,11 @@ spec:
                     description: The DNS servers of interfaces with a static address. The default is their
                       gateway.
                     items:
-                      maxLength: 45
+                      maxLength: 39
                       type: string
                       x-kubernetes-validations:
                       - message: must be an IP address, for example 192.0.2.53
-                        rule: self.matches('^([0-9]+([.][0-9]+){3}|[0-9a-fA-F.]*:[0-9a-fA-F:.]+)$')
+                        rule: isIP(self)
                     maxItems: 3
                     type: array
                   emulate:
@@ -493,7 +493,7 @@ spec:
                   x-kubernetes-validations:
                   - message: must be one line of a public key file, for example ssh-ed25519 AAAAC3Nz...
                       me@host
-                    rule: self.matches('^[ -~]+ AAAA[^\\r\\n]+\\s*$')
+                    rule: self.matches('^([ -~]*[ \\t])?(ssh|ecdsa|sk)-\\S+[ \\t]+AAAA[^\\r\\n]+\\s*$')
                 maxItems: 32
                 type: array
               userDataSecretRef:
@@ -738,6 +738,22 @@ spec:
                   - size
                   type: object
                 maxItems: 64
+                type: array
+              networkAliases:
+                description: What the names in spec.networks mean for this machine, even if an alias moves
+                  on.
+                items:
+                  properties:
+                    name:
+                      description: The name in spec.networks.
+                      type: string
+                    network:
+                      description: The provider's name for the network.
+                      type: string
+                  required:
+                  - name
+                  - network
+                  type: object
                 type: array
               pendingChanges:
                 description: How the machine differs from the spec.
@@ -1150,7 +1166,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and
                     @yearly, for example 0 3 * * *
-                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|[^ ]+( +[^ ]+){4})$')
+                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|\\S+( +\\S+){4})$')
               timeZone:
                 default: UTC
                 description: The time zone of the schedule, by its IANA name.

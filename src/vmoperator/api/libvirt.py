@@ -4,6 +4,10 @@ from typing import Annotated
 
 from vmoperator.api.base import Model, rule, schema
 
+_Ip = Annotated[
+    str, schema(rule("isIP(self)", "must be an IP address, for example 192.0.2.53"), maxLength=39)
+]
+
 
 class LibvirtSettings(Model):
     pool: Annotated[str, schema(minLength=1, maxLength=256)] = "default"
@@ -11,22 +15,7 @@ class LibvirtSettings(Model):
     while machines exist."""
     network: Annotated[str, schema(minLength=1, maxLength=256)] = "default"
     """The libvirt network of a machine that names none."""
-    nameservers: Annotated[
-        tuple[
-            Annotated[
-                str,
-                schema(
-                    rule(
-                        "self.matches('^([0-9]+([.][0-9]+){3}|[0-9a-fA-F.]*:[0-9a-fA-F:.]+)$')",
-                        "must be an IP address, for example 192.0.2.53",
-                    ),
-                    maxLength=45,
-                ),
-            ],
-            ...,
-        ],
-        schema(maxItems=3),
-    ] = ()
+    nameservers: Annotated[tuple[_Ip, ...], schema(maxItems=3)] = ()
     """The DNS servers of interfaces with a static address. The default is their gateway."""
     emulate: bool = False
     """Emulate new machines even if the host has KVM."""

@@ -5,8 +5,9 @@ from io import BytesIO
 
 import libvirt
 
+from vmoperator.api import names
 from vmoperator.api.machine import Blueprint, Nic
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import documents, images, naming, power, profile, seed, volumes
 from vmoperator.providers.libvirt.documents import MIB, Backing, Paths
 from vmoperator.providers.libvirt.failures import unless_missing
@@ -15,8 +16,11 @@ from vmoperator.providers.libvirt.host import Domain, Host
 
 def create(host: Host, blueprint: Blueprint) -> None:
     domain = host.domain(naming.machine_id(blueprint.token)) or _define(host, blueprint)
-    if domain.record.start_owed:
-        power.start(domain)
+    if domain.record.start_owed and domain.record.tags.get(names.TOKEN_TAG) == blueprint.token:
+        try:
+            power.start(domain)
+        except libvirt.libvirtError as error:  # Never Rejected, which says that nothing was made.
+            raise ProviderError("libvirt cannot start the new machine.", str(error)) from None
 
 
 def _define(host: Host, blueprint: Blueprint) -> Domain:
