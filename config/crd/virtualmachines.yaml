@@ -214,7 +214,7 @@ spec:
                   x-kubernetes-validations:
                   - message: must be one line of a public key file, for example ssh-ed25519 AAAAC3Nz...
                       me@host
-                    rule: self.matches('^[ -~]+ AAAA[^\\r\\n]+\\s*$')
+                    rule: self.matches('^([ -~]*[ \\t])?(ssh|ecdsa|sk)-\\S+[ \\t]+AAAA[^\\r\\n]+\\s*$')
                 maxItems: 32
                 type: array
               userDataSecretRef:
@@ -459,6 +459,22 @@ spec:
                   - size
                   type: object
                 maxItems: 64
+                type: array
+              networkAliases:
+                description: What the names in spec.networks mean for this machine, even if an alias moves
+                  on.
+                items:
+                  properties:
+                    name:
+                      description: The name in spec.networks.
+                      type: string
+                    network:
+                      description: The provider's name for the network.
+                      type: string
+                  required:
+                  - name
+                  - network
+                  type: object
                 type: array
               pendingChanges:
                 description: How the machine differs from the spec.

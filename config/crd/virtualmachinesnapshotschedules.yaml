@@ -78,7 +78,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and
                     @yearly, for example 0 3 * * *
-                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|[^ ]+( +[^ ]+){4})$')
+                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|\\S+( +\\S+){4})$')
               timeZone:
                 default: UTC
                 description: The time zone of the schedule, by its IANA name.

@@ -11,6 +11,7 @@ from vmoperator.api import names
 from vmoperator.api.changes import Resize, Stop
 from vmoperator.api.machine import Blueprint, Capability, Disk, Nic
 from vmoperator.kube.api import EVENTS, PROVIDER_CONFIGS, SECRETS
+from vmoperator.providers import errors
 
 
 def only(world):
@@ -232,3 +233,46 @@ async def test_a_create_that_lands_after_its_timeout_there_ends_as_a_reported_or
     bare.delete()
     await bare.gone()
     await bare.until(lambda: bare.get("default", PROVIDER_CONFIGS)["status"]["orphanCount"], 90)
+
+
+async def test_a_machine_with_another_image_is_not_adopted_and_survives_the_object(world):
+    machine = await stranger(world)
+    world.add_vm(adopt={"id": machine.id})
+    assert '"centos-7"' in ready(await world.reaches("AdoptRefused"))["message"]
+    world.delete()
+    await world.gone()
+    assert world.provider.machines == [machine]
+
+
+async def test_an_adopted_machine_is_not_recreated_after_adopt_leaves_the_spec(world):
+    machine = await stranger(world)
+    world.add_vm(image="centos-7", adopt={"id": machine.id})
+    await world.reaches("Running")
+    world.edit(adopt=None)
+    world.provider.delete(machine.id)
+    await world.reaches("MachineGone")
+
+
+async def test_repointing_a_network_alias_restarts_no_machine(bare):
+    bare.add_config(networks={"backend": "subnet-1"})
+    bare.start()
+    bare.add_vm(networks=[{"name": "backend"}])
+    await bare.reaches("Running")
+    bare.patch("default", PROVIDER_CONFIGS, spec={"networks": {"backend": "subnet-2"}})
+    await sleep(60)
+    assert sent(bare) == ["create"]
+    bare.provider.tamper(only(bare).id, networks=(Nic("elsewhere"),))
+    await bare.until(lambda: only(bare).networks == (Nic("subnet-1"),))
+    bare.provider.delete(only(bare).id)
+    await sleep(60)
+    assert (only(bare).networks, ready(bare.get())["reason"]) == ((Nic("subnet-2"),), "Running")
+
+
+async def test_corrected_user_data_lifts_a_refused_create(world):
+    world.fault(Fate(error=errors.Rejected("Refused.", "bad user data")), "create")
+    labelled = {"labels": {names.SECRET_LABEL: "user-data"}}
+    world.add(SECRETS, "init", labelled, data={"user-data": "eA=="})
+    world.add_vm(userDataSecretRef={"name": "init"})
+    await world.reaches("ProviderRejected")
+    world.patch("init", SECRETS, data={"user-data": "eQ=="})
+    await world.reaches("Running", within=2)

@@ -218,3 +218,17 @@ async def test_a_provider_that_rejects_listings_for_a_while_costs_no_snapshot(ru
     await sleep(200)
     assert list(before.values()) == ["Ready"] * 3
     assert before.items() <= phases(running).items()
+
+
+async def test_a_schedule_says_when_it_skips_times(running):
+    running.provider.delay = 1000
+    running.add_schedule(schedule="* * * * *")
+    stalled = await running.reaches("LastSnapshotStalled", "nightly", SCHEDULES, within=130)
+    assert "nightly-20300101-0001" in ready(stalled)["message"]
+
+
+async def test_a_restore_that_comes_too_late_does_not_hold_the_deletion(saved):
+    saved.delete("snap", SNAPSHOTS)
+    await saved.until(lambda: only(saved).snapshots[0].phase == "Deleting")
+    saved.add_restore()
+    await saved.reaches("SnapshotNotFound", "undo", RESTORES)

@@ -57,7 +57,7 @@ def check_take(obj, view, step):
 def check_delete(obj, view, step):
     assert step.change.id in mine(target(obj, view, step))
     assert obj.deleting
-    assert not view.seen.restores
+    assert not (view.seen.restores and view.mine[0].phase == "Ready")
 
 
 def check_cancel(obj, view, step):
@@ -82,7 +82,6 @@ def check_release(obj, view, step):
     assert obj.deleting
     assert management != "Paused"
     if view.seen.intent and management != "Observe":
-        assert not view.seen.restores
         if check_gone(view):
             assert view.asked or Capability.SNAPSHOTS not in view.seen.provider.capabilities
 

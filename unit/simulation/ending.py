@@ -2,6 +2,7 @@
 
 import base64
 
+from unit.fakes.apiserver import intent_of
 from unit.fakes.provider import MAX_CPU
 from unit.fakes.world import CLUSTER, ready
 from unit.simulation.promises import STRANGER, UNLISTED, as_declared, has_own_intent, is_deleting
@@ -92,11 +93,14 @@ class Ending:
                 return waits and not as_declared(spec, bound)
             case "MachineGone":
                 kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
-                return not machines and (kept_away or "adopt" in spec)
+                return not machines and (kept_away or "adopt" in spec or "machine" in intent_of(vm))
             case "AdoptNotFound":
                 return not self._site_of(vm).get(spec["adopt"]["id"])
             case "AdoptRefused":
-                return any(machine and not machine.unstamped for machine in wanted)
+                return any(
+                    m and not (m.unstamped and spec.get("image", m.image) == m.image)
+                    for m in wanted
+                )
         return False
 
     def _site_of(self, vm):

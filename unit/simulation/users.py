@@ -105,7 +105,7 @@ class Users:
         machines, vm = self._world.provider.machines, self._world.get(name)
         adopt = {"id": self._rng.choice([m.id for m in machines] + ["site-a-1"])}
         if vm:
-            return "id" not in vm["status"] and self._world.edit(name, adopt=adopt)
+            return "id" not in vm["status"] and self._world.edit(name, adopt=adopt, image=None)
         management = self._rng.choice(["Full", "Full", "Observe"])
         return self._world.add_vm(name, image=None, adopt=adopt, management=management)
 

@@ -66,6 +66,13 @@ class ActualDisk(Model):
     """The disk's size."""
 
 
+class NetworkAlias(Model):
+    name: str
+    """The name in spec.networks."""
+    network: str
+    """The provider's name for the network."""
+
+
 class VirtualMachineStatus(Status):
     phase: Phase | None = None
     """What the machine is doing."""
@@ -81,6 +88,8 @@ class VirtualMachineStatus(Status):
     """The size of the root disk."""
     data_disks: tuple[ActualDisk, ...] = Field((), json_schema_extra={"maxItems": 64})
     """The data disks that exist."""
+    network_aliases: tuple[NetworkAlias, ...] = ()
+    """What the names in spec.networks mean for this machine, even if an alias moves on."""
     pending_changes: tuple[PendingChange, ...] = ()
     """How the machine differs from the spec."""
     secret_name: str | None = None

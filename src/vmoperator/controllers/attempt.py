@@ -99,6 +99,10 @@ class Attempt(ABC, Generic[R]):
         """Those that this object's steps depend on."""
         return ()
 
+    def _revision(self, of_provider: str) -> str:
+        """Names all that a refusal may depend on, besides the spec."""
+        return of_provider
+
     async def _perform(self, step: steps.Action) -> None:
         asker = self._asker
         match step:
@@ -137,7 +141,7 @@ class Attempt(ABC, Generic[R]):
                 operation=steps.operation(step.change if isinstance(step, steps.Update) else step),
                 message=error.verdict.short_detail or error.verdict.summary,
                 generation=self.obj.metadata.generation,
-                provider_revision=self._connection.terms.revision,
+                provider_revision=self._revision(self._connection.terms.revision),
             )
             self._refusals.append(refusal)
 
@@ -156,7 +160,8 @@ class Attempt(ABC, Generic[R]):
             annotations={names.INTENT_ANNOTATION: intent.model_dump_json() if intent else None},
         )
         self.obj = type(self.obj).model_validate(self.body)
-        self._live = not self._restores()
+        # The write proves this object live, but not the others that a step may depend on.
+        self._live = isinstance(self.obj, VirtualMachine) and not self._restores()
 
     async def _confirm(self) -> None:
         cluster = self._context.cluster

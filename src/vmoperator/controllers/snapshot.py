@@ -45,6 +45,11 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
     def next_step(self) -> Step:
         return next_step(self.obj, self.view())
 
+    async def _confirm(self) -> None:
+        if self._source:  # its spec.management may have just changed
+            await self._context.cluster.confirm(VIRTUAL_MACHINES, self._source)
+        await super()._confirm()
+
     def view(self) -> SnapshotView:
         intent = identity.own_intent(self.obj, self._owner)
         seen = self._observe(

@@ -15,6 +15,7 @@ from vmoperator.core.status import machine_status, standing_refusals, with_verdi
 from vmoperator.core.steps import Action, Create, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
+from vmoperator.kube.cache import version
 
 # No watch reports that a stranger's Secret or Service is gone.
 CONFLICT_RECHECK = 10.0
@@ -56,6 +57,9 @@ class MachineAttempt(Attempt[VirtualMachine]):
         self._dropped = context.references.dropped.get(vm.key)
         config = identity.provider_in_use(vm, owner, self._dropped)
         super().__init__(context, body, vm, owner, config)
+        ref = vm.spec.user_data_secret_ref
+        secrets = context.cluster.cache[SECRETS]
+        self._user_data = secrets.get(Key(owner.namespace, ref.name)) if ref else None
         self.has_acted = False
 
     def next_step(self) -> Step:
@@ -65,10 +69,7 @@ class MachineAttempt(Attempt[VirtualMachine]):
         vm, spec, provider = self.obj, self.obj.spec, self.provider
         recorded = identity.recorded_id(vm, self._machine_owner)
         adopted = spec.adopt.id if spec.adopt else None
-        revision = provider.revision if isinstance(provider, Provider) else None
-        user_data = None
-        if ref := spec.user_data_secret_ref:
-            user_data = self._context.cluster.cache[SECRETS].get(Key(vm.key.namespace, ref.name))
+        revision = self._revision(provider.revision) if isinstance(provider, Provider) else None
         intent = identity.own_intent(vm, self._machine_owner, self._dropped)
         return self._observe(
             intent,
@@ -76,9 +77,12 @@ class MachineAttempt(Attempt[VirtualMachine]):
             recorded=recorded,
             watched=None if spec.management == "Full" else recorded or adopted,
             refusals=(*standing_refusals(vm, revision), *self._refusals),
-            user_data=user_data,
+            user_data=self._user_data,
             restores=self._restores(),
         )
+
+    def _revision(self, of_provider: str) -> str:
+        return f"{of_provider}-{version(self._user_data)}" if self._user_data else of_provider
 
     def _restores(self) -> tuple[VirtualMachineRestore, ...]:
         snapshots = self._context.references.snapshot_vm.sources(self.obj.key)

@@ -40,7 +40,7 @@ def blueprint(
         profile=provider.profiles[spec.profile] if spec.profile else None,
         disk_mib=units.mebibytes(spec.disk) if spec.disk else None,
         data_disks=data_disks(spec),
-        networks=nics(spec, provider),
+        networks=nics(vm, provider, anew=True),
         ssh_authorized_keys=tuple(key.strip() for key in spec.ssh_authorized_keys),
         user_data=user_data,
     )
@@ -68,8 +68,8 @@ def _user_data(vm: VirtualMachine, secret: Json | None) -> str | Verdict | None:
         return messages.user_data_invalid(ref.name, ref.key, "does not exist")
     if len(data := base64.b64decode(encoded)) > MAX_USER_DATA:
         return messages.user_data_invalid(ref.name, ref.key, "holds more than 64 KiB")
-    try:
-        # With a byte-order mark cloud-init ignores it, and with CRLF a script does not start.
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
+    # With a byte-order mark cloud-init ignores it, and with CRLF a script does not start.
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
         return messages.user_data_invalid(ref.name, ref.key, "is not UTF-8 text")
+    return text

@@ -13,8 +13,10 @@ from vmoperator.core.verdict import Verdict
 def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine) -> Step:
     if machine.phase == "Failed":
         return Rest(messages.failed(machine))
-    if mismatch := _mismatch(vm, seen, provider, machine):
-        return Rest(mismatch)
+    if seen.intent and seen.intent.provider_ref != vm.spec.provider_ref:
+        return Rest(messages.mismatch("providerRef", seen.intent.provider_ref))
+    if differing := fixed_difference(vm, provider, machine):
+        return Rest(messages.mismatch(*differing))
     if machine.phase in ("Provisioning", "Updating"):
         return Rest(messages.progress(machine))
 
@@ -51,20 +53,20 @@ def _first_move(
     return messages.rejected(refusal) if refusal else first
 
 
-def _mismatch(
-    vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine
-) -> Verdict | None:
+def fixed_difference(
+    vm: VirtualMachine, provider: Provider, machine: Machine
+) -> tuple[str, str] | None:
+    """A field that cannot change and differs from the spec, with the machine's value for it."""
     spec = vm.spec
+    placed = machine.phase != "Provisioning"
     fixed = {
-        "providerRef": (spec.provider_ref, seen.intent and seen.intent.provider_ref),
         "adopt.id": (spec.adopt and spec.adopt.id, machine.id),
         "image": (spec.image, image_used(vm, provider, machine)),
-        "zone": (spec.zone, zone_used(vm, machine) or "none"),
+        "zone": (spec.zone, zone_used(vm, machine) or ("none" if placed else None)),
     }
-    for field, (wanted, used) in fixed.items():
-        if wanted and used and wanted != used:
-            return messages.mismatch(field, str(used))
-    return None
+    return next(
+        ((f, used) for f, (want, used) in fixed.items() if want and used and want != used), None
+    )
 
 
 def image_used(vm: VirtualMachine, provider: Provider, machine: Machine) -> str | None:

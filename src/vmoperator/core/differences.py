@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vmoperator.api import names, units
 from vmoperator.api.changes import Change, GrowDisks, Resize, Retag, Rewire, Start, Stop
 from vmoperator.api.machine import Capability, Disk, Machine, Nic
-from vmoperator.api.virtualmachine import PendingChange, VirtualMachine
+from vmoperator.api.virtualmachine import NetworkAlias, PendingChange, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
 from vmoperator.core.observation import Provider
 
@@ -38,7 +38,8 @@ def differences(vm: VirtualMachine, provider: Provider, machine: Machine) -> Ite
         live = Capability.LIVE_RESIZE in provider.capabilities
         changed = tuple(row for row in sizes if row[1] != row[2])
         yield Difference(Resize(spec.cpu, spec.memory_mib), changed, needs_stop=not live)
-    if (wires := nics(spec, provider)) and wires != machine.networks:
+    wires = nics(vm, provider, anew=vm.status.id != machine.id)
+    if wires and wires != machine.networks:
         row = ("networks", _describe(machine.networks), _describe(wires))
         needs = (*network_needs(spec), Capability.REWIRE)
         yield Difference(Rewire(wires), (row,), needs_stop=True, needs=needs)
@@ -67,9 +68,23 @@ def managed_tags(vm: VirtualMachine, machine: Machine) -> tuple[str, ...]:
     return tuple(sorted(k for k in keys if not k.startswith(names.STAMP_PREFIX)))
 
 
-def nics(spec: VirtualMachineSpec, provider: Provider) -> tuple[Nic, ...]:
-    aliases = provider.networks
-    return tuple(Nic(aliases.get(n.name, n.name), n.address, n.gateway) for n in spec.networks)
+def nics(vm: VirtualMachine, provider: Provider, *, anew: bool = False) -> tuple[Nic, ...]:
+    """A machine keeps what an alias meant for it, or repointing one would restart them all."""
+    pinned = {} if anew else {alias.name: alias.network for alias in vm.status.network_aliases}
+    aliases = {**provider.networks, **pinned}
+    return tuple(Nic(aliases.get(n.name, n.name), n.address, n.gateway) for n in vm.spec.networks)
+
+
+def network_aliases(
+    vm: VirtualMachine, provider: Provider, machine: Machine
+) -> tuple[NetworkAlias, ...]:
+    """What the names in the spec stand for, once the machine has been on those networks."""
+    same = vm.status.id == machine.id
+    known = {*(vm.status.network_aliases if same else ())}
+    meant = zip(vm.spec.networks, nics(vm, provider, anew=not same), strict=True)
+    aliases = (NetworkAlias(name=network.name, network=nic.network) for network, nic in meant)
+    wired = {nic.network for nic in machine.networks}
+    return tuple(alias for alias in aliases if alias in known or alias.network in wired)
 
 
 def network_needs(spec: VirtualMachineSpec) -> Iterator[Capability]:

@@ -28,9 +28,8 @@ def usable_provider(seen: Observation) -> Provider | Rest:
     if not isinstance(provider, Provider):
         return Rest(provider)
     if seen.intent and seen.intent.site != provider.site:
-        return Rest(
-            messages.provider_changed(seen.intent, provider.site, bound=bool(seen.recorded))
-        )
+        bound = bool(seen.recorded or seen.intent.machine)
+        return Rest(messages.provider_changed(seen.intent, provider.site, bound=bound))
     return provider
 
 

@@ -9,7 +9,7 @@ from vmoperator.api.virtualmachine import Intent, Refusal
 from vmoperator.core.verdict import Reason, Verdict
 
 COST_A_RESTART = ("Resize", "Rewire")
-_LET_GO = "set spec.management to Observe and delete this object"
+_LET_GO = "set spec.management of the VirtualMachine to Observe, and delete this object"
 
 
 def progress(machine: Machine) -> Verdict:
@@ -142,6 +142,14 @@ def adopt_refused(machine: str) -> Verdict:
         Reason.ADOPT_REFUSED,
         f'Machine "{machine}" carries the stamp of another object. Delete that one with'
         " spec.deletionPolicy Orphan, or correct spec.adopt.id.",
+    )
+
+
+def adopt_mismatch(machine: str, field: str, used: str) -> Verdict:
+    return Verdict(
+        Reason.ADOPT_REFUSED,
+        f'Machine "{machine}" has {field} "{used}", which is not the spec\'s. Correct'
+        f" spec.adopt.id, or remove spec.{field}.",
     )
 
 

@@ -4,6 +4,7 @@ from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.core import guards, identity, messages
 from vmoperator.core.blueprint import blueprint
+from vmoperator.core.converge import fixed_difference
 from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.steps import Create, Record, Release, Rest, Step, Update
 from vmoperator.core.verdict import Verdict
@@ -29,8 +30,9 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
 
 
 def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: Intent) -> Step:
-    if (seen.recorded or seen.token_spent) and not vm.spec.may_recreate:
-        return Rest(messages.not_recreated(seen.recorded, adopted=False))
+    adopted = seen.recorded is not None and seen.recorded == intent.machine
+    if adopted or ((seen.recorded or seen.token_spent) and not vm.spec.may_recreate):
+        return Rest(messages.not_recreated(seen.recorded, adopted=adopted))
     if seen.token_spent:
         token = identity.next_token(intent.token, seen.owner, vm.metadata.uid, seen.recorded)
         return Record(intent.model_copy(update={"token": token}))
@@ -50,6 +52,9 @@ def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: st
     if not machine.unstamped:
         taken = _owned_elsewhere(vm, seen) or Rest(messages.adopt_refused(wanted), guards.RECHECK)
         return guards.read_directly(seen, machine) or taken
+    if differing := fixed_difference(vm, provider, machine):
+        # The id may be a typo, and once stamped the machine would go with this object.
+        return Rest(messages.adopt_mismatch(wanted, *differing), guards.RECHECK)
     if (intent := seen.intent) is None:
         return record_intent(vm, seen, provider)
     if intent.machine != wanted:

@@ -63,7 +63,11 @@ def plan(
         "next_schedule_time": timestamp(next_at),
         "last_snapshot": next((s.metadata.name for s in mine if s.status.phase == "Ready"), None),
     }
-    status = _status(obj, messages.schedule_state(mine[0] if mine else None), now, facts)
+    overdue = (
+        s for s in mine if s.status.phase not in _FINAL and _moment(s) < f"{latest:%Y%m%d%H%M}"
+    )
+    verdict = messages.schedule_state(mine[0] if mine else None, next(overdue, None))
+    status = _status(obj, verdict, now, facts)
     return Plan(status, _snapshot(obj, latest) if due and not busy else None, next_at)
 
 

@@ -82,8 +82,6 @@ def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | 
         return Release()
     if view.source and management == "Paused":
         return Rest(messages.vm_not_managed(view.source))
-    if view.seen.restores:
-        return Rest(messages.held_by_restore(view.seen.restores[0].metadata.name))
     return None
 
 
@@ -143,6 +141,8 @@ def _delete(
 ) -> Step:
     seen = view.seen
     if present := next((s for s in view.mine if s.phase != "Deleting"), None):
+        if seen.restores and present.phase == "Ready":
+            return Rest(messages.held_by_restore(seen.restores[0].metadata.name))
         drop = Update(machine.id, DeleteSnapshot(present.id))
         return guards.before_touching(seen, machine) or drop
     if view.mine:

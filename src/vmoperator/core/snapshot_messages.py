@@ -34,7 +34,7 @@ def lost() -> Verdict:
 def lost_with_machine() -> Verdict:
     return Verdict(
         Reason.SNAPSHOT_LOST,
-        "The snapshot's machine was deleted or released, and its snapshots went with it. Delete"
+        "The snapshot's machine was deleted, or released together with its snapshots. Delete"
         " this object.",
     )
 
@@ -133,12 +133,20 @@ def bad_time_zone(zone: str) -> Verdict:
     )
 
 
-def schedule_state(newest: VirtualMachineSnapshot | None) -> Verdict:
+def schedule_state(
+    newest: VirtualMachineSnapshot | None, overdue: VirtualMachineSnapshot | None
+) -> Verdict:
     ready = newest.status.ready if newest else None
     if newest and ready and ready.reason in STALLED:
         return Verdict(
             Reason.LAST_SNAPSHOT_STALLED,
             f'The latest snapshot, "{newest.metadata.name}", is stalled as {ready.reason}. See its'
             " conditions.",
+        )
+    if overdue:
+        return Verdict(
+            Reason.LAST_SNAPSHOT_STALLED,
+            f'Scheduled times are skipped until snapshot "{overdue.metadata.name}" is taken. See'
+            " its conditions.",
         )
     return Verdict(Reason.SCHEDULED, "Snapshots are taken on schedule.")

@@ -38,6 +38,7 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
                 ActualDisk(name=disk.name, size=units.size(disk.size_mib))
                 for disk in machine.data_disks[:64]
             ),
+            "network_aliases": differences.network_aliases(vm, seen.provider, machine),
             "pending_changes": differences.pending_changes(vm, seen.provider, machine),
             "managed_tags": differences.managed_tags(vm, machine),
         }
