@@ -81,9 +81,8 @@ def check_release(obj, view, step):
     management = view.source and view.source.spec.management
     assert obj.deleting
     assert management != "Paused"
-    if view.seen.intent and management != "Observe":
-        if check_gone(view):
-            assert view.asked or Capability.SNAPSHOTS not in view.seen.provider.capabilities
+    if view.seen.intent and management != "Observe" and check_gone(view):
+        assert view.asked or Capability.SNAPSHOTS not in view.seen.provider.capabilities
 
 
 def check_record(obj, view, step):
