@@ -1,9 +1,13 @@
-# Any image with Python 3.11 or later and its venv module will do.
+# Any Debian or Ubuntu image will do that has Python 3.11 or later, with its headers and venv.
 ARG BASE_IMAGE=python:3.14-slim
 
 FROM ${BASE_IMAGE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
+
+# libvirt-python has no wheel.
+RUN apt-get update -qq \
+    && apt-get install -qq --no-install-recommends gcc libc6-dev libvirt-dev pkg-config
 
 # First and by themselves, so that a change to the source does not install them again.
 COPY requirements/runtime.txt requirements/
@@ -24,12 +28,16 @@ RUN /opt/vmoperator/bin/pip install --quiet --no-deps . \
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="vmoperator" \
       org.opencontainers.image.licenses="Apache-2.0"
+RUN apt-get update -qq \
+    && apt-get install -qq --no-install-recommends libvirt0 openssh-client \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 # The official Python images ship their standard library without bytecode.
 RUN python3 -m compileall -q -j 0 -x '/(site-packages|tests?)/' \
         "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && echo 'vmoperator:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
     && echo 'vmoperator:x:65532:' >> /etc/group
 COPY --from=build /opt/vmoperator /opt/vmoperator
+RUN /opt/vmoperator/bin/python -c 'import vmoperator.providers.libvirt.driver'
 ENV PATH=/opt/vmoperator/bin:${PATH} PYTHONUNBUFFERED=1
 USER 65532:65532
 ENTRYPOINT ["vmoperator"]

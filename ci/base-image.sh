@@ -4,7 +4,7 @@ set -eu
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-mmdebstrap --quiet --variant=essential --include=python3,python3-venv,ca-certificates \
+mmdebstrap --quiet --variant=apt --include=python3,python3-dev,python3-venv,ca-certificates \
     bookworm "$scratch/root.tar"
 
 container=$(buildah from scratch)
