@@ -76,3 +76,8 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # For the libvirt driver's keys while it connects, and for images that it fetches.
+        - {name: tmp, emptyDir: {}}

@@ -220,3 +220,13 @@ async def test_an_object_that_this_version_cannot_read_says_so_and_holds_up_no_o
     assert "spec.memory" in ready(await world.reaches("InvalidSpec", "bad"))["message"]
     assert "spec.type" in ready(await world.reaches("InvalidSpec", "waiting"))["message"]
     await world.reaches("Running")
+
+
+async def test_a_machine_that_never_gets_an_address_is_not_polled_fast_for_ever(running):
+    running.provider.tamper(only(running).id, addresses=())
+    await running.reaches("WaitingForAddress")
+    await sleep(320)
+    mark = len(running.calls)
+    await sleep(100)
+    calls = Counter(running.provider_calls(mark))
+    assert calls["list"] == calls["info"] <= 10

@@ -232,3 +232,12 @@ async def test_a_restore_that_comes_too_late_does_not_hold_the_deletion(saved):
     await saved.until(lambda: only(saved).snapshots[0].phase == "Deleting")
     saved.add_restore()
     await saved.reaches("SnapshotNotFound", "undo", RESTORES)
+
+
+async def test_no_snapshot_is_taken_of_a_machine_that_is_being_released(running):
+    running.edit(deletionPolicy="Orphan")
+    running.add_snapshot()
+    running.delete()
+    await running.gone()
+    await running.reaches("VirtualMachineNotFound", "snap", SNAPSHOTS)
+    assert changes(running) == ["Retag"]

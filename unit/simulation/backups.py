@@ -114,6 +114,8 @@ class Backups:
             return vm and vm["spec"]["management"] != "Full"
         if reason == "ProviderChanged":
             return any(intent["site"] != "site-a" for intent in self._promises.intents["web"])
+        if reason == "WaitingForMachine" and vm and is_deleting(vm):
+            return ready(vm).get("reason") in ("ProviderChanged", "OwnershipLost")
         if is_deleting(body):
             restores = self._world.all(RESTORES)
             return any(

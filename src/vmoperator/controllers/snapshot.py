@@ -46,9 +46,9 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
         return next_step(self.obj, self.view())
 
     async def _confirm(self) -> None:
-        if self._source:  # its spec.management may have just changed
-            await self._context.cluster.confirm(VIRTUAL_MACHINES, self._source)
         await super()._confirm()
+        if self._source:  # it may have just been paused, or deleted
+            await self._context.cluster.confirm(VIRTUAL_MACHINES, self._source)
 
     def view(self) -> SnapshotView:
         intent = identity.own_intent(self.obj, self._owner)

@@ -67,11 +67,20 @@ def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
         return _without_machine(obj, view)
     if machine.phase == "Deleting":
         return Rest(messages.machine_going(machine.id))
+    if _is_being_released(view.source) and (obj.deleting or not view.mine):
+        return Rest(messages.machine_going(machine.id))
     if obj.deleting:
         return _delete(obj, view, provider, machine)
     if view.mine:
         return _report(obj, view, provider, machine)
     return _take(obj, view, provider, machine)
+
+
+def _is_being_released(vm: VirtualMachine | None) -> bool:
+    """Its own reconcile may take the stamp off between our read and our change."""
+    if vm is None or not vm.deleting or vm.spec.deletion_protection:
+        return False
+    return (vm.spec.deletion_policy, vm.spec.management) == ("Orphan", "Full")
 
 
 def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | None:

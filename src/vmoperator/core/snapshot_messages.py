@@ -40,9 +40,7 @@ def lost_with_machine() -> Verdict:
 
 
 def machine_going(machine: str) -> Verdict:
-    return Verdict(
-        Reason.WAITING_FOR_MACHINE, f'Machine "{machine}" is being deleted, with its snapshots.'
-    )
+    return Verdict(Reason.WAITING_FOR_MACHINE, f'Machine "{machine}" is being deleted or released.')
 
 
 def no_machine(vm: str) -> Verdict:

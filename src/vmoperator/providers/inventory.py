@@ -19,6 +19,8 @@ from vmoperator.providers.driver import Info
 MEMORY = 120.0
 # How long a machine outside the namespace's listing is polled after an object last asked for it.
 INTEREST = 2 * RENEW
+# A running machine may never get an address. After so long, the full poll is enough for it.
+ADDRESS_PATIENCE = 300.0
 
 OnChange = Callable[[str, str | None], None]
 """Gets the name of the VirtualMachine concerned, and of the one that asked, if any."""
@@ -44,7 +46,8 @@ class Inventory:
         self._entries: dict[str, _Entry] = {}
         self._by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._spent: dict[str, float] = {}
-        self.in_transition: dict[str, None] = {}
+        self.in_transition: dict[str, float] = {}
+        """The machines to poll often, and when each last changed."""
 
     def sightings(self, name: str, wanted: Iterable[str], now: float) -> list[Sighting]:
         ids = dict.fromkeys(wanted)
@@ -148,7 +151,7 @@ class Inventory:
     def _set_proof(self, machine_id: str, entry: _Entry, proof: Proof) -> None:
         entry.proof = proof
         if proof is Proof.LISTED and entry.machine and entry.machine.in_transition:
-            self.in_transition[machine_id] = None
+            self.in_transition[machine_id] = entry.as_of
         else:
             self.in_transition.pop(machine_id, None)
 
@@ -164,6 +167,10 @@ class Inventory:
             self._by_name[name][machine_id] = None
 
     def _forget(self, now: float) -> None:
+        for machine_id, since in list(self.in_transition.items()):
+            machine = self._entries[machine_id].machine
+            if machine and machine.phase == "Running" and now - since > ADDRESS_PATIENCE:
+                del self.in_transition[machine_id]
         before = now - self._window - MEMORY
         for machine_id, entry in list(self._entries.items()):
             if self._is_listed(entry) or (

@@ -8,8 +8,9 @@ for directory in /run /var/lib /var/cache /var/log /etc/libvirt; do
 done
 # A fresh sysfs shows our own interfaces, and no cgroups for libvirt to leave entries in.
 mount -t sysfs sysfs /sys
-# Emulation behaves alike on every host, nested ones too.
-if [ -e /dev/kvm ]; then mount --bind /dev/null /dev/kvm; fi
+# Emulation behaves alike on every host, nested ones too. The cover is read-only because, while
+# libvirt can open a /dev/kvm that QEMU cannot use, it probes QEMU anew for each domain.
+if [ -e /dev/kvm ]; then : >/run/sealed; mount --bind -o ro /run/sealed /dev/kvm; fi
 ip link set lo up
 
 # libvirtd looks up its distribution's QEMU account before it reads qemu.conf.
