@@ -6,9 +6,9 @@ import pytest
 
 from unit.fakes.process import Fate
 from unit.fakes.provider import FakeProvider
-from unit.fakes.world import ENDPOINT, ready
+from unit.fakes.world import ENDPOINT, NAMESPACE, ready
 from vmoperator.api import names
-from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES
+from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError
 from vmoperator.providers.driver import Page
 
 
@@ -151,3 +151,12 @@ async def test_another_site_behind_the_same_endpoint_is_noticed(running):
     running.edit(cpu=4)
     await running.reaches("ProviderChanged")
     assert empty.records == {}
+
+
+async def test_a_namespace_that_is_forbidden_holds_up_no_other(bare):
+    forbidden = Fate(error=ApiError(403, "forbidden"))
+    bare.faults.append(lambda call: call.verb == "list" and call.args == ("deleted",) and forbidden)
+    bare.add_config()
+    bare.start(namespaces=["deleted", NAMESPACE])
+    bare.add_vm()
+    await bare.reaches("Running")

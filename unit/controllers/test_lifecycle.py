@@ -9,7 +9,7 @@ from unit.fakes.loop import now
 from unit.fakes.world import CLUSTER, NAMESPACE, ready
 from vmoperator.api import names
 from vmoperator.api.changes import Resize, Retag, Stop
-from vmoperator.api.machine import Address, Owner
+from vmoperator.api.machine import Address, Blueprint, Owner
 from vmoperator.controllers import virtualmachine
 from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES
 
@@ -230,3 +230,24 @@ async def test_a_machine_that_never_gets_an_address_is_not_polled_fast_for_ever(
     await sleep(100)
     calls = Counter(running.provider_calls(mark))
     assert calls["list"] == calls["info"] <= 10
+
+
+async def test_status_keeps_up_with_machines_behind_a_backlog_of_creates(world):
+    for number in range(400):
+        world.add_vm(f"vm-{number}")
+    await world.until(lambda: [m for m in world.provider.machines if m.phase == "Running"])
+    await world.reaches("Running", world.provider.machines[0].name, within=2)
+    assert len(world.provider.machines) < 400
+
+
+async def test_after_a_restart_our_machines_in_transition_are_polled_often_but_no_others(world):
+    world.provider.delay = 1000
+    tags = Owner("another", NAMESPACE, "theirs").stamp("t")
+    world.provider.create(Blueprint("t", "theirs", "x", 1, 1, "Running", tags))
+    await sleep(100)
+    assert world.provider_calls().count("list") <= 11
+    world.provider.delay = 5
+    world.add_vm()
+    await world.reaches("Provisioning")
+    world.restart()
+    await world.reaches("Running", within=7)

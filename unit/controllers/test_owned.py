@@ -57,10 +57,19 @@ async def test_a_strangers_object_of_the_wanted_name_is_untouched_and_named(worl
     await world.reaches("Running", within=11)
 
 
-async def test_a_quota_that_refuses_the_secret_is_shown_and_retried(world):
-    world.fault(Fate(error=ApiError(403, "exceeded quota")), "create", "Secret", times=3)
+async def test_a_policy_that_refuses_a_change_costs_no_working_service(running):
+    before = running.get("web-vm", SERVICES)
+    running.fault(Fate(error=ApiError(422, "denied by a policy")), "replace", "Service", times=99)
+    running.edit(ports=[{"name": "telnet", "port": 23}])
+    await running.reaches("WriteRefused")
+    assert (running.get("web-vm", SERVICES), len(running.all(ENDPOINT_SLICES))) == (before, 1)
+
+
+@pytest.mark.parametrize("status", [403, 500])
+async def test_a_quota_or_webhook_that_refuses_the_secret_is_shown_and_retried(world, status):
+    world.fault(Fate(error=ApiError(status, "exceeded quota")), "create", "Secret", times=3)
     world.add_vm()
-    assert "exceeded quota" in ready(await world.reaches("OwnedObjectRefused"))["message"]
+    assert "exceeded quota" in ready(await world.reaches("WriteRefused"))["message"]
     await world.reaches("Running")
 
 

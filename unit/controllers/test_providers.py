@@ -66,6 +66,7 @@ async def test_no_machine_is_made_while_the_credentials_cannot_be_held(bare):
     bare.add_config(**WITH_CREDENTIALS)
     bare.start()
     bare.add_vm()
+    assert 'Secret "credentials"' in ready(await bare.reaches("WriteRefused"))["message"]
     await bare.until(lambda: bare.provider.records)
     assert held(bare, "credentials", SECRETS)
 
@@ -148,6 +149,7 @@ async def test_retry_after_holds_back_every_call_to_that_provider(running):
     await running.reaches("ProviderThrottled", "db")
     mark = len(running.calls)
     running.edit(cpu=4)
+    running.patch("default", PROVIDER_CONFIGS, spec={"rateLimit": {"qps": 10}})
     await running.reaches("Running", "db")
     assert min(c.time for c in running.calls[mark:] if c.to_provider) >= throttled[0].time + 25
 
@@ -233,3 +235,24 @@ async def test_a_long_listing_survives_a_failing_page(bare):
     mark = len(bare.calls)
     await sleep(100)
     assert bare.writes(mark) == []
+
+
+async def test_a_bug_in_one_providers_driver_stops_no_other(running, logs):
+    running.fault(Fate(error=ValueError("a bug")), target="http://b", times=1000)
+    running.add_config("broken", "http://b")
+    await running.reaches("ProviderError", "broken", PROVIDER_CONFIGS)
+    running.add_vm("db")
+    await running.reaches("Running", "db")
+    assert {entry["event"] for entry in logs if entry["log_level"] == "error"} == {
+        "the driver failed"
+    }
+    logs.clear()
+
+
+async def test_many_providers_do_not_flood_the_api_server(bare):
+    bare.start()
+    bare.faults.append(lambda call: call.target == "VirtualMachine" and Fate(arrives_after=1))
+    for number in range(200):
+        bare.add_vm(f"vm-{number}", providerRef=f"absent-{number}")
+    await sleep(2)
+    assert len(bare.writes()) == 64

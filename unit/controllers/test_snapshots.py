@@ -5,7 +5,7 @@ import pytest
 from unit.fakes.process import Fate
 from unit.fakes.world import ENDPOINT, ready
 from vmoperator.api.changes import DeleteSnapshot
-from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
+from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS, ApiError
 from vmoperator.providers import errors
 
 
@@ -241,3 +241,13 @@ async def test_no_snapshot_is_taken_of_a_machine_that_is_being_released(running)
     await running.gone()
     await running.reaches("VirtualMachineNotFound", "snap", SNAPSHOTS)
     assert changes(running) == ["Retag"]
+
+
+async def test_a_schedule_whose_snapshots_a_quota_refuses_says_so(running):
+    quota = Fate(error=ApiError(403, "exceeded quota"))
+    running.fault(quota, "create", "VirtualMachineSnapshot", times=4)
+    running.add_schedule(schedule="* * * * *")
+    refused = await running.reaches("WriteRefused", "nightly", SCHEDULES, within=65)
+    assert "exceeded quota" in ready(refused)["message"]
+    await running.reaches("SnapshotReady", "nightly-20300101-0001", SNAPSHOTS)
+    await running.reaches("Scheduled", "nightly", SCHEDULES)

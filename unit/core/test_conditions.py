@@ -57,7 +57,7 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.progress(machine(phase="Deleting")), "Reconciling", ["is being deleted"]),
         (messages.not_visible("vm-1"), "Reconciling", ["vm-1", "consistency window"]),
         (messages.going_away("vm-1"), "Reconciling", ["vm-1", "being deleted"]),
-        (messages.owned_object_refused("Secret", "s", "full"), "Reconciling", ["quotas", "full"]),
+        (messages.write_refused("Secret", "s", "full"), "Reconciling", ["quotas", "full"]),
         (messages.reachable("lab", deleting=False), "Ready", ['site "lab"']),
         (messages.reachable("lab", deleting=True), "Ready", ["Deletion waits"]),
         (messages.failed(machine(message="no disk")), "Stalled", ["Repair", "no disk"]),

@@ -66,7 +66,7 @@ NORMAL = Fate()
 class Process:
     watch_lag = LATENCY
 
-    def __init__(self, world, name, policy, *, elect, workers):
+    def __init__(self, world, name, policy, *, elect=False, namespaces=(), workers=16):
         self.world = world
         self.name = name
         self.alive = True
@@ -79,7 +79,7 @@ class Process:
         rng = Random(world.rng.random())
         parts = Parts(api, partial(_Driver, self), policy, workers, wall_clock, rng)
         self.elector = Elector(api, LEASE, name, now, wall_clock) if elect else None
-        self.replica = Replica(parts, [], self.elector)
+        self.replica = Replica(parts, namespaces, self.elector)
         self._context = contextvars.Context()
         self._context.run(PROCESS.set, self)
         run = self.replica.run(self._stop)

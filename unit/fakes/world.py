@@ -58,10 +58,10 @@ class World:
         self.acting = None
         """The operator's call that is taking effect just now, if any."""
 
-    def start(self, cluster=CLUSTER, *, explicit=False, elect=False, workers=16, denied=()):
+    def start(self, cluster=CLUSTER, *, explicit=False, denied=(), **options):
         name = f"operator-{len(self.processes) + 1}"
         policy = Policy(cluster, not explicit, denied)
-        self.processes.append(Process(self, name, policy, elect=elect, workers=workers))
+        self.processes.append(Process(self, name, policy, **options))
         return self.processes[-1]
 
     @property

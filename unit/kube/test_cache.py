@@ -74,3 +74,18 @@ async def test_a_listing_wins_after_etcd_went_back_in_time(store):
     await store.relist(Lists(7, at(6)), None)
     store.observe(at(8))
     assert store.get(WEB) == at(8)
+
+
+async def test_what_was_deleted_comes_back_with_etcd(store):
+    await store.relist(Lists(90, at(6)), None)
+    store.observe(at(100), deleted=True)
+    await store.relist(Lists(7, at(6)), None)
+    assert store.get(WEB) == at(6)
+
+
+def test_events_are_held_until_the_last_of_two_writes_ends(store, heard):
+    with store.writing(WEB):
+        with store.writing(WEB):
+            store.observe(at(5))
+        assert heard == []
+    assert heard == [(5, False)]

@@ -6,6 +6,7 @@ from unit.fakes.world import key, ready
 from unit.simulation.promises import OBSERVED, REMOVED, is_deleting, is_late, owner
 from vmoperator.api import names
 from vmoperator.api.changes import DeleteSnapshot
+from vmoperator.core.verdict import STALLED
 from vmoperator.kube.api import RESTORES, SCHEDULES, SNAPSHOTS, VIRTUAL_MACHINES, ApiError
 from vmoperator.providers.errors import ProviderError
 
@@ -115,7 +116,7 @@ class Backups:
         if reason == "ProviderChanged":
             return any(intent["site"] != "site-a" for intent in self._promises.intents["web"])
         if reason == "WaitingForMachine" and vm and is_deleting(vm):
-            return ready(vm).get("reason") in ("ProviderChanged", "OwnershipLost")
+            return ready(vm).get("reason") in STALLED
         if is_deleting(body):
             restores = self._world.all(RESTORES)
             return any(

@@ -19,7 +19,7 @@ from vmoperator.core.observation import Observation, Proof, Provider, Sighting
 from vmoperator.core.verdict import Verdict
 from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, Kind
 from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.gateway import Gateway, now
+from vmoperator.providers.gateway import Gateway
 
 log = structlog.get_logger()
 
@@ -78,7 +78,7 @@ class Attempt(ABC, Generic[R]):
         provider = self.provider
         if isinstance(provider, Provider) and (intent is None or intent.site == provider.site):
             gateway, token = self._gateway, intent.token if intent else ""
-            known = gateway.inventory.sightings(self._machine_owner.name, filter(None, ids), now())
+            known = gateway.sightings(self._machine_owner.name, filter(None, ids))
             read = {m.id: Sighting(m.id, Proof.READ, m) for m in self._read.values()}
             more |= {
                 "sightings": tuple(({s.id: s for s in known} | read).values()),

@@ -36,6 +36,7 @@ class Terms:
     revision: str = ""
     protected: bool = False
     deleting: bool = False
+    refusal: Verdict | None = None
 
 
 @dataclass(slots=True)
@@ -62,6 +63,7 @@ class Connection:
             capabilities=info.capabilities,
             protected=self.terms.protected,
             deleting=self.terms.deleting,
+            hold_refusal=self.terms.refusal,
         )
 
 
@@ -102,6 +104,8 @@ class Connections:
             fence=self._fence,
             on_change=partial(self._listener.machine_changed, key),
         )
+        if isinstance(old, Connection) and old.config.spec.endpoint == config.spec.endpoint:
+            gateway.keep_waiting_like(old.gateway)
         poller = Poller(
             gateway,
             config.spec.poll_seconds,

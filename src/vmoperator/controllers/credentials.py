@@ -43,28 +43,19 @@ def decode(secret: Json) -> dict[str, str]:
     return {k: base64.b64decode(v).decode("utf-8-sig", "replace") for k, v in data.items()}
 
 
-class CredentialsController:
-    """Mirrors the in-use finalizer from ProviderConfigs to the Secrets that they name."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-
-    async def reconcile(self, key: Key) -> Result:
-        cluster = self._cluster
-        secret = cluster.cache[SECRETS].get(key)
-        if self._needed(key):
-            if secret and _opted_in(secret) and not is_held(secret) and not is_deleting(secret):
-                await cluster.set_finalizer(SECRETS, secret, names.IN_USE_FINALIZER, present=True)
-            return Done()
-
-        # A Secret that lost its label is out of the cache, but may still have the finalizer.
-        secret = secret or await cluster.read_metadata(SECRETS, key)
-        if secret and is_held(secret):
-            await cluster.relist(PROVIDER_CONFIGS, key.namespace)
-            if not self._needed(key):
-                await cluster.set_finalizer(SECRETS, secret, names.IN_USE_FINALIZER, present=False)
+async def release_if_unused(cluster: Cluster, key: Key) -> Result:
+    """Take the in-use finalizer off a Secret. A ProviderConfig's controller is what puts it on."""
+    if _needed(cluster, key):
         return Done()
+    # A Secret that lost its label is out of the cache, but may still have the finalizer.
+    secret = cluster.cache[SECRETS].get(key) or await cluster.read_metadata(SECRETS, key)
+    if secret and is_held(secret):
+        await cluster.relist(PROVIDER_CONFIGS, key.namespace)
+        if not _needed(cluster, key):
+            await cluster.set_finalizer(SECRETS, secret, names.IN_USE_FINALIZER, present=False)
+    return Done()
 
-    def _needed(self, key: Key) -> bool:
-        configs = self._cluster.cache[PROVIDER_CONFIGS].items(key.namespace)
-        return any(is_held(config) and secret_named(config) == key for _, config in configs)
+
+def _needed(cluster: Cluster, key: Key) -> bool:
+    configs = cluster.cache[PROVIDER_CONFIGS].items(key.namespace)
+    return any(is_held(config) and secret_named(config) == key for _, config in configs)

@@ -4,12 +4,16 @@ They are made with POST and repaired with PUT. Server-side apply would take over
 of the same name.
 """
 
+import re
+
 from vmoperator.api.base import Json, Key
 from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
 from vmoperator.controllers.context import Context
 from vmoperator.core import messages, owned, repair
 from vmoperator.core.verdict import Reason, Verdict
 from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, ApiError, Kind
+
+_IMMUTABLE = re.compile("field is immutable|may not change once set")
 
 
 class OwnedObjects:
@@ -26,7 +30,8 @@ class OwnedObjects:
             await self._ensure(SERVICES, owned.service(vm)),
         ]
         # A slice for a stranger's Service would draw that Service's traffic to our machine.
-        has_service = problems[-1] is None
+        service = self._cluster.cache[SERVICES].get(Key.of(owned.service(vm)))
+        has_service = service is not None and repair.belongs_to(service, vm)
         for family in owned.FAMILIES:
             wanted = owned.endpoint_slice(vm, status, family, self._denied)
             if wanted and has_service:
@@ -44,9 +49,9 @@ class OwnedObjects:
             if not repair.matches(found, wanted):
                 await self._repair(kind, found, wanted)
         except ApiError as error:
-            if error.status not in (400, 403, 422):
+            if not error.refused:
                 raise
-            return messages.owned_object_refused(kind.kind, key.name, str(error))
+            return messages.write_refused(kind.kind, key.name, str(error))
         return None
 
     async def _create(self, kind: Kind, wanted: Json) -> Json:
@@ -66,7 +71,8 @@ class OwnedObjects:
         try:
             await self._cluster.replace(kind, repair.repaired(found, wanted))
         except ApiError as error:
-            if error.status != 422:
+            # An admission policy answers 422 too, and would refuse the new object as well.
+            if error.status != 422 or not _IMMUTABLE.search(str(error)):
                 raise
             # Someone set what cannot be changed back, such as a Secret's `immutable`.
             await self._cluster.delete(kind, found)

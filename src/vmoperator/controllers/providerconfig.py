@@ -10,11 +10,18 @@ from vmoperator.controllers.connections import Connection, Terms
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.credentials import is_deleting, is_held
 from vmoperator.controllers.orphans import OrphanFinder
-from vmoperator.controllers.result import Again, Done, Result
+from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.core import messages
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict, conditions
-from vmoperator.kube.api import PROVIDER_CONFIGS, SECRETS, SNAPSHOTS, VIRTUAL_MACHINES
+from vmoperator.kube.api import (
+    PROVIDER_CONFIGS,
+    SECRETS,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    ApiError,
+    Kind,
+)
 
 # No watch reports an unlabelled Secret, or an object that settles on another provider.
 RECHECK = 30.0
@@ -30,10 +37,10 @@ class ProviderConfigController:
         self._orphans = OrphanFinder(context)
 
     async def reconcile(self, key: Key) -> Result:
-        body = self._cluster.cache[PROVIDER_CONFIGS].get(key)
+        body, refusal = self._cluster.cache[PROVIDER_CONFIGS].get(key), None
         if body is not None:
-            body = await self._hold_while_used(key, body)
-        if body is None:
+            refusal = await self._hold_while_used(key, body)
+        if (body := self._cluster.cache[PROVIDER_CONFIGS].get(key)) is None:
             self._orphans.forget(key)
             await self._connections.put(key, None)
             return Done()
@@ -43,42 +50,58 @@ class ProviderConfigController:
             verdict = await self._context.publish_invalid(PROVIDER_CONFIGS, body, error)
             await self._connections.put(key, verdict)
             return Done()
-        await self._connect(config, body)
+        terms = await self._connect(config, body, refusal)
+        self._connections.set_terms(key, terms)
         await self._report(config, body)
-        return Again(RECHECK)
+        return Retry() if terms.refusal else Again(RECHECK)
 
-    async def _hold_while_used(self, key: Key, body: Json) -> Json | None:
+    async def _hold_while_used(self, key: Key, body: Json) -> Verdict | None:
         if is_held(body) and not self._references.in_use(key):
             # Bar creates first, then make sure that the cache lacks no object.
             self._connections.set_terms(key, Terms())
             for kind in (VIRTUAL_MACHINES, SNAPSHOTS):
                 await self._cluster.relist(kind, key.namespace)
-        used = self._references.in_use(key)
-        if used != is_held(body) and not (used and is_deleting(body)):
+        if self._references.in_use(key):
+            return await self._hold(PROVIDER_CONFIGS, body)
+        if is_held(body):
             finalizer = names.IN_USE_FINALIZER
-            await self._cluster.set_finalizer(PROVIDER_CONFIGS, body, finalizer, present=used)
-        return self._cluster.cache[PROVIDER_CONFIGS].get(key)
+            await self._cluster.set_finalizer(PROVIDER_CONFIGS, body, finalizer, present=False)
+        return None
 
-    async def _connect(self, config: ProviderConfig, body: Json) -> None:
+    async def _hold(self, kind: Kind, body: Json) -> Verdict | None:
+        """Add the in-use finalizer. Returns the API server's refusal, if any."""
+        try:
+            if not (is_held(body) or is_deleting(body)):
+                await self._cluster.set_finalizer(kind, body, names.IN_USE_FINALIZER, present=True)
+        except ApiError as error:
+            if not error.refused:
+                raise
+            return messages.write_refused(kind.kind, Key.of(body).name, str(error))
+        return None
+
+    async def _connect(self, config: ProviderConfig, body: Json, refusal: Verdict | None) -> Terms:
         revision = f"{config.metadata.uid[:8]}-{config.metadata.generation}"
         if (secret_key := credentials.secret_named(body)) is None:
             await self._connections.connect(config, None)
-            self._connections.set_terms(config.key, Terms(revision, is_held(body), config.deleting))
-            return
+            return Terms(revision, is_held(body), config.deleting, refusal)
 
         secret = await credentials.find_secret(self._cluster, secret_key)
         if secret is None or isinstance(secret, Verdict):
             await self._connections.put(config.key, secret)
-            return
+            return Terms()
         await self._connections.connect(config, credentials.decode(secret))
+        if is_held(body):
+            refusal = await self._hold(SECRETS, secret)
+        secrets = self._cluster.cache[SECRETS]
+        secret = secrets.get(secret_key) or secret
         # A write in flight may be the one that takes the finalizer off.
-        kept = is_held(secret) and not self._cluster.cache[SECRETS].is_being_written(secret_key)
-        terms = Terms(
+        kept = is_held(secret) and not secrets.is_being_written(secret_key)
+        return Terms(
             revision=f"{revision}-{secret['metadata']['resourceVersion']}",
             protected=is_held(body) and kept,
             deleting=config.deleting or (is_deleting(secret) and not is_held(secret)),
+            refusal=refusal,
         )
-        self._connections.set_terms(config.key, terms)
 
     async def _report(self, config: ProviderConfig, body: Json) -> None:
         status, state = config.status, self._connections.get(config.key)

@@ -1,10 +1,10 @@
 """Reconciles a VirtualMachineSnapshotSchedule. It writes objects only, and calls no provider."""
 
 from vmoperator.api import names
-from vmoperator.api.base import Key
+from vmoperator.api.base import Json, Key
 from vmoperator.api.snapshots import VirtualMachineSnapshot, VirtualMachineSnapshotSchedule
 from vmoperator.controllers.context import Context
-from vmoperator.controllers.result import Again, Done, Result
+from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.core import schedule
 from vmoperator.kube.api import SCHEDULES, SNAPSHOTS, ApiError
 
@@ -18,19 +18,28 @@ async def reconcile(context: Context, key: Key) -> Result:
     body, obj = found
     if obj.deleting:
         return Done()
-    await _prune(context, obj)
     plan = schedule.plan(obj, _snapshots(context, obj), context.now())
-    if plan.take:
-        await context.cluster.confirm(SCHEDULES, obj)
-        try:
-            await context.cluster.create(SNAPSHOTS, plan.take)
-        except ApiError as error:
-            if error.status != 409:  # the name holds the time, so it was taken before a crash
-                raise
+    try:
+        if plan.take:
+            await _take(context, obj, plan.take)
+        await _prune(context, obj)
+    except ApiError as error:
+        if not error.refused:
+            raise
+        status = schedule.refused(obj, str(error), context.now())
+        await context.publish(SCHEDULES, body, obj.status, status)
+        return Retry()
     await context.publish(SCHEDULES, body, obj.status, plan.status)
     if plan.next_at is None:
         return Done()
     return Again(min((plan.next_at - context.now()).total_seconds(), LONGEST_WAIT))
+
+
+async def _take(context: Context, obj: VirtualMachineSnapshotSchedule, snapshot: Json) -> None:
+    # The name holds the time, so one that exists was made by an earlier try.
+    if context.cluster.cache[SNAPSHOTS].get(Key.of(snapshot)) is None:
+        await context.cluster.confirm(SCHEDULES, obj)
+        await context.cluster.create(SNAPSHOTS, snapshot)
 
 
 async def _prune(context: Context, obj: VirtualMachineSnapshotSchedule) -> None:

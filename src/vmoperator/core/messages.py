@@ -269,9 +269,9 @@ def name_conflict(kind: str, name: str) -> Verdict:
     )
 
 
-def owned_object_refused(kind: str, name: str, why: str) -> Verdict:
+def write_refused(kind: str, name: str, why: str) -> Verdict:
     return Verdict(
-        Reason.OWNED_OBJECT_REFUSED,
+        Reason.WRITE_REFUSED,
         f'The API server refused to write {kind} "{name}". Check the namespace\'s quotas and'
         " admission policies.",
         why,

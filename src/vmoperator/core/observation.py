@@ -50,6 +50,8 @@ class Provider:
     protected: bool = True
     """The in-use finalizer is on the ProviderConfig and its credentials."""
     deleting: bool = False
+    hold_refusal: Verdict | None = None
+    """Why the API server does not let that finalizer be added."""
 
 
 @dataclass(frozen=True, slots=True)

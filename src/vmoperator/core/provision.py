@@ -83,7 +83,11 @@ def _await_protection(vm: VirtualMachine, provider: Provider) -> Rest | None:
     if provider.protected:
         return None
     # Kubernetes adds no finalizer once deletion has begun. Otherwise it is on its way.
-    return Rest(messages.provider_deleting(vm.spec.provider_ref) if provider.deleting else None)
+    return Rest(
+        messages.provider_deleting(vm.spec.provider_ref)
+        if provider.deleting
+        else provider.hold_refusal
+    )
 
 
 def _owned_elsewhere(vm: VirtualMachine, seen: Observation) -> Rest | None:

@@ -71,6 +71,10 @@ def plan(
     return Plan(status, _snapshot(obj, latest) if due and not busy else None, next_at)
 
 
+def refused(obj: VirtualMachineSnapshotSchedule, why: str, now: datetime) -> ScheduleStatus:
+    return _status(obj, messages.schedule_refused(why), now, {})
+
+
 def to_prune(
     obj: VirtualMachineSnapshotSchedule, snapshots: Sequence[VirtualMachineSnapshot]
 ) -> list[VirtualMachineSnapshot]:

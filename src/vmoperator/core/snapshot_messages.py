@@ -131,6 +131,15 @@ def bad_time_zone(zone: str) -> Verdict:
     )
 
 
+def schedule_refused(why: str) -> Verdict:
+    return Verdict(
+        Reason.WRITE_REFUSED,
+        "The API server refused to create or delete a VirtualMachineSnapshot. Check the namespace's"
+        " quotas and admission policies.",
+        why,
+    )
+
+
 def schedule_state(
     newest: VirtualMachineSnapshot | None, overdue: VirtualMachineSnapshot | None
 ) -> Verdict:

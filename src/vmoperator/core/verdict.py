@@ -27,7 +27,7 @@ class Reason(StrEnum):
     WAITING_FOR_REQUESTS = "WaitingForRequests"
     MACHINE_NOT_VISIBLE = "MachineNotVisible"
     MACHINE_MISSING = "MachineMissing"
-    OWNED_OBJECT_REFUSED = "OwnedObjectRefused"
+    WRITE_REFUSED = "WriteRefused"
     PROVIDER_UNREACHABLE = "ProviderUnreachable"
     PROVIDER_ERROR = "ProviderError"
     PROVIDER_THROTTLED = "ProviderThrottled"
@@ -105,7 +105,7 @@ RECONCILING = frozenset(
         *OUTAGES,
         Reason.MACHINE_NOT_VISIBLE,
         Reason.MACHINE_MISSING,
-        Reason.OWNED_OBJECT_REFUSED,
+        Reason.WRITE_REFUSED,
     }
 )
 STALLED = frozenset(Reason) - READY - RECONCILING

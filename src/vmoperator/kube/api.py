@@ -55,6 +55,11 @@ class ApiError(Exception):
         """The request was based on a view of the object that no longer holds."""
         return self.status in (404, 409)
 
+    @property
+    def refused(self) -> bool:
+        """It answered, as a quota, a policy or a broken webhook would. The user should hear."""
+        return self.status in (400, 403, 422, 500)
+
 
 @dataclass(frozen=True, slots=True)
 class Listing:

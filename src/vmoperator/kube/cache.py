@@ -4,7 +4,7 @@ Watch events, replies to our own writes and listings all arrive here, in any ord
 decides which is newest, so a listener hears of each change at most once and never goes back.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ class Store:
         self._deleted_at: dict[Key, int] = {}
         self._listed_at: dict[str | None, int] = {}
         self._held: dict[Key, list[tuple[Json, bool]]] = {}
+        self._writers: Counter[Key] = Counter()
 
     def get(self, key: Key) -> Json | None:
         objects = self._objects.get(key.namespace)
@@ -74,20 +75,27 @@ class Store:
     @contextmanager
     def writing(self, key: Key) -> Iterator[None]:
         """Hold back the object's events, so that the echo of our write is known for what it is."""
-        held = self._held[key] = []
+        self._held.setdefault(key, [])
+        self._writers[key] += 1
         try:
             yield
         finally:
-            del self._held[key]
-            for body, deleted in held:
-                self.observe(body, deleted=deleted)
+            self._writers[key] -= 1
+            if not self._writers[key]:
+                del self._writers[key]
+                for body, deleted in self._held.pop(key):
+                    self.observe(body, deleted=deleted)
 
     async def relist(self, api: Api, namespace: str | None) -> None:
         """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
         before = dict(self.items(namespace))
-        tombstones = [k for k in self._deleted_at if namespace in (None, k.namespace)]
+        newest = max([0, *self._listed_at.values(), *self._deleted_at.values()])
         listing = await api.list(self.kind, namespace)
         listed = {Key.of(body): body for body in listing.items}
+        listed_at = int(listing.resource_version)
+        if listed_at < newest:  # etcd was restored, so what we knew to be deleted may be back
+            self._listed_at.clear()
+            self._deleted_at.clear()
 
         for key, body in listed.items():
             old = self.get(key)
@@ -96,7 +104,6 @@ class Store:
                 self._set(key, body)
             else:
                 self._apply(key, body)  # never held back: by then it would seem outdated
-        listed_at = int(listing.resource_version)
         for key, old in list(self.items(namespace)):
             if key not in listed and (old is before.get(key) or version(old) <= listed_at):
                 self._set(key, None)
@@ -104,9 +111,9 @@ class Store:
         if namespace is None:
             self._listed_at.clear()
         self._listed_at[namespace] = listed_at
-        for key in tombstones:
-            if self._deleted_at.get(key, 0) <= listed_at:
-                self._deleted_at.pop(key, None)
+        for key, deleted_at in list(self._deleted_at.items()):
+            if namespace in (None, key.namespace) and deleted_at <= listed_at:
+                del self._deleted_at[key]
 
     def _floor(self, namespace: str) -> int:
         return max(self._listed_at.get(None, 0), self._listed_at.get(namespace, 0))

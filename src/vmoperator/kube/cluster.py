@@ -4,23 +4,43 @@ Every write is guarded by resourceVersion, so one that is based on a stale view 
 overwriting, and every request first passes the fence.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
 from vmoperator.api.base import Json, Key, Resource, Status
 from vmoperator.kube.api import Api, ApiError, Kind
 from vmoperator.kube.cache import Cache
 
+AT_ONCE = 64
+
+
+class _Guarded:
+    """An `Api` whose every call waits for a slot, and then passes the fence."""
+
+    def __init__(self, api: Api, fence: Callable[[], None]) -> None:
+        self._api = api
+        self._fence = fence
+        # Each ProviderConfig has its own workers, so their sum has no other bound.
+        self._slots = asyncio.Semaphore(AT_ONCE)
+
+    def __getattr__(self, verb: str) -> Callable[..., Awaitable[Any]]:
+        async def call(*args: Any, **options: Any) -> Any:
+            async with self._slots:
+                self._fence()
+                return await getattr(self._api, verb)(*args, **options)
+
+        return call
+
 
 class Cluster:
     def __init__(self, api: Api, cache: Cache, fence: Callable[[], None]) -> None:
-        self._api = api
+        self._api = cast(Api, _Guarded(api, fence))
         self.cache = cache
-        self._fence = fence
 
     async def read_live(self, kind: Kind, key: Key) -> Json | None:
         """Read one of our own kinds from the API server, and let the cache learn from it."""
-        self._fence()
         store = self.cache[kind]
         known = store.get(key)
         body = await self._api.get(kind, key)
@@ -38,11 +58,9 @@ class Cluster:
 
     async def read_metadata(self, kind: Kind, key: Key) -> Json | None:
         """Look at an object that the watches may not see, without reading what it holds."""
-        self._fence()
         return await self._api.get(kind, key, metadata_only=True)
 
     async def relist(self, kind: Kind, namespace: str) -> None:
-        self._fence()
         await self.cache[kind].relist(self._api, namespace)
 
     async def create(self, kind: Kind, body: Json) -> Json:
@@ -53,14 +71,12 @@ class Cluster:
             return await self._write(kind, Key.of(body), lambda: self._api.replace(kind, body))
 
     async def delete(self, kind: Kind, found: Json) -> None:
-        self._fence()
         with self._doubting(kind, found):
             await self._api.delete(kind, found)
         self.cache[kind].observe(found, deleted=True, own=True)
 
     async def request_deletion(self, kind: Kind, obj: Resource) -> None:
         """Delete an object that a finalizer may hold for a while."""
-        self._fence()
         await self._api.delete(kind, {"metadata": obj.metadata.model_dump()})
         await self.read_live(kind, obj.key)
 
@@ -86,7 +102,6 @@ class Cluster:
             metadata["annotations"] = annotations
         key, patch = Key.of(found), {"metadata": metadata}
         if found.get("kind") == "PartialObjectMetadata":
-            self._fence()
             return await self._api.patch(kind, key, patch, metadata_only=True)
         ends = "deletionTimestamp" in found["metadata"] and not metadata["finalizers"]
         return await self._write(kind, key, lambda: self._api.patch(kind, key, patch), ends=ends)
@@ -104,7 +119,6 @@ class Cluster:
     async def _write(
         self, kind: Kind, key: Key, send: Callable[[], Awaitable[Json]], *, ends: bool = False
     ) -> Json:
-        self._fence()
         store = self.cache[kind]
         try:
             with store.writing(key):

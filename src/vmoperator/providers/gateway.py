@@ -5,14 +5,16 @@ learned about one site is ever applied to another.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+import structlog
 from aiolimiter import AsyncLimiter
 
 from vmoperator.api import names
 from vmoperator.api.changes import Change
 from vmoperator.api.machine import Blueprint, Machine, Owner
+from vmoperator.core.observation import Sighting
 from vmoperator.metrics.providers import RATE_LIMIT_WAIT
 from vmoperator.providers.driver import Driver, Info, Page
 from vmoperator.providers.errors import (
@@ -24,6 +26,8 @@ from vmoperator.providers.errors import (
 )
 from vmoperator.providers.inventory import Inventory, OnChange
 from vmoperator.providers.metered import metered
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -63,6 +67,17 @@ class Gateway:
         """The provider is no longer what `info` says."""
         self.stirred = asyncio.Event()
         """Set when the poll has reason to look sooner than it planned."""
+
+    def keep_waiting_like(self, predecessor: "Gateway") -> None:
+        """A Retry-After outlasts an edit of the ProviderConfig."""
+        self._throttled = predecessor._throttled
+        self._throttled_until = predecessor._throttled_until
+
+    def sightings(self, name: str, wanted: Iterable[str]) -> list[Sighting]:
+        found = self.inventory.sightings(name, wanted, now())
+        if any(sighting.machine and sighting.machine.in_transition for sighting in found):
+            self.stirred.set()
+        return found
 
     async def read(self, machine_id: str, asker: str | None) -> Machine | None:
         return await self._about(machine_id, asker, lambda: self._driver.get(machine_id))
@@ -181,6 +196,12 @@ class Gateway:
             self.obsolete = True
             self.stirred.set()
             raise
+        except ProviderError:
+            raise
+        except Exception as error:  # a bug that one provider brings out must not stop the others
+            self._fence()  # unless it was the fence, within the driver
+            log.exception("the driver failed")
+            raise ProviderError("The driver failed; see the operator's log.") from error
 
     def _check_open(self) -> None:
         if self._closed or self.obsolete:

@@ -6,7 +6,7 @@ never remove one: they only cast doubt, which a direct read settles. Times are w
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from vmoperator.api import names
@@ -46,8 +46,8 @@ class Inventory:
         self._entries: dict[str, _Entry] = {}
         self._by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._spent: dict[str, float] = {}
-        self.in_transition: dict[str, float] = {}
-        """The machines to poll often, and when each last changed."""
+        self._changed_at: dict[str, float] = {}
+        """For each machine in transition."""
 
     def sightings(self, name: str, wanted: Iterable[str], now: float) -> list[Sighting]:
         ids = dict.fromkeys(wanted)
@@ -58,6 +58,10 @@ class Inventory:
     def last_seen(self, machine_id: str) -> Machine | None:
         entry = self._entries.get(machine_id)
         return entry.machine if entry else None
+
+    def in_transition(self) -> Iterator[str]:
+        """The machines to poll often. Those that no object has asked for can wait."""
+        return (i for i in self._changed_at if self._entries[i].wanted_at > -math.inf)
 
     def followed(self) -> list[str]:
         """The machines that objects care about, but that a listing of the namespace lacks."""
@@ -151,9 +155,9 @@ class Inventory:
     def _set_proof(self, machine_id: str, entry: _Entry, proof: Proof) -> None:
         entry.proof = proof
         if proof is Proof.LISTED and entry.machine and entry.machine.in_transition:
-            self.in_transition[machine_id] = entry.as_of
+            self._changed_at[machine_id] = entry.as_of
         else:
-            self.in_transition.pop(machine_id, None)
+            self._changed_at.pop(machine_id, None)
 
     def _file(self, machine_id: str, entry: _Entry, name: str | None) -> None:
         if entry.name == name:
@@ -167,10 +171,10 @@ class Inventory:
             self._by_name[name][machine_id] = None
 
     def _forget(self, now: float) -> None:
-        for machine_id, since in list(self.in_transition.items()):
+        for machine_id, since in list(self._changed_at.items()):
             machine = self._entries[machine_id].machine
             if machine and machine.phase == "Running" and now - since > ADDRESS_PATIENCE:
-                del self.in_transition[machine_id]
+                del self._changed_at[machine_id]
         before = now - self._window - MEMORY
         for machine_id, entry in list(self._entries.items()):
             if self._is_listed(entry) or (
@@ -178,7 +182,7 @@ class Inventory:
             ):
                 continue
             if entry.wanted_at < now - INTEREST:
-                self.in_transition.pop(machine_id, None)
+                self._changed_at.pop(machine_id, None)
                 self._file(machine_id, entry, None)
                 del self._entries[machine_id]
             elif entry.proof is Proof.GONE:  # a machine to adopt may still appear

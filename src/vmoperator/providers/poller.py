@@ -56,7 +56,7 @@ class Poller:
         with suppress(Superseded):
             while not self._gateway.obsolete:
                 self._gateway.stirred.clear()
-                moving = bool(self._gateway.inventory.in_transition) and self.problem is None
+                moving = any(self._gateway.inventory.in_transition()) and self.problem is None
                 if now() >= full_due:
                     wait = await self._list_all()
                     full_due, transitions_due = now() + wait, now() + TRANSITION_INTERVAL
@@ -111,7 +111,7 @@ class Poller:
 
     async def _list_transitions(self) -> float:
         try:
-            await self._list(list(self._gateway.inventory.in_transition))
+            await self._list(list(self._gateway.inventory.in_transition()))
         except ProviderError as error:  # the full poll reports it, if it lasts
             return max(2 * TRANSITION_INTERVAL, error.retry_after)
         return TRANSITION_INTERVAL

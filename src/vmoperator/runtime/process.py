@@ -99,7 +99,9 @@ class Process:
                 await self._run_with_watches()
                 return
             except Exception as error:  # kopf ends on watch errors that a restart cures
-                log.warning("the watches failed; starting over", error=repr(error))
+                # Not its repr: aiohttp's holds the request's headers, and so our token.
+                cause = f"{type(error).__name__}: {error}"
+                log.warning("the watches failed; starting over", error=cause)
             self._replica, self._stop = self._new_replica(), asyncio.Event()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._terminated.wait(), RESTART_AFTER)

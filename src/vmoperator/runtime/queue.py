@@ -5,7 +5,7 @@ are sorted into lanes, each with its own workers, so that work which hangs holds
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from random import Random
@@ -30,7 +30,8 @@ OUTCOMES: dict[type[Result], Outcome] = {Done: "success", Again: "requeue_after"
 
 @dataclass(slots=True)
 class _Lane:
-    waiting: deque[Key] = field(default_factory=deque)
+    urgent: OrderedDict[Key, None] = field(default_factory=OrderedDict)
+    waiting: OrderedDict[Key, None] = field(default_factory=OrderedDict)
     workers: int = 0
 
 
@@ -53,7 +54,8 @@ class WorkQueue:
         self._lane_of = lane
         self._meter = QueueMeter(name, workers)
         self._lanes: dict[Hashable, _Lane] = {}
-        self._due: set[Key] = set()
+        self._due: dict[Key, bool] = {}
+        """The keys to reconcile, and whether each is urgent."""
         self._running: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
@@ -61,9 +63,13 @@ class WorkQueue:
         self._idle = asyncio.Event()
         self._idle.set()
 
-    def add(self, key: Key, after: float = 0) -> None:
-        """Of several calls for one key, the earliest time wins."""
-        if self._closed or key in self._due:
+    def add(self, key: Key, after: float = 0, *, urgent: bool = False) -> None:
+        """Of several calls for one key, the earliest time wins. Urgent keys go before the rest."""
+        if self._closed:
+            return
+        if key in self._due:
+            if urgent:
+                self._promote(key)
             return
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
@@ -74,7 +80,7 @@ class WorkQueue:
             # uvloop rounds to milliseconds, and gives no timer for less than one.
             self._timers[key] = loop.call_later(after + 0.001, self.add, key)
             return
-        self._due.add(key)
+        self._due[key] = urgent
         self._meter.added(key)
         if key not in self._running:
             self._dispatch(key)
@@ -89,10 +95,15 @@ class WorkQueue:
     async def idle(self) -> None:
         await self._idle.wait()
 
+    def _promote(self, key: Key) -> None:
+        self._due[key] = True
+        if (lane := self._lanes.get(self._lane_of(key))) and key in lane.waiting:
+            lane.urgent[key] = lane.waiting.pop(key)
+
     def _dispatch(self, key: Key) -> None:
         name = self._lane_of(key)
         lane = self._lanes.setdefault(name, _Lane())
-        lane.waiting.append(key)
+        (lane.urgent if self._due[key] else lane.waiting)[key] = None
         if lane.workers < self._workers:
             lane.workers += 1
             self._idle.clear()
@@ -100,8 +111,8 @@ class WorkQueue:
 
     async def _work(self, name: Hashable, lane: _Lane) -> None:
         try:
-            while lane.waiting and not self._closed:
-                await self._process(lane.waiting.popleft())
+            while (keys := lane.urgent or lane.waiting) and not self._closed:
+                await self._process(keys.popitem(last=False)[0])
                 # A reconcile with nothing to do never waits, and 10,000 would starve the loop.
                 await asyncio.sleep(0)
         finally:
@@ -112,7 +123,7 @@ class WorkQueue:
                 self._idle.set()
 
     async def _process(self, key: Key) -> None:
-        self._due.remove(key)
+        del self._due[key]
         self._running.add(key)
         with (
             structlog.contextvars.bound_contextvars(controller=self._name, object=str(key)),

@@ -116,5 +116,6 @@ class Replica:
             await self.cache[kind].relist(self._parts.api, namespace)
         except ApiError as error:
             log.warning("cannot list", kind=kind.kind, error=str(error))
-            return False
+            # One of several namespaces may have been deleted, with our role in it.
+            return error.status == 403 and len(self._scopes) > 1
         return True

@@ -51,7 +51,8 @@ class Router:
     def machine_changed(self, config: Key, name: str, asker: str | None) -> None:
         vm = Key(config.namespace, name)
         if name != asker:
-            self._wake(VIRTUAL_MACHINES, [vm])
+            # Ahead of a backlog of creates, or status would lag behind for as long as that lasts.
+            self._wake(VIRTUAL_MACHINES, [vm], urgent=True)
         self._wake_dependents(vm)
         if self._refs.vm_config.target(vm) != config:
             self._queues[PROVIDER_CONFIGS].add(config, ORPHAN_DELAY)
@@ -93,9 +94,8 @@ class Router:
         if change.new is None:
             self.provider_changed(change.key)
         old, new = (secret_named(b) if b and is_held(b) else None for b in (change.old, change.new))
-        if old != new:
-            for secret in filter(None, (old, new)):
-                self._queues[SECRETS].add(secret)
+        if old and old != new:
+            self._queues[SECRETS].add(old)
 
     def _secret(self, change: Changed) -> None:
         self._owned(change)
@@ -103,7 +103,7 @@ class Router:
         configs = self._cache[PROVIDER_CONFIGS].items(change.key.namespace)
         naming = [key for key, config in configs if secret_named(config) == change.key]
         self._wake(PROVIDER_CONFIGS, naming)
-        if not change.own and (naming or (change.new and is_held(change.new))):
+        if change.new and is_held(change.new):
             self._queues[SECRETS].add(change.key)
 
     def _owned(self, change: Changed) -> None:
@@ -123,10 +123,10 @@ class Router:
             self._wake(SNAPSHOTS, [snapshot])
             self._wake(RESTORES, self._refs.restore_snapshot.sources(snapshot))
 
-    def _wake(self, kind: Kind, keys: Iterable[Key | None]) -> None:
+    def _wake(self, kind: Kind, keys: Iterable[Key | None], *, urgent: bool = False) -> None:
         for key in keys:
             if key and self._cache[kind].get(key) is not None:
-                self._queues[kind].add(key)
+                self._queues[kind].add(key, urgent=urgent)
 
 
 def _before_and_after(index: Index, change: Changed) -> list[Key]:

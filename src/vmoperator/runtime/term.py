@@ -68,9 +68,7 @@ class Term:
             kinds.PROVIDER_CONFIGS: queue(
                 "providerconfig", ProviderConfigController(context).reconcile
             ),
-            kinds.SECRETS: queue(
-                "credentials", credentials.CredentialsController(cluster).reconcile
-            ),
+            kinds.SECRETS: queue("credentials", partial(credentials.release_if_unused, cluster)),
         }
 
     def start(self) -> None:
