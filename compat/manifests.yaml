@@ -14,6 +14,9 @@ spec:
   endpoint: https://vms.example.com
   credentialsSecretRef: {name: credentials}
   images: {debian-12: image-0001}
+  networks: {backend: net-0001}
+  profiles: {batch: {priority: low}}
+  stopTimeout: 30s
   rateLimit: {qps: 100, burst: 200}
   pollInterval: 100ms
 ---
@@ -38,3 +41,51 @@ apiVersion: compute.example.com/v1
 kind: VirtualMachine
 metadata: {name: refused, namespace: samples}
 spec: {image: debian-12, cpu: 1024, memory: 1Gi}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: init
+  namespace: samples
+  labels: {compute.example.com/secret: user-data}
+data: {script: I2Nsb3VkLWNvbmZpZwo=}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata: {name: db, namespace: samples}
+spec:
+  image: debian-12
+  cpu: 1
+  memory: 1Gi
+  zone: zone-a
+  profile: batch
+  disk: 20Gi
+  dataDisks: [{name: data, size: 100Gi}]
+  networks: [{name: backend, address: 192.0.2.10/24, gateway: 192.0.2.1}, {name: public}]
+  powerState: Stopped
+  sshAuthorizedKeys: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 sample]
+  userDataSecretRef: {name: init, key: script}
+  resizePolicy: WhenStopped
+  deletionPolicy: Orphan
+  deletionProtection: true
+  missingPolicy: Report
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata: {name: observed, namespace: samples}
+spec: {cpu: 1, memory: 1Gi, management: Observe, adopt: {id: absent}}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshot
+metadata: {name: before-upgrade, namespace: samples}
+spec: {virtualMachineRef: db}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachineRestore
+metadata: {name: undo-upgrade, namespace: samples}
+spec: {snapshotRef: before-upgrade}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshotSchedule
+metadata: {name: nightly, namespace: samples}
+spec: {virtualMachineRef: web, schedule: 0 3 * * *, timeZone: UTC, keep: 3}

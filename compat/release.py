@@ -7,11 +7,11 @@ from pathlib import Path
 
 import yaml
 
-from compat import rules, samples, surface
+from compat import libvirt_host, rules, samples, surface
 
 RELEASES = Path(__file__).with_name("releases")
 ACCEPTED = Path(__file__).with_name("accepted.yaml")
-SURFACE = "surface.json"
+SURFACE, LIBVIRT = "surface.json", "libvirt.json"
 
 
 def record(release: Path) -> None:
@@ -21,6 +21,7 @@ def record(release: Path) -> None:
         draft = Path(directory, release.name)
         draft.mkdir()
         samples.write_json(draft / SURFACE, surface.current())
+        samples.write_json(draft / LIBVIRT, libvirt_host.sample())
         asyncio.run(samples.record(draft))
         draft.rename(release)
 
@@ -31,7 +32,12 @@ async def breaks(releases: Path = RELEASES, accepted: Path = ACCEPTED) -> list[s
     found = []
     for release in _recorded(releases):
         recorded = json.loads((release / SURFACE).read_bytes())
-        problems = [*rules.breaks(recorded, now), *await samples.breaks(release)]
+        on_host = json.loads((release / LIBVIRT).read_bytes())
+        problems = [
+            *rules.breaks(recorded, now),
+            *await samples.breaks(release),
+            *(f"libvirt: {problem}" for problem in libvirt_host.breaks(on_host)),
+        ]
         found += [f"{release.name}: {problem}" for problem in problems if problem not in harmless]
     return found
 

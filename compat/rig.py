@@ -4,9 +4,10 @@ Only the API server is the fake one.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -26,6 +27,8 @@ from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.term import Parts
 
 CLUSTER = "sample-cluster"
+START = datetime(2100, 1, 1, 12, tzinfo=UTC)
+"""Every run begins at this time, so that a schedule is due once and its sample never ages."""
 KINDS = {kind.kind: kind for kind in WATCHED}
 
 
@@ -71,13 +74,14 @@ async def running(server: ApiServer, state: Path) -> AsyncIterator[Rig]:
         mockprovider.serve(mockprovider.Settings(delay=0, state=state)) as url,
         aiohttp.ClientSession(url) as session,
     ):
+        began = time.monotonic()
         api: Any = _Awaitable(server)
         parts = Parts(
             api=api,
             drivers=lambda spec, credentials, fence: HttpDriver(url, credentials, AllowList([])),
             policy=Policy(CLUSTER, default_cluster_id=False),
             workers=4,
-            now=partial(datetime.now, UTC),
+            now=lambda: START + timedelta(seconds=time.monotonic() - began),
             rng=Random(0),
         )
         replica = Replica(parts, [], None)

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,14 @@ PATIENCE = 30.0
 
 # A later version may write these anew.
 _FREE = {"resourceVersion", "message", "lastTransitionTime"}
-_CHANGES = ("create", "update", "delete", "cancel")
+_DELETABLE = {"deletionProtection": False, "deletionPolicy": "Delete"}
+# What the last step of a kind writes. Before it, an object can be at rest while it waits.
+_FINISHED: dict[str, Callable[[Json], bool]] = {
+    "VirtualMachineSnapshot": lambda status: status.get("phase") == "Ready",
+    "VirtualMachineRestore": lambda status: status.get("phase") == "Succeeded",
+    "VirtualMachineSnapshotSchedule": lambda status: "lastSnapshot" in status,
+}
+_READS = ("info", "list", "get", "listSnapshots")
 
 
 def manifests() -> list[Json]:
@@ -38,7 +45,7 @@ async def record(release: Path) -> None:
     for manifest in manifests():
         server.create(KINDS[manifest["kind"]], manifest)
     async with running(server, release / STATE) as rig:
-        if not await comes_true(rig.settled, PATIENCE):
+        if not await comes_true(lambda: _finished(rig), PATIENCE):
             raise RuntimeError(f"The objects of {MANIFESTS.name} do not settle: {rig.objects()}")
         write_json(release / OBJECTS, rig.objects())
         write_json(release / MACHINES, (await rig.ask_mock("machines"))["items"])
@@ -62,7 +69,7 @@ async def _upgrade(
     """This version takes over all that is stored, changes none of it, and can delete it."""
     server = ApiServer()
     for body in map(copy, objects):
-        if is_ours(body):
+        if is_ours(body) and body["kind"] != "VirtualMachineRestore":  # A finished one is final.
             body["status"]["observedGeneration"] = -1  # Shows when the operator has been there.
         server.objects[KINDS[body["kind"]], Key.of(body)] = body
         server.version = max(server.version, int(body["metadata"]["resourceVersion"]))
@@ -78,6 +85,8 @@ async def _upgrade(
             yield problem
 
         for body in filter(_is_applied, rig.objects()):
+            if body["kind"] == "VirtualMachine":
+                body = server.patch(KINDS[body["kind"]], Key.of(body), {"spec": _DELETABLE})
             server.delete(KINDS[body["kind"]], body)
         await comes_true(lambda: not any(map(_is_applied, rig.objects())), patience)
         for name in _by_name(list(filter(_is_applied, rig.objects()))):
@@ -98,7 +107,7 @@ async def _stamps_alone(release: Path, objects: list[Json], patience: float) -> 
         server.create(KINDS[body["kind"]], body | {"metadata": metadata})
 
     async with _reopened(release, server) as rig:
-        await comes_true(rig.settled, patience)
+        await comes_true(lambda: _finished(rig), patience)
         lost = _lost("object", wanted, _by_name(rig.objects()))
         for problem in (*lost, *await _changes_asked(rig)):
             yield problem
@@ -111,9 +120,18 @@ async def _reopened(release: Path, server: ApiServer) -> AsyncIterator[Rig]:
             yield rig
 
 
+def _finished(rig: Rig) -> bool:
+    return rig.settled() and all(
+        _FINISHED[body["kind"]](body["status"])
+        for body in rig.objects()
+        if body["kind"] in _FINISHED
+    )
+
+
 async def _changes_asked(rig: Rig) -> list[str]:
     requests = (await rig.ask_mock("stats"))["requests"]
-    return [f"the operator sent a {verb} request" for verb in _CHANGES if requests[verb]]
+    changes = (verb for verb, count in requests.items() if count and verb not in _READS)
+    return [f"the operator sent a request to {verb}" for verb in changes]
 
 
 async def _forgotten_tokens(rig: Rig, machines: list[Json]) -> list[str]:

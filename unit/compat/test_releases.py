@@ -9,10 +9,11 @@ import pytest
 
 from ci.config_files import project
 from compat import __main__ as command
-from compat import release, samples
+from compat import libvirt_host, release, samples
 from mockprovider import statefile
 from vmoperator.api import names
-from vmoperator.core import identity, owned
+from vmoperator.core import identity, owned, restore
+from vmoperator.providers.libvirt import naming
 
 
 async def test_every_recorded_release_is_kept():
@@ -106,8 +107,8 @@ async def test_other_names_for_owned_objects_are_caught(recorded, monkeypatch):
 async def test_machines_that_the_mock_drops_are_caught(recorded, monkeypatch):
     monkeypatch.setattr(statefile, "MIGRATIONS", (*statefile.MIGRATIONS, "DELETE FROM machines"))
     found = await findings(recorded)
-    assert "upgrade: the operator sent a create request" in found
-    assert "stamps alone: the operator sent a create request" in found
+    assert "upgrade: the operator sent a request to create" in found
+    assert "stamps alone: the operator sent a request to create" in found
 
 
 async def test_tokens_that_the_mock_forgets_are_caught(recorded, monkeypatch):
@@ -115,8 +116,25 @@ async def test_tokens_that_the_mock_forgets_are_caught(recorded, monkeypatch):
     assert "no longer leads to it" in await findings(recorded)
 
 
+async def test_another_form_of_restore_record_is_caught(recorded, monkeypatch):
+    monkeypatch.setattr(restore, "digest", lambda *parts, length: "0" * length)
+    assert "stamps alone: the operator sent a request to restore" in await findings(recorded)
+
+
+def test_another_name_on_a_libvirt_host_is_caught(monkeypatch):
+    sample = libvirt_host.sample()
+    monkeypatch.setattr(naming, "PREFIX", "vmo-")
+    assert "the root volume was named 'vmoperator-" in "\n".join(libvirt_host.breaks(sample))
+
+
+@pytest.mark.parametrize("word", ["startOwed", "gateway", "/machine"])
+def test_a_libvirt_record_that_is_not_wholly_read_is_caught(word):
+    sample = libvirt_host.sample()
+    sample["domain"] = sample["domain"].replace(word, f"{word}Once")
+    assert list(libvirt_host.breaks(sample)) == ["the record is no longer read as it was written"]
+
+
 def test_a_version_is_recorded_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "crds", list)
     command.main(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == [project()["version"]]
     with pytest.raises(SystemExit, match="is recorded already"):
