@@ -10,7 +10,7 @@ from unit.fakes.loop import VirtualLoop
 from unit.fakes.world import ENDPOINT, World, opened, ready
 from vmoperator.api import names
 from vmoperator.core.verdict import READY, STALLED
-from vmoperator.kube.api import PROVIDER_CONFIGS
+from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
 
 
 @cache
@@ -51,6 +51,23 @@ async def _live():
         await world.reaches("ProviderUnreachable", within=600)
         world.endpoints[ENDPOINT] = provider
         await world.reaches("Stopped", within=600)
+        await _snapshots(world)
         world.delete()
         await world.gone()
+        await world.reaches("SnapshotLost", "snap", SNAPSHOTS)
+        world.delete("snap", SNAPSHOTS)
+        await world.gone("snap", SNAPSHOTS)
     return seen
+
+
+async def _snapshots(world):
+    world.add_restore()
+    await world.reaches("SnapshotNotFound", "undo", RESTORES)
+    world.add_snapshot()
+    await world.reaches("Restored", "undo", RESTORES)
+
+    world.add_schedule(schedule="* * * * *", timeZone="Nowhere/Special")
+    await world.reaches("InvalidSpec", "nightly", SCHEDULES)
+    world.patch("nightly", SCHEDULES, spec={"timeZone": "UTC"})
+    await world.until(lambda: "lastSnapshot" in world.get("nightly", SCHEDULES)["status"], 180)
+    world.delete("nightly", SCHEDULES)

@@ -8,6 +8,7 @@ from ci.config_files import ROOT
 from unit.fakes.world import ready
 from unit.observability.statuses import history, state
 from vmoperator.api import names
+from vmoperator.kube.api import OURS
 
 HEALTH = {"ready": "Healthy", "waiting": "Progressing", "stalled": "Degraded"}
 
@@ -28,9 +29,9 @@ def argo():
     return health
 
 
-def test_the_history_has_each_state_of_both_kinds_and_the_awkward_moments():
+def test_the_history_has_each_state_of_each_kind_and_the_awkward_moments():
     assert {(body["kind"], state(body)) for body in history()} == {
-        (kind, each) for kind in ("VirtualMachine", "ProviderConfig") for each in HEALTH
+        (kind.kind, each) for kind in OURS for each in HEALTH
     }
     outdated = [body["status"].get("conditions", []) for body in history() if not ready(body)]
     assert [] in outdated
