@@ -91,9 +91,12 @@ class Login:
         return settings
 
     def _use(self, settings: Configuration) -> None:
+        authorization: str = settings.api_key.get("BearerToken", "").strip()
+        if not authorization.isprintable():
+            raise LoginError("its token holds a line break or a control character. Remove that.")
         if settings.cert_file:
             self._tls.load_cert_chain(settings.cert_file, settings.key_file)
-        self._authorization: str = settings.api_key.get("BearerToken", "").strip()
+        self._authorization = authorization
         self._loaded_at = time.monotonic()
 
     def _explain(self, error: Exception) -> str:
