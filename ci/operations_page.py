@@ -1,28 +1,26 @@
 """The tables of docs/operations.md, made from the code and the alert rules."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import typer
 import yaml
 
 from ci.config_files import ROOT
+from ci.pages import filled, table
 from vmoperator.cli.main import app
 from vmoperator.metrics.scrape import DECLARED
 
 PAGE = "docs/operations.md"
-_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def page() -> str:
     tables = {
-        "flags": _table(("Flag", "Variable", "Default", "Meaning"), _flags()),
-        "metrics": _table(("Metric", "Type", "Labels", "Meaning"), _metrics()),
-        "alerts": _table(("Alert", "Severity", "After", "What to do"), _alerts()),
+        "flags": table(("Flag", "Variable", "Default", "Meaning"), _flags()),
+        "metrics": table(("Metric", "Type", "Labels", "Meaning"), _metrics()),
+        "alerts": table(("Alert", "Severity", "After", "What to do"), _alerts()),
     }
-    text = (ROOT / PAGE).read_text(encoding="utf-8")
-    return _BLOCK.sub(lambda block: block[1] + tables[block[2]] + block[3], text)
+    return filled(PAGE, tables)
 
 
 def _flags() -> Iterator[Sequence[str]]:
@@ -43,9 +41,3 @@ def _alerts() -> Iterator[Sequence[str]]:
     for rule in (rule for group in rules["groups"] for rule in group["rules"]):
         advice = rule["annotations"]["description"]
         yield f"`{rule['alert']}`", rule["labels"]["severity"], rule.get("for", "at once"), advice
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    cells = ([cell.replace("|", r"\|") for cell in line] for line in lines)
-    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
