@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import subprocess
 import sys
 import tempfile
 import threading
@@ -125,6 +126,16 @@ async def test_tls_verifies_both_ends(rig, front):
     ]:
         with pytest.raises(kind, match=named):
             await rig.open(uri, keys | wrong).info()
+
+
+async def test_no_passphrase_is_tried_since_the_key_decides_how_long_that_takes(rig, front):
+    keys = front.authority.issue("operator")
+    encrypt = ["openssl", "pkcs8", "-topk8", "-passout", "pass:"]
+    keys["tls.key"] = await asyncio.to_thread(
+        subprocess.check_output, encrypt, input=keys["tls.key"], text=True
+    )
+    with pytest.raises(CredentialsInvalid, match="no passphrase"):
+        await rig.open(front.tls_uri, keys).info()
 
 
 async def test_a_missing_socket_or_pool_is_named(rig, tmp_path):

@@ -72,6 +72,7 @@ async def test_a_restore_keeps_the_stamp_and_the_guest_still_at_every_step(rig, 
     (snapshot,) = (await driver.update(machine.id, TakeSnapshot("one", {}))).snapshots
     if taken_while == "Running":
         rig.domain(machine).destroy()
+        rig.domain(machine).setAutostart(0)
     disks = [
         rig.file(naming.root_volume(machine.id)),
         rig.file(naming.data_volume(machine.id, "logs")),
@@ -100,6 +101,15 @@ async def test_a_restore_keeps_the_stamp_and_the_guest_still_at_every_step(rig, 
 
     await cut_off(driver.update(machine.id, Restore(snapshot.id, "given up")), 2)
     assert (await driver.update(machine.id, Start())).phase == "Running"
+
+
+async def test_a_reboot_of_the_host_cannot_start_a_guest_whose_restore_is_not_recorded(rig):
+    machine = await rig.driver.create(blueprint())
+    (snapshot,) = (await rig.driver.update(machine.id, TakeSnapshot("one", {}))).snapshots
+    rig.domain(machine).setAutostart(1)  # As when the guest has powered itself off.
+    taken = await recorded(rig.driver.update(machine.id, Restore(snapshot.id, "undo")))
+    assert "setAutostart" in taken[: taken.index("revertToSnapshot")]
+    assert not rig.domain(machine).autostart()
 
 
 async def test_a_disk_that_a_restore_took_away_comes_back_and_is_deleted_with_the_machine(rig):

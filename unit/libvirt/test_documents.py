@@ -119,3 +119,8 @@ def test_nameservers_replace_the_gateway():
     files = seeded(blueprint(), [Nic("a", "192.0.2.10/24", "192.0.2.1")], ["192.0.2.53"])
     nic = yaml.safe_load(files["network-config"])["ethernets"]["nic0"]
     assert nic["nameservers"] == {"addresses": ["192.0.2.53"]}
+
+
+def test_an_unknown_field_of_an_interface_does_not_cost_the_record():
+    record = Record.parse('{"tags": {"a": "b"}, "networks": [{"network": "lan", "vlan": 7}]}')
+    assert (record.tags, record.networks) == ({"a": "b"}, (Nic("lan"),))

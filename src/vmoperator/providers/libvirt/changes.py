@@ -18,7 +18,7 @@ from vmoperator.api.changes import (
     TakeSnapshot,
 )
 from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.libvirt import documents, power, reporting, snapshots, volumes
+from vmoperator.providers.libvirt import documents, power, reporting, sharing, snapshots, volumes
 from vmoperator.providers.libvirt.documents import MIB
 from vmoperator.providers.libvirt.host import Domain, Drive
 
@@ -99,6 +99,7 @@ def _grow(domain: Domain, drive: Drive | None, size: int) -> None:
         raise Rejected("The disk is in no active storage pool, so it cannot grow.")
     if volumes.capacity(volume) >= size:
         return
+    sharing.require_sole_use(domain, [drive])
     if domain.active:
         in_bytes = libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES
         host.mutate(domain.handle.blockResize, drive.target, size, in_bytes)

@@ -8,7 +8,16 @@ import libvirt
 from vmoperator.api import names
 from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.libvirt import documents, images, naming, power, profile, seed, volumes
+from vmoperator.providers.libvirt import (
+    documents,
+    images,
+    naming,
+    power,
+    profile,
+    seed,
+    sharing,
+    volumes,
+)
 from vmoperator.providers.libvirt.documents import MIB, Backing, Paths
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain, Host
@@ -36,7 +45,7 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     host.check_size(blueprint.cpu, blueprint.memory_mib, "kvm" if kvm else "qemu")
     _check_networks(host, nics)
     host.require_pool()
-    uses = volumes.uses(host, but=machine)
+    uses = sharing.uses(host, but=machine)
     if any(naming.volume_prefix(machine) in path for path in uses.attached | uses.backing):
         raise Rejected("Another domain uses this machine's volumes. Detach them from it.")
     base = images.base(host, blueprint.image, uses)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import fromstring
 import libvirt
 
 from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.libvirt import documents, naming, power, volumes
+from vmoperator.providers.libvirt import documents, naming, power, sharing, volumes
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain, Host
 
@@ -27,7 +27,8 @@ def delete(host: Host, machine: str) -> None:
         host.mutate(host.api.defineXML, documents.text(domain.definition()))
     if domain.active:
         power.cut(domain)
-    _delete_unshared(host, machine, _named_for(host, machine) + _brought_along(domain))
+    doomed = _named_for(host, machine) + _named_and_attached(domain) + _brought_along(domain)
+    _delete_unshared(host, machine, doomed)
     host.mutate(domain.handle.undefineFlags, _WITH_ALL_ITS_STATE)
 
 
@@ -40,8 +41,13 @@ def cancel(host: Host, machine: str, stamp: Mapping[str, str]) -> None:
 
 
 def _named_for(host: Host, machine: str) -> list[libvirt.virStorageVol]:
-    prefix = naming.volume_prefix(machine)
-    return [volume for volume in host.pool.listAllVolumes() if volume.name().startswith(prefix)]
+    return [v for v in host.pool.listAllVolumes() if naming.volume_owner(v.name()) == machine]
+
+
+def _named_and_attached(domain: Domain) -> list[libvirt.virStorageVol]:
+    """They are in another pool if the machine was made through another ProviderConfig."""
+    paths = (drive.path for drive in domain.host.drives(domain.xml) if domain.owns(drive.path))
+    return [volume for path in paths if (volume := volumes.at(domain.host, path))]
 
 
 def _brought_along(domain: Domain) -> list[libvirt.virStorageVol]:
@@ -70,21 +76,8 @@ def _brought_along(domain: Domain) -> list[libvirt.virStorageVol]:
 
 
 def _delete_unshared(host: Host, machine: str, doomed: list[libvirt.virStorageVol]) -> None:
-    if not doomed:
-        return
-    # libvirt would delete a volume that is attached elsewhere, or that another is layered on.
-    uses = volumes.uses(host, but=machine)
-    needed = uses.attached | uses.backing | _backing_paths(host)
-    for volume in doomed:
-        if (path := unless_missing(volume.path)) and path not in needed:
+    by_path = {path: volume for volume in doomed if (path := unless_missing(volume.path))}
+    needed = sharing.needed_by_others(host, machine, by_path)
+    for path, volume in by_path.items():
+        if path not in needed:
             unless_missing(host.mutate, volume.delete)
-
-
-def _backing_paths(host: Host) -> set[str | None]:
-    pools = host.api.listAllStoragePools(libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_ACTIVE)
-    return {
-        unless_missing(volumes.backing_path, volume)
-        for pool in pools
-        for volume in pool.listAllVolumes()
-        if not volume.name().startswith(naming.PREFIX)  # Ours are layered on base images only.
-    }

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
+from typing import NoReturn
 
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import (
@@ -19,6 +20,7 @@ from vmoperator.providers.errors import (
     ProviderError,
     Unreachable,
 )
+from vmoperator.providers.libvirt.calls import in_thread
 from vmoperator.providers.libvirt.endpoint import Endpoint
 
 CONNECT_TIMEOUT = 8
@@ -88,15 +90,7 @@ class Dialer:
         return Stream(reader, writer)
 
     async def _tls(self, address: str, private: Path, cleanup: AsyncExitStack) -> Stream:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            context.load_verify_locations(private / "ca.crt")
-            context.load_cert_chain(private / "tls.crt", private / "tls.key", password="")
-        except ssl.SSLError:
-            raise CredentialsInvalid(
-                "The keys ca.crt, tls.crt and tls.key of the credentials Secret must hold PEM"
-                " certificates and the matching key, with no passphrase."
-            ) from None
+        context = await in_thread(lambda: _tls_context(private))
         try:
             reader, writer = await asyncio.open_connection(
                 address, self.endpoint.port, ssl=context, server_hostname=self.endpoint.host
@@ -188,6 +182,23 @@ def ssh_failure(complaints: str) -> ProviderError | None:
             " user's authorized_keys, and have no passphrase."
         )
     return None
+
+
+def _tls_context(private: Path) -> ssl.SSLContext:
+    def no_passphrase() -> NoReturn:
+        # Not even an empty one: the key says how many rounds it takes to try, which may be hours.
+        raise ssl.SSLError
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(private / "ca.crt")
+        context.load_cert_chain(private / "tls.crt", private / "tls.key", no_passphrase)
+    except ssl.SSLError:
+        raise CredentialsInvalid(
+            "The keys ca.crt, tls.crt and tls.key of the credentials Secret must hold PEM"
+            " certificates and the matching key, with no passphrase."
+        ) from None
+    return context
 
 
 async def _tail(stream: asyncio.StreamReader) -> bytes:

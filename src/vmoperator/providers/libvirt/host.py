@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from posixpath import basename, normpath
 from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
@@ -88,7 +89,7 @@ class Host:
                 path = unless_missing(self._path_of, source["pool"], source["volume"]) or ""
             yield Drive(
                 target=attributes(disk, "target")["dev"],
-                path=path,
+                path=path and normpath(path),
                 is_disk=disk.get("device") == "disk",
                 shared=any(disk.find(mark) is not None for mark in ("readonly", "shareable")),
                 cache=attributes(disk, "driver").get("cache", "default"),
@@ -131,6 +132,10 @@ class Domain:
             if drive.is_disk:
                 found.setdefault(naming.data_disk_name(self.id, drive.path), drive)
         return found
+
+    def owns(self, path: str) -> bool:
+        """Whether we made that volume for this domain."""
+        return naming.volume_owner(basename(path)) == self.id
 
     def amend(self, **fields: object) -> None:
         record = self.record.model_copy(update=fields)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import fromstring
 import libvirt
 
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.libvirt import download, naming, volumes
+from vmoperator.providers.libvirt import download, naming, sharing, volumes
 from vmoperator.providers.libvirt.documents import Backing
 from vmoperator.providers.libvirt.host import Host, attributes
 
@@ -16,7 +16,7 @@ class NotFetched(Exception):
         self.source = source
 
 
-def base(host: Host, image: str, uses: volumes.Uses) -> Backing:
+def base(host: Host, image: str, uses: sharing.Uses) -> Backing:
     if source := download.source(image):
         if not (volume := _fetched(host, source.sha256)):
             raise NotFetched(source)
@@ -27,8 +27,12 @@ def base(host: Host, image: str, uses: volumes.Uses) -> Backing:
             f'The pool "{host.settings.pool}" has no volume "{image}". Put the image there, or'
             " give it an alias in the ProviderConfig's spec.images."
         )
-    if image.startswith(naming.PREFIX) or volume.path() in uses.attached:
-        raise Rejected(f'The volume "{image}" belongs to a machine. Name a base image instead.')
+    for layer in _layers(host, volume):
+        if layer.name().startswith(naming.PREFIX) or layer.path() in uses.attached:
+            raise Rejected(
+                f'The volume "{image}", or one that it is layered on, belongs to a machine. Name a'
+                " base image instead."
+            )
     kind = attributes(fromstring(volume.XMLDesc()), "target/format").get("type", "")
     if kind not in ("qcow2", "raw"):
         raise Rejected(f'The volume "{image}" is not a qcow2 or raw disk. Name one that is.', kind)
@@ -52,6 +56,21 @@ def store(host: Host, sha256: str, file: IO[bytes]) -> None:
     volumes.upload(host, volumes.find(host, name) or volumes.make(host, name, size, "qcow2"), file)
     if not volumes.find(host, receipt):
         volumes.make(host, receipt, 0, "raw")
+
+
+def _layers(host: Host, volume: libvirt.virStorageVol) -> list[libvirt.virStorageVol]:
+    """The volume and all beneath it, each of which a guest could read."""
+    layers = {volume.path(): volume}
+    path = volumes.backing_path(volume)
+    while path and path not in layers:
+        if not (lower := volumes.at(host, path)):
+            raise Rejected(
+                f'The volume "{volume.name()}" is layered on a file that is in no storage pool.'
+                " Make an image that stands alone with qemu-img convert."
+            )
+        layers[path] = lower
+        path = volumes.backing_path(lower)
+    return list(layers.values())
 
 
 def _fetched(host: Host, sha256: str) -> libvirt.virStorageVol | None:

@@ -53,6 +53,13 @@ def data_disk_name(machine: str, path: str) -> str | None:
     return match[1] if match else None
 
 
+def volume_owner(name: str) -> str | None:
+    """The machine that a volume was made for. A copy with a longer name is someone else's."""
+    ends = r"root\.qcow2|seed\.iso|data-[-a-z0-9]+\.qcow2"
+    match = re.fullmatch(f"{PREFIX}([-0-9a-f]{{36}})-({ends})", name)
+    return match[1] if match else None
+
+
 def image_volume(sha256: str) -> str:
     return f"{IMAGE_PREFIX}{sha256}.qcow2"
 

@@ -1,14 +1,17 @@
 """What libvirt has no field for. It is JSON in the domain's metadata, so any text stays text."""
 
 import json
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 from xml.etree.ElementTree import Element
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from vmoperator.api import names
 from vmoperator.api.base import Model
 from vmoperator.api.machine import Nic
+
+# Read apart from its note, whose settings would have unknown fields set on a class with slots.
+_Nic = Annotated[Nic, BeforeValidator(TypeAdapter(Nic).validate_python)]
 
 
 class Note(Model):
@@ -42,7 +45,7 @@ class Record(Note):
 
     tags: dict[str, str] = {}
     image: str = ""
-    networks: tuple[Nic, ...] | None = None
+    networks: tuple[_Nic, ...] | None = None
     """As they were asked for. None on a domain that we did not make."""
     restores: tuple[str, ...] = ()
     spent_snapshots: tuple[str, ...] = ()

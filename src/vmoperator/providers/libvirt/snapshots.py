@@ -7,7 +7,7 @@ import libvirt
 
 from vmoperator.api.machine import Snapshot
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.libvirt import documents, naming, power
+from vmoperator.providers.libvirt import documents, naming, power, sharing
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain
 from vmoperator.providers.libvirt.record import SnapshotNote
@@ -64,9 +64,13 @@ def restore(domain: Domain, snapshot_id: str, name: str) -> None:
         raise Rejected("The machine has no such snapshot.", snapshot_id)
     power.require_off(domain)
     mutate, handle = domain.host.mutate, domain.handle
+    saved = fromstring(snapshot.getXMLDesc(libvirt.VIR_DOMAIN_SNAPSHOT_XML_SECURE))
+    # A revert changes the disks that the machine had then, wherever they are now.
+    drives = (drive for then in saved.findall("domain") for drive in domain.host.drives(then))
+    sharing.require_sole_use(domain, (d for d in drives if d.is_disk and not d.shared))
+    power.stop(domain)  # A guest that powered itself off would still start with the host.
 
     # A revert brings back the snapshot's metadata, and must not take the stamp away for a moment.
-    saved = fromstring(snapshot.getXMLDesc(libvirt.VIR_DOMAIN_SNAPSHOT_XML_SECURE))
     documents.replace_metadata(saved, domain.definition())
     redefine = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_REDEFINE
     snapshot = mutate(handle.snapshotCreateXML, documents.text(saved), redefine)

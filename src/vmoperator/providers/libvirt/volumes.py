@@ -1,9 +1,9 @@
-"""Volumes: making and filling them, and knowing who else uses them."""
+"""Volumes: finding, making and filling them."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from posixpath import normpath
 from typing import IO
 from xml.etree.ElementTree import fromstring
 
@@ -20,27 +20,6 @@ CHUNK = 256_000
 """Every release of libvirt takes a stream message of this size."""
 
 
-@dataclass(slots=True)
-class Uses:
-    """The paths that domains use."""
-
-    attached: set[str] = field(default_factory=set)
-    backing: set[str] = field(default_factory=set)
-
-
-def uses(host: Host, *, but: str) -> Uses:
-    found = Uses()
-    for machine in host.domain_ids():
-        if machine == but or not (domain := host.domain(machine)):
-            continue
-        upcoming = unless_missing(domain.definition) if domain.active else None
-        for xml in (domain.xml,) if upcoming is None else (domain.xml, upcoming):
-            found.attached.update(drive.path for drive in host.drives(xml))
-            for source in xml.findall("devices/disk//backingStore/source"):
-                found.backing.add(source.get("file") or source.get("dev") or "")
-    return found
-
-
 def find(host: Host, name: str) -> libvirt.virStorageVol | None:
     return unless_missing(host.pool.storageVolLookupByName, name)
 
@@ -54,7 +33,8 @@ def capacity(volume: libvirt.virStorageVol) -> int:
 
 
 def backing_path(volume: libvirt.virStorageVol) -> str | None:
-    return fromstring(volume.XMLDesc()).findtext("backingStore/path")
+    path = fromstring(volume.XMLDesc()).findtext("backingStore/path")
+    return path and normpath(path)
 
 
 def make(
