@@ -3,15 +3,31 @@
 import json
 
 import pytest
-from kubernetes.dynamic.exceptions import UnprocessibleEntityError
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness.manifests import provider_config, virtual_machine
+from harness.manifests import (
+    provider_config,
+    restore,
+    snapshot,
+    snapshot_schedule,
+    virtual_machine,
+)
+from harness.refusals import complaints
 from vmoperator.api.crds import crds
 from vmoperator.api.providerconfig import ProviderConfigSpec
-from vmoperator.api.virtualmachine import VirtualMachineSpec
+from vmoperator.api.snapshots import RestoreSpec, ScheduleSpec, SnapshotSpec
+from vmoperator.api.vmspec import VirtualMachineSpec
 
 VM = "VirtualMachine"
-SPECS = {VM: VirtualMachineSpec, "ProviderConfig": ProviderConfigSpec}
+SPECS = {
+    VM: VirtualMachineSpec,
+    "ProviderConfig": ProviderConfigSpec,
+    "VirtualMachineSnapshot": SnapshotSpec,
+    "VirtualMachineRestore": RestoreSpec,
+    "VirtualMachineSnapshotSchedule": ScheduleSpec,
+}
 
 vm = virtual_machine
 
@@ -20,10 +36,55 @@ def config(endpoint="https://vms.example.com", **spec):
     return provider_config(endpoint, **spec)
 
 
+def host(endpoint="qemu+ssh://me@host.example.com/system", **spec):
+    return provider_config(endpoint, type="libvirt", **spec)
+
+
+def nic(name="backend", **more):
+    return vm(networks=[{"name": name} | more])
+
+
+def key(line):
+    return vm(sshAuthorizedKeys=[line])
+
+
+def public(private):
+    form = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+    return private.public_key().public_bytes(*form).decode()
+
+
 def port(name, number, **more):
     return {"name": name, "port": number} | more
 
 
+PAIR = ed25519.Ed25519PrivateKey.generate()
+KEY = public(PAIR)
+PRIVATE = PAIR.private_bytes(
+    serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
+).decode()
+GOOD_KEYS = {
+    "ed25519": KEY,
+    "ecdsa": public(ec.generate_private_key(ec.SECP521R1())) + " me@host",
+    "rsa": public(rsa.generate_private_key(65537, 2048)) + " me@host",
+    "security key": "sk-ssh-ed25519@openssh.com AAAAGnNrLXNzaC1lZDI1NTE5QG9wZW5zc2guY29t me",
+    "options": f'from="192.0.2.0/24",command="echo hi" {KEY} me@host',
+    "comment": f"{KEY} Zoë's laptop",
+    "tabs": f"{KEY} me".replace(" ", "\t"),
+    "block scalar": yaml.safe_load(f"|\n  {KEY} me@host\n"),
+    "from Windows": f"{KEY} me@host\r\n",
+}
+BAD_KEYS = {
+    "private": PRIVATE,
+    # Any of its lines may happen to start as a public key's data does.
+    "private, folded by YAML": " ".join(PRIVATE.replace("AAAA", " AAAA", 1).split()),
+    "two": f"{KEY}\n{KEY}",
+    "no type": KEY.split()[1],
+    "a path": "~/.ssh/id_ed25519.pub",
+    "empty": "",
+}
+BAD_URIS = ["https://vms.example.com", "qemu+tcp://host/system", "qemu+ssh://host/system"]
+BAD_URIS += ["qemu+ssh://me:pw@host/system", "qemu+ssh://me@host/system?no_verify=1", "qemu://"]
+BAD_SCHEDULES = ["", "daily", "@reboot", "0 3 * *", "0 0 3 * * *", "0\t0 3 * * *"]
 BAD_MEMORY = ["2048", "512m", "2GB", "64KiB", "64Ki", "4gi", "4 Gi", "4Gi\n", "", "-1Gi", "0Gi"]
 BAD_MEMORY += ["1e3Mi", ".5Gi", "65Ti", "9" * 22 + "Ti"]
 BAD_ENDPOINTS = ["", "vms.example.com", "ftp://vms.example.com", "https://me:pw@vms.example.com"]
@@ -56,13 +117,41 @@ REFUSED = [
     (config(rateLimit={"qps": 0}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"qps": 0.05}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"burst": 0}), "spec.rateLimit.burst", "100"),
+    (config("qemu:///system"), "spec.endpoint", "https://vms.example.com:8443; a libvirt URI"),
+    *((host(uri), "spec.endpoint", "qemu+ssh://user@host/system") for uri in BAD_URIS),
+    (config(libvirt={"pool": "vms"}), "spec.libvirt", "type: libvirt"),
+    (host(libvirt={"nameservers": ["dns"]}), "spec.libvirt.nameservers[0]", "192.0.2.53"),
+    (vm(image=None), "spec.image", "debian-12"),
+    (vm(zone=""), "spec.zone", "node-2"),
+    (vm(profile="spot "), "spec.profile", "spot"),
+    (vm(adopt={"id": ""}), "spec.adopt.id", "i-0123"),
+    *((vm(disk=size), "spec.disk", "20Gi") for size in ("20", "20GB", "0Gi", "65Ti")),
+    (vm(dataDisks=[{"name": "Data", "size": "1Gi"}]), "spec.dataDisks[0].name", "data"),
+    (vm(dataDisks=[{"name": "data", "size": "1GB"}]), "spec.dataDisks[0].size", "100Gi"),
+    (nic(""), "spec.networks[0].name", "backend"),
+    *(
+        (nic(address=address), "spec.networks[0].address", "192.0.2.10/24")
+        for address in ("192.0.2.10", "192.0.2.256/24", "192.0.2.10/33", "dhcp")
+    ),
+    (nic(gateway="192.0.2.1"), "spec.networks[0].gateway", "192.0.2.10/24"),
+    (nic(address="192.0.2.10/24", gateway="192.0.2.1/24"), "spec.networks[0].gateway", "192.0.2.1"),
+    (key("me@host"), "spec.sshAuthorizedKeys[0]", "ssh-ed25519"),
+    (vm(userDataSecretRef={"name": "team-a/init"}), "spec.userDataSecretRef.name", "lab"),
+    (snapshot(virtualMachineRef="team-a/web"), "spec.virtualMachineRef", "lab"),
+    (restore(snapshotRef=""), "spec.snapshotRef", "lab"),
+    (snapshot_schedule(virtualMachineRef="Web"), "spec.virtualMachineRef", "lab"),
+    *((snapshot_schedule(schedule=text), "spec.schedule", "0 3 * * *") for text in BAD_SCHEDULES),
+    (snapshot_schedule(timeZone=""), "spec.timeZone", "Europe/Berlin"),
+    *((snapshot_schedule(keep=keep), "spec.keep", "7") for keep in (0, 65)),
 ]
 
 # Here the schema refuses, in the API server's own words.
 MISSHAPEN = [
     (vm(memory=2048), "spec.memory", "must be of type string"),
     (vm(cpu="2"), "spec.cpu", "must be of type integer"),
-    (vm(image=None), "spec.image", "Required value"),
+    (vm(cpu=None), "spec.cpu", "Required value"),
+    (vm(management="observe"), "spec.management", '"Full", "Observe", "Paused"'),
+    (vm(dataDisks=[{"name": "data", "size": "1Gi"}] * 2), "spec.dataDisks[1]", "Duplicate value"),
     (vm(powerState="Off"), "spec.powerState", '"Running", "Stopped"'),
     (vm(ports=[port("ssh", 22, protocol="tcp")]), "spec.ports[0].protocol", '"TCP", "UDP"'),
     (vm(ports=[port("ssh", 22), port("ssh", 23)]), "spec.ports[1]", "Duplicate value"),
@@ -84,6 +173,24 @@ ACCEPTED = [
     *(config(pollInterval=time) for time in ("100ms", "1.5s", "1m30s", "1h")),
     config(rateLimit={"qps": 0.1, "burst": 1}),
     config(rateLimit={"qps": 50}, credentialsSecretRef={"name": "creds.v2"}),
+    *(
+        host(uri)
+        for uri in (
+            "qemu:///system",
+            "qemu+unix:///session?socket=/run/libvirt/sock",
+            "qemu+ssh://me@[2001:db8::1]:2222/system",
+            "qemu+tls://host.example.com/system",
+        )
+    ),
+    host(libvirt={"pool": "vms", "nameservers": ["192.0.2.53", "2001:db8::53"]}),
+    config(profiles={"spot": {"price": 0.1, "more": {"any": [1]}}}, networks={"backend": "n-1"}),
+    vm(disk="20G", dataDisks=[{"name": f"d{n}", "size": "64Ti"} for n in range(16)]),
+    nic(address="192.0.2.10/24", gateway="192.0.2.1"),
+    nic(address="2001:db8::10/64", gateway="fe80::1"),
+    vm(adopt={"id": "i-0123"}, sshAuthorizedKeys=[]),
+    snapshot(),
+    restore(),
+    *(snapshot_schedule(schedule=text) for text in ("@daily", "*/15  8-18 * * MON-FRI")),
 ]
 
 
@@ -91,7 +198,7 @@ def label(value):
     """A test's id: the fields that differ from the smallest manifest's."""
     if not isinstance(value, dict):
         return ""
-    usual = vm()["spec"] | config()["spec"]
+    usual = vm()["spec"] | config()["spec"] | snapshot_schedule()["spec"]
     return json.dumps({k: v for k, v in value["spec"].items() if usual.get(k) != v})[:60]
 
 
@@ -101,13 +208,6 @@ def dry_run(cluster):
     kube = cluster.kube.within(cluster.namespaces.create())
     yield lambda manifest: kube.create(manifest, dry_run="All")
     cluster.namespaces.delete(kube.namespace)
-
-
-def complaints(request, *arguments):
-    with pytest.raises(UnprocessibleEntityError) as refusal:
-        request(*arguments)
-    causes = json.loads(refusal.value.body)["details"]["causes"]
-    return [(cause.get("field"), cause["message"]) for cause in causes]
 
 
 def rule_messages(node):
@@ -125,12 +225,40 @@ def test_a_wrong_value_is_refused_with_its_field_and_an_example(dry_run, manifes
     assert "evaluating rule" not in message
 
 
-def test_the_table_above_breaks_every_rule_on_a_spec(dry_run):
+def test_the_table_above_breaks_every_rule_on_a_value(dry_run):
     said = "\n".join(text for manifest, *_ in REFUSED for _, text in complaints(dry_run, manifest))
     schemas = [crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in crds()]
     rules = [text for schema in schemas for text in rule_messages(schema["properties"]["spec"])]
     assert rules
-    assert [rule for rule in rules if rule not in said] == []
+    # The rule on adopt is tested below, and those on changes in test_transitions.py.
+    assert [rule for rule in rules if rule not in said and not rule.startswith("cannot ")] == []
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"profile": "spot"}, {"sshAuthorizedKeys": [KEY]}, {"userDataSecretRef": {"name": "init"}}],
+    ids=min,
+)
+def test_adopt_is_refused_beside_what_only_a_new_machine_gets(dry_run, more):
+    ((named, message),) = complaints(dry_run, vm(adopt={"id": "i-0123"}, **more))
+    assert named == "spec.adopt"
+    assert min(more) in message
+
+
+def test_an_adopted_machine_needs_no_image(dry_run):
+    assert "image" not in dry_run(vm(image=None, adopt={"id": "i-0123"}))["spec"]
+
+
+@pytest.mark.parametrize("line", GOOD_KEYS.values(), ids=GOOD_KEYS)
+def test_a_public_key_line_is_kept(dry_run, line):
+    assert dry_run(key(line))["spec"]["sshAuthorizedKeys"] == [line]
+
+
+@pytest.mark.parametrize("text", BAD_KEYS.values(), ids=BAD_KEYS)
+def test_what_is_not_one_public_key_is_refused(dry_run, text):
+    ((named, message),) = complaints(dry_run, key(text))
+    assert named == "spec.sshAuthorizedKeys[0]"
+    assert "one line of a public key file" in message
 
 
 @pytest.mark.parametrize(("manifest", "field", "text"), MISSHAPEN, ids=label)

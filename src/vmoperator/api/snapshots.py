@@ -66,7 +66,7 @@ class ScheduleSpec(Model):
         str,
         schema(
             rule(
-                "self.matches('^(@(hourly|daily|weekly|monthly|yearly)|[^ ]+( +[^ ]+){4})$')",
+                r"self.matches('^(@(hourly|daily|weekly|monthly|yearly)|\\S+( +\\S+){4})$')",
                 "must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and"
                 " @yearly, for example 0 3 * * *",
             ),

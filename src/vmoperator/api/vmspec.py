@@ -72,7 +72,7 @@ _SshKey = Annotated[
     str,
     schema(
         rule(
-            r"self.matches('^[ -~]+ AAAA[^\\r\\n]+\\s*$')",
+            r"self.matches('^([ -~]*[ \\t])?(ssh|ecdsa|sk)-\\S+[ \\t]+AAAA[^\\r\\n]+\\s*$')",
             "must be one line of a public key file, for example ssh-ed25519 AAAAC3Nz... me@host",
         ),
         maxLength=4096,

@@ -1,0 +1,114 @@
+"""Which edits the API server refuses. No operator runs: each object is given its status."""
+
+import json
+
+import pytest
+
+from harness.manifests import restore, snapshot, virtual_machine
+from harness.refusals import complaints
+from vmoperator.api import names, units
+from vmoperator.api.crds import crds
+
+VM = "VirtualMachine"
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@host"
+
+
+def disks(**sizes):
+    return {"dataDisks": [{"name": name, "size": size} for name, size in sizes.items()]}
+
+
+ROUNDED = units.size(units.mebibytes("20G"))
+INTENT = dict.fromkeys(("cluster", "namespace", "name", "token", "site"), "any")
+STATUS = {"id": "vm-1", "image": "debian-12", "zone": "a", "disk": ROUNDED, **disks(data=ROUNDED)}
+STATUS |= {"intent": INTENT | {"providerRef": "default"}}
+FULL = {"zone": "a", "profile": "spot", "disk": "20G", **disks(data="20G")}
+FULL |= {"sshAuthorizedKeys": [KEY], "userDataSecretRef": {"name": "init"}}
+RACED = {"image": "other", "providerRef": "other", "zone": "other"}
+
+# By name, the spec and the status that an edit starts from.
+OBJECTS = {
+    "new": (FULL, {}),
+    "bare": ({}, STATUS),
+    "full": (FULL, STATUS),
+    "raced": (RACED, STATUS),  # Edited while its create was under way.
+    "unmet": ({"disk": "9Ti", **disks(data="9Ti", logs="9Ti")}, STATUS),
+    "outgrown": ({"disk": "1Gi", **disks(data="1Gi")}, STATUS),  # Grown at the provider.
+    "adopted": ({"image": None, "adopt": {"id": "vm-1"}}, STATUS),
+    "misadopted": ({"adopt": {"id": "vm-2"}}, STATUS),
+}
+
+OTHER = RACED | {"profile": "other", "sshAuthorizedKeys": [KEY + "2"]}
+OTHER |= {"userDataSecretRef": {"name": "other"}}
+FIXED, GROWS = "cannot change once the machine exists", "can only grow"
+REFUSED = [
+    *((name, {field: OTHER[field]}, FIXED) for name in ("bare", "full") for field in OTHER),
+    *(("full", {field: None}, FIXED) for field in ("profile", "userDataSecretRef")),
+    ("full", {"sshAuthorizedKeys": []}, FIXED),
+    ("full", {"userDataSecretRef": {"key": "other"}}, FIXED),
+    ("raced", {"image": "a-third"}, FIXED),
+    *((name, {"adopt": {"id": "vm-2"}}, FIXED) for name in ("bare", "adopted")),
+    *((name, {"disk": "19073Mi"}, GROWS) for name in ("bare", "full", "unmet")),
+    ("outgrown", {"disk": "2Gi"}, GROWS),
+    ("full", disks(data="19073Mi"), GROWS),
+    *(("full", edit, "cannot be removed") for edit in (disks(), disks(renamed="20G"))),
+    ("full", {"dataDisks": None}, "cannot be removed"),
+]
+ALLOWED = [
+    ("new", OTHER | {"disk": "1Gi", "dataDisks": None}),
+    ("full", {"cpu": 1, "memory": "1Gi", "networks": [{"name": "backend"}]}),
+    ("full", {"disk": "21G", **disks(logs="1Gi", data="21G")}),
+    ("full", {"disk": None, "zone": None}),
+    ("full", {"disk": "20000M", **disks(data="20000M")}),
+    ("bare", {"disk": "20G", "zone": "a", "sshAuthorizedKeys": []}),
+    ("raced", {"cpu": 1}),
+    ("raced", {"image": "debian-12", "providerRef": "default", "zone": "a"}),
+    ("unmet", {"disk": "20G", **disks(data="20G")}),
+    ("outgrown", {"cpu": 1}),
+    ("adopted", {"image": "debian-12", "adopt": None}),
+    ("misadopted", {"adopt": {"id": "vm-1"}}),
+]
+
+
+def label(value):
+    return json.dumps(value)[:60] if isinstance(value, dict) else None
+
+
+@pytest.fixture(scope="module")
+def edit(cluster):
+    """Has the API server judge a change of one object's spec, and store nothing."""
+    kube = cluster.kube.within(cluster.namespaces.create())
+    for name, (spec, status) in OBJECTS.items():
+        made = kube.create(virtual_machine(name, **spec))
+        path = f"/apis/{names.API_VERSION}/namespaces/{kube.namespace}/virtualmachines/{name}"
+        kube.client.request("put", f"{path}/status", body=made | {"status": status})
+    yield lambda name, spec: kube.patch(VM, name, {"spec": spec}, dry_run="All")
+    cluster.namespaces.delete(kube.namespace)
+
+
+@pytest.mark.parametrize(("name", "spec", "text"), REFUSED, ids=label)
+def test_an_edit_that_a_machine_cannot_follow_is_refused(edit, name, spec, text):
+    ((named, message),) = complaints(edit, name, spec)
+    assert named == f"spec.{min(spec)}"
+    assert text in message
+    assert "evaluating rule" not in message
+
+
+def test_the_table_above_breaks_every_rule_on_a_change():
+    (crd,) = (each for each in crds() if each["spec"]["names"]["kind"] == VM)
+    rules = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"]
+    assert {rule["fieldPath"] for rule in rules} == {f".spec.{min(s)}" for _, s, _ in REFUSED}
+
+
+@pytest.mark.parametrize(("name", "spec"), ALLOWED, ids=label)
+def test_growing_and_editing_back_are_allowed(edit, name, spec):
+    assert edit(name, spec)["metadata"]["generation"] == 2
+
+
+@pytest.mark.parametrize("manifest", [snapshot(), restore()], ids=lambda each: each["kind"])
+def test_a_snapshot_or_a_restore_can_be_labelled_but_not_pointed_elsewhere(kube, manifest):
+    kind, name = manifest["kind"], kube.create(manifest)["metadata"]["name"]
+    kube.patch(kind, name, {"metadata": {"labels": {"team": "web"}}})
+    elsewhere = {"spec": dict.fromkeys(manifest["spec"], "other")}
+    ((named, message),) = complaints(kube.patch, kind, name, elsewhere)
+    assert named == "spec"
+    assert "cannot change; create another object" in message
