@@ -1,0 +1,7 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+spec:
+  management: Full
+  deletionProtection: true

@@ -1,0 +1,11 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshotSchedule
+metadata:
+  name: yearly
+spec:
+  keep: 7
+status:
+  conditions:
+    - {type: Ready, status: "False"}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "True", reason: InvalidSpec}

@@ -1,0 +1,22 @@
+apiVersion: kuttl.dev/v1beta1
+kind: TestStep
+commands:
+  - script: sh ../provider.sh
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+spec:
+  image: debian-12
+  cpu: 2
+  memory: 4Gi
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshotSchedule
+metadata:
+  name: yearly
+spec:
+  virtualMachineRef: web
+  schedule: "@yearly"
+  timeZone: Asia/Tokio

@@ -1,0 +1,9 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshotSchedule
+metadata:
+  name: yearly
+status:
+  conditions:
+    - {type: Ready, status: "True", reason: Scheduled}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "False"}

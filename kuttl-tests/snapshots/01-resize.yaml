@@ -1,0 +1,6 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata:
+  name: web
+spec:
+  cpu: 4
