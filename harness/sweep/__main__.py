@@ -11,6 +11,7 @@ import typer
 from harness.choice import choose
 from harness.cluster import open_cluster
 from harness.sweep.backends import BACKENDS
+from harness.sweep.stages import STAGES, WITH_SNAPSHOTS
 from harness.sweep.trials import record, sweep
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.process import interrupt_on_termination
@@ -28,7 +29,8 @@ def main(
     choice = choose()
     print(choice, flush=True)
     with open_cluster(choice) as cluster:
-        recording = record(cluster, BACKENDS[backend])
+        life = WITH_SNAPSHOTS if backend == "mock" else STAGES
+        recording = record(cluster, BACKENDS[backend], life)
         stages = ", ".join(f"{n} in {s}" for s, n in Counter(recording.points.values()).items())
         print(f"Recorded {len(recording.points)} points on {backend}: {stages}", flush=True)
         lines = {point: f"{stage}: {point}" for point, stage in recording.points.items()}

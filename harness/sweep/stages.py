@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.kube import condition
+from harness.manifests import restore, snapshot
 
 RESIZED = {"cpu": 4, "memory": "8Gi"}
+SNAPSHOT, RESTORE = "VirtualMachineSnapshot", "VirtualMachineRestore"
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Stage:
     begin: Callable
     """Takes a Kube and a Backend."""
     done: Callable
-    """Takes a snapshot."""
+    """Takes a state."""
 
 
 def _connect(kube, backend):
@@ -43,6 +45,21 @@ def _nothing_left(state):
     return not any("finalizers" in each or "ownerReferences" in each for each in kept)
 
 
+def _restored(state):
+    ran = [len(machine["restores"]) for machine in state["machines"]] == [1]
+    return ran and _ready(state, RESTORE, 1) and _running(state, generation=2)
+
+
+def _delete_snapshot(kube, backend):
+    kube.delete(RESTORE, "undo")
+    kube.delete(SNAPSHOT, "before")
+
+
+def _has_snapshots(state, count):
+    at_provider = [len(machine["snapshots"]) for machine in state["machines"]]
+    return at_provider == [count] and len(state[SNAPSHOT]) == count
+
+
 def _name(backend):
     return backend.virtual_machine()["metadata"]["name"]
 
@@ -64,4 +81,18 @@ STAGES = (
         lambda kube, backend: kube.delete("VirtualMachine", _name(backend)),
         _nothing_left,
     ),
+)
+
+# The restore undoes the resize, which the operator then has to do again.
+WITH_SNAPSHOTS = (
+    *STAGES[:2],
+    Stage(
+        "snapshot",
+        lambda kube, backend: kube.create(snapshot("before", virtualMachineRef=_name(backend))),
+        lambda state: _has_snapshots(state, 1) and _ready(state, SNAPSHOT, 1),
+    ),
+    STAGES[2],
+    Stage("restore", lambda kube, backend: kube.create(restore("undo")), _restored),
+    Stage("delete snapshot", _delete_snapshot, lambda state: _has_snapshots(state, 0)),
+    STAGES[3],
 )

@@ -8,7 +8,8 @@ import yaml
 
 from vmoperator.api import names
 
-KINDS = ("VirtualMachine", "ProviderConfig", "Secret", "Service", "EndpointSlice")
+KINDS = ("VirtualMachine", "VirtualMachineSnapshot", "VirtualMachineRestore", "ProviderConfig")
+KINDS += ("Secret", "Service", "EndpointSlice")
 # These count or date the writes, and a crash may change how many there are.
 _HISTORY = {
     "creationTimestamp",
@@ -34,6 +35,11 @@ def normalise(namespace, objects, machines, created):
             aliases[token] = f"token of machine {number}"
         for index, address in enumerate(machine["addresses"]):
             aliases[address["address"]] = f"address {index} of machine {number}"
+        for index, taken in enumerate(machine.get("snapshots", ())):
+            aliases[taken["id"]] = f"id of snapshot {index}"
+            aliases[taken["tags"][names.TOKEN_TAG]] = f"token of snapshot {index}"
+        for index, record in enumerate(machine.get("restores", ())):
+            aliases[record] = f"restore {index}"
     for kind, found in objects.items():
         state[kind] = {obj["metadata"]["name"]: _comparable(kind, obj) for obj in found}
         for obj in found:

@@ -1,5 +1,6 @@
 """The recording, and the trials that are held against it."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import yaml
 
 from harness.report import failure_report
 from harness.sweep.life import live
-from harness.sweep.stages import STAGES
+from harness.sweep.stages import STAGES, Stage
 from harness.sweep.state import difference
 from vmoperator.sandbox.errors import SandboxError
 
@@ -20,6 +21,7 @@ class Recording:
     """Each point, in order, with its stage."""
     states: dict[str, dict]
     """How each stage ended."""
+    stages: Sequence[Stage]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def record(cluster, open_backend, stages=STAGES):
                 )
             for point in life.operator.passed():
                 points.setdefault(point, stage.name)
-    return Recording(points, states)
+    return Recording(points, states, stages)
 
 
 def try_point(cluster, open_backend, recording, point):
@@ -63,7 +65,7 @@ def sweep(cluster, open_backend, recording, points, jobs):
 
 
 def first_problem(life, recording):
-    for stage in (each for each in STAGES if each.name in recording.states):
+    for stage in recording.stages:
         expected = recording.states[stage.name]
         stage.begin(life.kube, life.backend)
         state = life.settle(expected.__eq__, PATIENCE)

@@ -83,9 +83,9 @@ def test_a_real_difference_survives_normalising(spoiled):
     ("crashed", "created", "problem"),
     [(False, 1, "never reached"), (True, 2, "+machines ever created: 2")],
 )
-def test_a_trial_fails_unless_it_crashed_and_ended_alike(monkeypatch, crashed, created, problem):
-    monkeypatch.setattr(trials, "STAGES", [Stage("create", lambda *_: None, bool)])
-    recording = trials.Recording({}, {"create": state("1")})
+def test_a_trial_fails_unless_it_crashed_and_ended_alike(crashed, created, problem):
+    stages = [Stage("create", lambda *_: None, bool)]
+    recording = trials.Recording({}, {"create": state("1")}, stages)
 
     def life(crashed, created):
         return SimpleNamespace(
