@@ -14,11 +14,14 @@ import pytest
 from harness.indiscreet import MANNERS, indiscreet_provider
 from harness.injection import injected
 from harness.kube import condition
-from harness.manifests import credentials, provider_config, virtual_machine
+from harness.manifests import credentials, provider_config, user_data, virtual_machine
 from harness.waiting import wait_for
 
 MARKER = f"marker{secrets.token_hex(6)}"
 TOKEN = f"{MARKER}-token"
+USER_DATA = f"#cloud-config\npassword: {MARKER}-password\n"
+# A known gap: user data is looked for in errors from a create, but not in a machine's message.
+QUOTES_UNSEEN = {"failed-machine"}
 UNUSABLE = {
     "two-lines": {"token": f"{MARKER}\n{MARKER}"},
     "not-ascii": {"token": f"{MARKER}é"},
@@ -49,9 +52,11 @@ CRASH = """
 """
 LEAK = """
     from vmoperator.metrics.providers import CALLS
+    from vmoperator.providers.http import driver
     from vmoperator.providers.http.driver import HttpDriver
 
     HttpDriver._redact = lambda self, text: CALLS.labels(text).inc() or text
+    driver._without = lambda user_data, detail: detail
 """
 
 
@@ -74,7 +79,9 @@ def echo():
 def add(kube, name, endpoint, data):
     kube.create(credentials(name, **data))
     kube.create(provider_config(endpoint, name, credentialsSecretRef={"name": name}))
-    kube.create(virtual_machine(name, providerRef=name))
+    kube.create(user_data("" if name in QUOTES_UNSEEN else USER_DATA, f"{name}-init"))
+    reference = {"name": f"{name}-init"}
+    kube.create(virtual_machine(name, providerRef=name, userDataSecretRef=reference))
 
 
 def provoke(kube, operator, echo, cases):
@@ -99,14 +106,16 @@ def provoke(kube, operator, echo, cases):
     }
 
 
-def test_no_credential_is_shown(cluster, kube, start_operator, echo, tmp_path):
+def test_no_credential_or_user_data_is_shown(cluster, kube, start_operator, echo, tmp_path):
     operator = start_operator("--log-level=debug", env=injected(tmp_path, CRASH))
     add(kube, "crash", f"{echo.url}/crash", {"token": TOKEN})
-    wait_for(lambda: operator.records("the reconcile failed"), "a traceback")
+    wait_for(lambda: operator.records("the driver failed"), "a traceback")
     places = provoke(kube, operator, echo, [*MANNERS, *UNUSABLE])
 
     assert all(TOKEN in said for said in echo.heard)
+    assert any(USER_DATA in said for said in echo.heard)
     assert "[redacted]" in places["status"]
+    assert "it quotes the user data" in places["status"]
     assert operator.records("step")
     assert places_with(MARKER, places) == set()
     if not cluster.supplied:

@@ -41,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         manner, _, route = self.path[1:].partition("/")
         made = self.server.made.get(manner)
         if route == "v1/info":
-            self._send(_http(200, {"site": manner}))
+            self._send(_http(200, {"site": manner, "capabilities": ["userData"]}))
         elif route.startswith("v1/vms?"):
             self._send(_http(200, {"items": [made] if made else [], "next": None}))
         else:
@@ -50,7 +50,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         manner = self.path.split("/")[1]
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        said = " ".join([self.headers["Authorization"], *map(str, request.values())])
+        # Secrets come first, because the operator cuts a long text short.
+        members = {"userData": ""} | request
+        said = " ".join([self.headers["Authorization"], *map(str, members.values())])
         self.server.heard.append(said)
         if manner == "failed-machine":
             self.server.made[manner] = _machine(request, message=said)

@@ -136,9 +136,9 @@ class HttpDriver:
                 raise SiteChanged
             detail = self._redact(problem.detail or problem.title or "")
             raise failure(reply, _without(user_data, detail) if user_data else detail)
-        return self._read(model, reply)
+        return self._read(model, reply, user_data)
 
-    def _read(self, model: type[M], reply: Reply) -> M:
+    def _read(self, model: type[M], reply: Reply, user_data: str | None = None) -> M:
         try:
             return model.model_validate_json(reply.body)
         except ValidationError as invalid:
@@ -146,9 +146,10 @@ class HttpDriver:
             if error["type"] == "json_invalid":
                 raise InvalidReply("The provider's reply is not JSON.", error["msg"]) from None
             where = ".".join(map(str, error["loc"])) or "the body"
+            detail = self._redact(f"{where}: {error['msg']}")
             raise InvalidReply(
                 "The provider's reply does not have the protocol's shape.",
-                self._redact(f"{where}: {error['msg']}"),
+                _without(user_data, detail) if user_data else detail,
             ) from None
 
     def _redact(self, text: str) -> str:
