@@ -135,6 +135,7 @@ async def test_a_forged_annotation_cannot_cancel_the_create_of_another(running):
     running.start()
     await running.gone("thief")
     assert running.provider.machines == machines
+    assert machines[0].token not in running.provider.cancelled
 
 
 async def test_removing_the_finalizer_ends_in_a_reported_orphan_that_is_left_alone(running):
