@@ -10,7 +10,7 @@ import socket
 import weakref
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdirb
 from urllib.parse import quote, urlencode
 
 import libvirt
@@ -98,7 +98,9 @@ class Connection:
 
 def _private_directory() -> TemporaryDirectory[str]:
     try:
-        return TemporaryDirectory(prefix="vmoperator-")
+        # It will hold a socket, whose whole path may have about 100 bytes.
+        fits = len(gettempdirb()) <= 70
+        return TemporaryDirectory(prefix="vmoperator-", dir=None if fits else "/tmp")
     except OSError as error:
         raise ProviderError(
             "The libvirt driver needs a writable /tmp where the operator runs.", str(error)
