@@ -82,6 +82,8 @@ class LibvirtBackend:
 def _describe(domain):
     xml = fromstring(domain.XMLDesc())
     record = json.loads(xml.findtext("metadata/{*}json"))
+    # A kill just after the start leaves this set. Only a repeated create reads it, and none comes.
+    record.pop("startOwed", None)
     sources = xml.findall("devices/disk/source")
     return record | {
         "id": domain.UUIDString(),

@@ -52,11 +52,11 @@ def start(domain: Domain) -> None:
     if not domain.active:
         # So that it comes back after the host's reboot, even if the operator does not.
         mutate(handle.setAutostart, 1)
-        mutate(handle.create)
-        domain = Domain(domain.host, handle)
         if domain.record.networks is not None:
             # By default a guest's agent could keep a listing waiting for ever.
             mutate(handle.agentSetResponseTimeout, AGENT_SECONDS)
+        mutate(handle.create)  # Last, since nothing starts a running machine again after a crash.
+        domain = Domain(domain.host, handle)
     domain.amend(start_owed=False)
 
 
