@@ -20,8 +20,6 @@ from harness.waiting import wait_for
 MARKER = f"marker{secrets.token_hex(6)}"
 TOKEN = f"{MARKER}-token"
 USER_DATA = f"#cloud-config\npassword: {MARKER}-password\n"
-# A known gap: user data is looked for in errors from a create, but not in a machine's message.
-QUOTES_UNSEEN = {"failed-machine"}
 UNUSABLE = {
     "two-lines": {"token": f"{MARKER}\n{MARKER}"},
     "not-ascii": {"token": f"{MARKER}é"},
@@ -79,7 +77,7 @@ def echo():
 def add(kube, name, endpoint, data):
     kube.create(credentials(name, **data))
     kube.create(provider_config(endpoint, name, credentialsSecretRef={"name": name}))
-    kube.create(user_data("" if name in QUOTES_UNSEEN else USER_DATA, f"{name}-init"))
+    kube.create(user_data(USER_DATA, f"{name}-init"))
     reference = {"name": f"{name}-init"}
     kube.create(virtual_machine(name, providerRef=name, userDataSecretRef=reference))
 

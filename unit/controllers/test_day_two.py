@@ -276,3 +276,13 @@ async def test_corrected_user_data_lifts_a_refused_create(world):
     await world.reaches("ProviderRejected")
     world.patch("init", SECRETS, data={"user-data": "eQ=="})
     await world.reaches("Running", within=2)
+
+
+async def test_every_observer_of_a_machine_hears_of_its_changes(world):
+    machine = await stranger(world)
+    for name in ("web", "db"):
+        world.add_vm(name, image=None, adopt={"id": machine.id}, management="Observe")
+        await world.reaches("Running", name)
+    world.provider.tamper(machine.id, cpu=8)
+    for name in ("web", "db"):
+        await world.reaches("NotManaged", name, within=11)

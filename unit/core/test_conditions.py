@@ -60,7 +60,7 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.write_refused("Secret", "s", "full"), "Reconciling", ["quotas", "full"]),
         (messages.reachable("lab", deleting=False), "Ready", ['site "lab"']),
         (messages.reachable("lab", deleting=True), "Ready", ["Deletion waits"]),
-        (messages.failed(machine(message="no disk")), "Stalled", ["Repair", "no disk"]),
+        (messages.failed(machine(), "no disk"), "Stalled", ["Repair", "no disk"]),
         (messages.rejected(*refused("Create")), "Stalled", ["or the ProviderConfig", "too big"]),
         (messages.rejected(*refused("Resize")), "Stalled", ["Change the spec to try"]),
         (messages.mismatch("image", "alpine"), "Stalled", ['"alpine"', "Set spec.image back"]),

@@ -22,7 +22,7 @@ async def paging(cursor_of, padding=0):
         writer.write(reply(200, {"items": [item], "next": cursor_of(n)}))
 
     async with answering(page) as (driver, server):
-        options = {"qps": 1e6, "burst": 1000, "fence": lambda: None, "on_change": lambda _: None}
+        options = {"qps": 1e6, "burst": 1000, "fence": lambda: None, "on_change": lambda *_: None}
         yield gateways.Gateway(driver, "team", **options), server
 
 

@@ -25,7 +25,7 @@ def blueprint(
         return messages.unsupported(lacking[0])
     if spec.profile and spec.profile not in provider.profiles:
         return messages.profile_not_found(spec.profile, spec.provider_ref)
-    if isinstance(user_data := _user_data(vm, secret), Verdict):
+    if isinstance(user_data := read_user_data(vm, secret), Verdict):
         return user_data
     image = spec.image or ""
     return Blueprint(
@@ -59,7 +59,7 @@ def _needs(spec: VirtualMachineSpec) -> Iterator[Capability]:
     yield from network_needs(spec)
 
 
-def _user_data(vm: VirtualMachine, secret: Json | None) -> str | Verdict | None:
+def read_user_data(vm: VirtualMachine, secret: Json | None) -> str | Verdict | None:
     if (ref := vm.spec.user_data_secret_ref) is None:
         return None
     if secret is None or secret["metadata"]["labels"][names.SECRET_LABEL] != "user-data":

@@ -4,15 +4,21 @@ from vmoperator.api.changes import Change, Restore, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, messages, restore
+from vmoperator.core.blueprint import read_user_data
 from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.steps import Rest, Step, Update, operation
-from vmoperator.core.verdict import Verdict
+from vmoperator.core.verdict import Verdict, without_user_data
 
 
 def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine) -> Step:
     if machine.phase == "Failed":
-        return Rest(messages.failed(machine))
+        # Without the user data to compare with, the provider's words may not be shown.
+        user_data = read_user_data(vm, seen.user_data)
+        why = (
+            "" if isinstance(user_data, Verdict) else without_user_data(machine.message, user_data)
+        )
+        return Rest(messages.failed(machine, why))
     if seen.intent and seen.intent.provider_ref != vm.spec.provider_ref:
         return Rest(messages.mismatch("providerRef", seen.intent.provider_ref))
     if differing := fixed_difference(vm, provider, machine):

@@ -35,12 +35,12 @@ def going_away(machine: str) -> Verdict:
     )
 
 
-def failed(machine: Machine) -> Verdict:
+def failed(machine: Machine, why: str = "") -> Verdict:
     return Verdict(
         Reason.MACHINE_FAILED,
         f'The provider reports that machine "{machine.id}" has failed. Repair it there, or delete'
         " it there, after which spec.missingPolicy applies.",
-        machine.message,
+        why,
     )
 
 

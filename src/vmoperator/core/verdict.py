@@ -132,6 +132,14 @@ class Verdict:
         return f"{self.summary}{_DETAIL}{self.short_detail}" if self.detail else self.summary
 
 
+def without_user_data(detail: str, user_data: str | None) -> str:
+    """A provider may quote what it refuses or what failed, and a detail ends up in status."""
+    shown = detail[:4096]
+    lines = (line.strip()[:32] for line in (user_data or "").splitlines())
+    quoted = any(len(line) >= 8 and line in shown for line in lines)
+    return "[redacted, as it quotes the user data]" if quoted else detail
+
+
 def conditions(
     verdict: Verdict,
     previous: Sequence[Condition],

@@ -33,8 +33,15 @@ class _Entry:
     proof: Proof
     machine: Machine | None = None
     name: str | None = None
-    """The object to wake: the last one that the machine's stamp named, or that asked for it."""
+    """Where it is filed: under the object that its stamp names, else the last that asked."""
+    wanted_by: tuple[str, ...] = ()
+    """The objects that have asked for it. Several may observe one machine."""
     wanted_at: float = -math.inf
+
+    def want(self, name: str, now: float) -> None:
+        self.wanted_at = now
+        if name not in self.wanted_by:
+            self.wanted_by += (name,)
 
 
 class Inventory:
@@ -52,7 +59,7 @@ class Inventory:
     def sightings(self, name: str, wanted: Iterable[str], now: float) -> list[Sighting]:
         ids = dict.fromkeys(wanted)
         for entry in filter(None, map(self._entries.get, ids)):
-            entry.wanted_at = now
+            entry.want(name, now)
         return [self._sighting(machine_id, now) for machine_id in ids | self._by_name.get(name, {})]
 
     def last_seen(self, machine_id: str) -> Machine | None:
@@ -61,7 +68,7 @@ class Inventory:
 
     def in_transition(self) -> Iterator[str]:
         """The machines to poll often. Those that no object has asked for can wait."""
-        return (i for i in self._changed_at if self._entries[i].wanted_at > -math.inf)
+        return (i for i in self._changed_at if self._entries[i].wanted_by)
 
     def followed(self) -> list[str]:
         """The machines that objects care about, but that a listing of the namespace lacks."""
@@ -92,7 +99,7 @@ class Inventory:
         proof = Proof.GONE if gone else Proof.HIDDEN
         if entry.proof is not proof:
             self._set_proof(machine_id, entry, proof)
-            self._wake(entry.name, asker=asker)
+            self._wake(entry.name, *entry.wanted_by, asker=asker)
 
     def merge(
         self, machines: Iterable[Machine], asked_at: float, now: float, ids: Collection[str] | None
@@ -117,7 +124,7 @@ class Inventory:
         if asked_at >= entry.known_since + self._window:
             entry.as_of = asked_at
             self._set_proof(machine_id, entry, Proof.DOUBTED)
-            self._wake(entry.name)
+            self._wake(entry.name, *entry.wanted_by)
 
     def _sighting(self, machine_id: str, now: float) -> Sighting:
         entry = self._entries.get(machine_id)
@@ -140,13 +147,13 @@ class Inventory:
             entry = self._entries[machine.id] = _Entry(now, as_of, Proof.DOUBTED)
         entry.as_of = as_of
         if asker:
-            entry.wanted_at = now
+            entry.want(asker, now)
         if entry.proof is Proof.LISTED and entry.machine == machine:
             return
         former, entry.machine = entry.name, machine
         self._file(machine.id, entry, self._stamped_name(machine) or asker or former)
         self._set_proof(machine.id, entry, Proof.LISTED)
-        self._wake(former, entry.name, asker=asker)
+        self._wake(former, entry.name, *entry.wanted_by, asker=asker)
 
     def _stamped_name(self, machine: Machine) -> str | None:
         here = machine.tags.get(names.NAMESPACE_TAG) == self._namespace

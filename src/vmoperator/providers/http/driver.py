@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from vmoperator.api.base import Model
 from vmoperator.api.changes import Change, GrowDisks, TakeSnapshot
 from vmoperator.api.machine import Blueprint, Capability, Machine
+from vmoperator.core.verdict import without_user_data
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, SiteChanged
@@ -135,7 +136,7 @@ class HttpDriver:
             if problem.code == "SiteMismatch":
                 raise SiteChanged
             detail = self._redact(problem.detail or problem.title or "")
-            raise failure(reply, _without(user_data, detail) if user_data else detail)
+            raise failure(reply, without_user_data(detail, user_data))
         return self._read(model, reply, user_data)
 
     def _read(self, model: type[M], reply: Reply, user_data: str | None = None) -> M:
@@ -149,7 +150,7 @@ class HttpDriver:
             detail = self._redact(f"{where}: {error['msg']}")
             raise InvalidReply(
                 "The provider's reply does not have the protocol's shape.",
-                _without(user_data, detail) if user_data else detail,
+                without_user_data(detail, user_data),
             ) from None
 
     def _redact(self, text: str) -> str:
@@ -161,14 +162,6 @@ def _problem(reply: Reply) -> wire.WireProblem:
         return wire.WireProblem.model_validate_json(reply.body)
     except ValidationError:
         return wire.WireProblem()
-
-
-def _without(user_data: str, detail: str) -> str:
-    """A provider may quote what it refuses, and the detail ends up in status."""
-    detail = detail[:4096]
-    lines = (line.strip()[:32] for line in user_data.splitlines())
-    quoted = any(len(line) >= 8 and line in detail for line in lines)
-    return "[redacted, as it quotes the user data]" if quoted else detail
 
 
 def _still_to_grow(change: GrowDisks, machine: Machine) -> GrowDisks:
