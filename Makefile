@@ -6,6 +6,9 @@ RUN := $(if $(MEASURE),$(COVERAGE) run,$(BIN)/python)
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 
+# The suites start the operator hundreds of times, and would compile it anew for each.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
