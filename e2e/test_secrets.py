@@ -54,7 +54,7 @@ LEAK = """
     from vmoperator.providers.http.driver import HttpDriver
 
     HttpDriver._redact = lambda self, text: CALLS.labels(text).inc() or text
-    driver._without = lambda user_data, detail: detail
+    driver.without_user_data = lambda detail, user_data: detail
 """
 
 
@@ -77,7 +77,8 @@ def echo():
 def add(kube, name, endpoint, data):
     kube.create(credentials(name, **data))
     kube.create(provider_config(endpoint, name, credentialsSecretRef={"name": name}))
-    kube.create(user_data(USER_DATA, f"{name}-init"))
+    # A detail that quotes user data is withheld whole, which would hide a token left in it.
+    kube.create(user_data("" if name == "unauthorized" else USER_DATA, f"{name}-init"))
     reference = {"name": f"{name}-init"}
     kube.create(virtual_machine(name, providerRef=name, userDataSecretRef=reference))
 

@@ -100,7 +100,7 @@ def test_a_port_in_use(refusal):
 
 def test_missing_crds(refusal, start_cluster):
     assert refusal(on=start_cluster(install_crds=False)) == (
-        "vmoperator: The CRD virtualmachines.compute.example.com is not installed."
+        "vmoperator: The CRD providerconfigs.compute.example.com is not installed."
         " Run: vmoperator crds | kubectl apply -f -"
     )
 

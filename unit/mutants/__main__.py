@@ -50,24 +50,27 @@ def trial(mutant):
         return {label: first_failure(source, suite) for label, suite in SUITES.items()}
 
 
-def main():
+def main(only):
+    mutants = [mutant for mutant in MUTANTS if only in mutant.safeguard]
+    if not mutants:
+        sys.exit(f"No safeguard's name contains {only!r}.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(trial, [None, *MUTANTS])
+        results = pool.map(trial, [None, *mutants])
         if any((unchanged := next(results)).values()):
             sys.exit(f"The tests fail with no mutant: {unchanged}")
         caught = dict.fromkeys(["any", *SUITES], 0)
-        for mutant, failures in zip(MUTANTS, results, strict=True):
+        for mutant, failures in zip(mutants, results, strict=True):
             caught["any"] += any(failures.values())
             print(f"{'caught' if any(failures.values()) else 'SURVIVED'}: {mutant.safeguard}")
             for label, test in failures.items():
                 caught[label] += bool(test)
                 print(f"    {label}: {test or '-'}", flush=True)
     print(
-        f"{caught['any']} of {len(MUTANTS)} mutants were caught:"
+        f"{caught['any']} of {len(mutants)} mutants were caught:"
         f" {caught['case']} by a case, {caught['simulation']} by the simulation"
     )
-    return caught["any"] < len(MUTANTS)
+    return caught["any"] < len(mutants)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(" ".join(sys.argv[1:])))
