@@ -251,3 +251,12 @@ async def test_a_schedule_whose_snapshots_a_quota_refuses_says_so(running):
     assert "exceeded quota" in ready(refused)["message"]
     await running.reaches("SnapshotReady", "nightly-20300101-0001", SNAPSHOTS)
     await running.reaches("Scheduled", "nightly", SCHEDULES)
+
+
+async def test_a_restore_deleted_while_its_status_is_being_written_is_not_run(saved):
+    slow = saved.fault(Fate(arrives_after=8), "patch", "VirtualMachineRestore")
+    saved.add_restore()
+    await saved.until(lambda: slow)
+    saved.delete("undo", RESTORES)
+    await sleep(60)
+    assert "Restore" not in changes(saved)

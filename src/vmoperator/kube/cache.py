@@ -55,9 +55,11 @@ class Store:
         if not own and key in self._held:
             self._held[key].append((body, deleted))
         else:
-            self._apply(key, body, deleted=deleted, own=own)
+            self.take(body, deleted=deleted, own=own)
 
-    def _apply(self, key: Key, body: Json, *, deleted: bool = False, own: bool = False) -> None:
+    def take(self, body: Json, *, deleted: bool = False, own: bool = False) -> None:
+        """Like `observe`, but never held back: whoever read this is about to rely on it."""
+        key = Key.of(body)
         old = self.get(key)
         if old is None:
             known = max(self._deleted_at.get(key, 0), self._floor(key.namespace))
@@ -103,7 +105,7 @@ class Store:
             if old is not None and old is before.get(key) and version(body) < version(old):
                 self._set(key, body)
             else:
-                self._apply(key, body)  # never held back: by then it would seem outdated
+                self.take(body)
         for key, old in list(self.items(namespace)):
             if key not in listed and (old is before.get(key) or version(old) <= listed_at):
                 self._set(key, None)

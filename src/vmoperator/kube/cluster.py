@@ -45,9 +45,9 @@ class Cluster:
         known = store.get(key)
         body = await self._api.get(kind, key)
         if body is not None:
-            store.observe(body)
+            store.take(body)
         elif known is not None:
-            store.observe(known, deleted=True)
+            store.take(known, deleted=True)
         return body
 
     async def confirm(self, kind: Kind, obj: Resource) -> None:
