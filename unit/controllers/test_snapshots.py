@@ -3,6 +3,7 @@ from asyncio import sleep
 import pytest
 
 from unit.fakes.process import Fate
+from unit.fakes.provider import FakeProvider
 from unit.fakes.world import ENDPOINT, ready
 from vmoperator.api.changes import DeleteSnapshot
 from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS, ApiError
@@ -260,3 +261,14 @@ async def test_a_restore_deleted_while_its_status_is_being_written_is_not_run(sa
     saved.delete("undo", RESTORES)
     await sleep(60)
     assert "Restore" not in changes(saved)
+
+
+async def test_a_restored_snapshot_object_is_not_let_go_by_looking_at_another_site(saved):
+    saved.endpoints[ENDPOINT] = FakeProvider("site-b")
+    await saved.reaches("ProviderChanged")
+    saved.restore("snap", keep=["finalizers"], kind=SNAPSHOTS)
+    saved.delete("snap", SNAPSHOTS)
+    await saved.reaches("ProviderChanged", "snap", SNAPSHOTS)
+    saved.endpoints[ENDPOINT] = saved.provider
+    await saved.gone("snap", SNAPSHOTS)
+    assert only(saved).snapshots == ()

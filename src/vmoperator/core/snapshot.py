@@ -56,6 +56,8 @@ def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
     provider = guards.usable_provider(seen)
     if isinstance(provider, Rest):
         return provider
+    if moved := _source_is_elsewhere(view, provider):
+        return moved
     if step := guards.resolve_doubt(seen) or guards.wait_out_window(seen):
         return step
 
@@ -74,6 +76,16 @@ def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
     if view.mine:
         return _report(obj, view, provider, machine)
     return _take(obj, view, provider, machine)
+
+
+def _source_is_elsewhere(view: SnapshotView, provider: Provider) -> Rest | None:
+    """Without an intent of our own, the VirtualMachine's says where a snapshot would be."""
+    if view.seen.intent or view.source is None:
+        return None
+    theirs = identity.own_intent(view.source, view.seen.owner)
+    if theirs and theirs.site != provider.site:
+        return Rest(machine_messages.provider_changed(theirs, provider.site, bound=True))
+    return None
 
 
 def _is_being_released(vm: VirtualMachine | None) -> bool:
