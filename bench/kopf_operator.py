@@ -49,8 +49,12 @@ async def create(body, meta, spec, namespace, patch, memo, **_):
     core, discovery = memo.core, memo.discovery
     secret, endpoints = objects.secret(meta, machine), objects.endpoint_slice(meta, machine)
     await write(core.create_namespaced_secret_without_preload_content, namespace, secret)
-    await write(core.create_namespaced_service_without_preload_content, namespace, objects.service(meta))
-    await write(discovery.create_namespaced_endpoint_slice_without_preload_content, namespace, endpoints)
+    await write(
+        core.create_namespaced_service_without_preload_content, namespace, objects.service(meta)
+    )
+    await write(
+        discovery.create_namespaced_endpoint_slice_without_preload_content, namespace, endpoints
+    )
     patch.status.update(announce(body, machine))
 
 

@@ -60,7 +60,9 @@ class Run:
             "calls": stage.calls().total() / self._made,
             "cpu_mock": cpu(stage.mock),
         }
-        self.figures |= {f"cpu_{n}": used - plane[n] for n, used in stage.control_plane_cpu().items()}
+        self.figures |= {
+            f"cpu_{n}": used - plane[n] for n, used in stage.control_plane_cpu().items()
+        }
         if self._makes_machines:
             await stage.check(self._fleet + self._others, self._made)
 

@@ -66,7 +66,7 @@ class Stage:
                 await asyncio.sleep(0.05)
 
     async def last(self, times, keys):
-        """When the last of these objects came into `times`, which is `ready`, `failed` or `gone`."""
+        """When the last of these objects came into `times`: `ready`, `failed` or `gone`."""
         waiting = list(keys)
 
         def all_there():
@@ -139,4 +139,6 @@ def cpu(process):
 
 
 def peak_mib(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    return (
+        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    )

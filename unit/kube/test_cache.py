@@ -6,7 +6,8 @@ import pytest
 
 from vmoperator.api.base import Key
 from vmoperator.kube.api import VIRTUAL_MACHINES, Listing
-from vmoperator.kube.cache import Cache, version
+from vmoperator.kube.cache import Cache
+from vmoperator.kube.packing import version
 
 WEB = Key("team", "web")
 

@@ -1,5 +1,6 @@
 """`vmoperator run`."""
 
+import gc
 import re
 import signal
 import sys
@@ -98,10 +99,13 @@ def run(
     # The imports take a while, and until the loop runs there is nothing to drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
+    gc.set_threshold(20_000)  # At the default of 700, the collector is a tenth of our CPU time.
+
     import uvloop
 
     from vmoperator.runtime import logs, process
 
+    gc.freeze()
     logs.configure(log_level)
     try:
         uvloop.run(process.run(settings))

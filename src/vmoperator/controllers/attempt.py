@@ -172,7 +172,7 @@ class Attempt(ABC, Generic[R]):
 
     def _find_provider(self, name: str) -> Connection | Verdict | None:
         config = Key(self.obj.metadata.namespace, name)
-        if self._context.cluster.cache[PROVIDER_CONFIGS].get(config) is None:
+        if config not in self._context.cluster.cache[PROVIDER_CONFIGS]:
             return messages.provider_not_found(config, recorded=self.obj.finalized)
         return self._context.connections.get(config)
 

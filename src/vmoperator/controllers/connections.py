@@ -94,6 +94,12 @@ class Connections:
         except ProviderError as error:
             await self.put(key, error.verdict)
             return
+
+        def machine_changed(name: str, asker: str | None) -> None:
+            # Else all objects are woken, in the order of their need, once the inventory is whole.
+            if poller.recent:
+                self._listener.machine_changed(key, name, asker)
+
         limit = config.spec.rate_limit
         qps = limit.qps or DEFAULT_QPS
         gateway = Gateway(
@@ -102,7 +108,7 @@ class Connections:
             qps=qps,
             burst=limit.burst or max(1, round(2 * qps)),
             fence=self._fence,
-            on_change=partial(self._listener.machine_changed, key),
+            on_change=machine_changed,
         )
         if isinstance(old, Connection) and old.config.spec.endpoint == config.spec.endpoint:
             gateway.keep_waiting_like(old.gateway)

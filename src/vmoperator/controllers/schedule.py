@@ -37,7 +37,7 @@ async def reconcile(context: Context, key: Key) -> Result:
 
 async def _take(context: Context, obj: VirtualMachineSnapshotSchedule, snapshot: Json) -> None:
     # The name holds the time, so one that exists was made by an earlier try.
-    if context.cluster.cache[SNAPSHOTS].get(Key.of(snapshot)) is None:
+    if Key.of(snapshot) not in context.cluster.cache[SNAPSHOTS]:
         await context.cluster.confirm(SCHEDULES, obj)
         await context.cluster.create(SNAPSHOTS, snapshot)
 

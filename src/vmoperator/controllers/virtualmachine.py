@@ -15,7 +15,7 @@ from vmoperator.core.status import machine_status, standing_refusals, with_verdi
 from vmoperator.core.steps import Action, Create, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
-from vmoperator.kube.cache import version
+from vmoperator.kube.packing import version
 
 # No watch reports that a stranger's Secret or Service is gone.
 CONFLICT_RECHECK = 10.0

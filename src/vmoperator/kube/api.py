@@ -1,5 +1,6 @@
 """The few API server calls that the operator makes, and the kinds that it makes them for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -41,6 +42,8 @@ NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
 OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)
 WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES)
+BUSY = (VIRTUAL_MACHINES, SECRETS, SERVICES, ENDPOINT_SLICES)
+"""The kinds of which each machine has an object."""
 
 
 class ApiError(Exception):
@@ -63,7 +66,8 @@ class ApiError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    items: list[Json]
+    items: Iterable[Json]
+    """To be read once."""
     resource_version: str
 
 

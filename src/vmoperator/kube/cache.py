@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from vmoperator.api.base import Json, Key
 from vmoperator.kube.api import WATCHED, Api, Kind
+from vmoperator.kube.packing import Packed, version
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -25,30 +26,27 @@ class Changed:
     """The change is this process's own write."""
 
 
-def version(body: Json) -> int:
-    return int(body["metadata"]["resourceVersion"])
-
-
 class Store:
-    """The objects of one kind. Nobody may modify what it returns."""
+    """The objects of one kind. Each read gives a fresh copy."""
 
     def __init__(self, kind: Kind, listeners: list[Callable[[Changed], None]]) -> None:
         self.kind = kind
         self._listeners = listeners
-        self._objects: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        self._objects: defaultdict[str, dict[str, Packed]] = defaultdict(dict)
         self._deleted_at: dict[Key, int] = {}
         self._listed_at: dict[str | None, int] = {}
         self._held: dict[Key, list[tuple[Json, bool]]] = {}
         self._writers: Counter[Key] = Counter()
 
+    def __contains__(self, key: Key) -> bool:
+        return self._packed(key) is not None
+
     def get(self, key: Key) -> Json | None:
-        objects = self._objects.get(key.namespace)
-        return objects.get(key.name) if objects else None
+        packed = self._packed(key)
+        return packed.unpack() if packed else None
 
     def items(self, namespace: str | None = None) -> Iterator[tuple[Key, Json]]:
-        for where in [namespace] if namespace else self._objects:
-            for name, body in self._objects.get(where, {}).items():
-                yield Key(where, name), body
+        return ((key, packed.unpack()) for key, packed in self._within(namespace))
 
     def observe(self, body: Json, *, deleted: bool = False, own: bool = False) -> None:
         key = Key.of(body)
@@ -60,11 +58,10 @@ class Store:
     def take(self, body: Json, *, deleted: bool = False, own: bool = False) -> None:
         """Like `observe`, but never held back: whoever read this is about to rely on it."""
         key = Key.of(body)
-        old = self.get(key)
-        if old is None:
-            known = max(self._deleted_at.get(key, 0), self._floor(key.namespace))
+        if old := self._packed(key):
+            known = old.version
         else:
-            known = version(old)
+            known = max(self._deleted_at.get(key, 0), self.listed_at(key.namespace))
         # The reply to the write that ends an object can carry its previous version.
         if version(body) > known or (deleted and version(body) == known):
             if deleted:
@@ -90,56 +87,72 @@ class Store:
 
     async def relist(self, api: Api, namespace: str | None) -> None:
         """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
-        before = dict(self.items(namespace))
+        before = dict(self._within(namespace))
         newest = max([0, *self._listed_at.values(), *self._deleted_at.values()])
         listing = await api.list(self.kind, namespace)
-        listed = {Key.of(body): body for body in listing.items}
         listed_at = int(listing.resource_version)
         if listed_at < newest:  # etcd was restored, so what we knew to be deleted may be back
             self._listed_at.clear()
             self._deleted_at.clear()
 
-        for key, body in listed.items():
-            old = self.get(key)
+        listed = set()
+        for body in listing.items:
+            listed.add(key := Key.of(body))
+            old = self._packed(key)
             # A listing is newer than all we knew before it, even after etcd was restored.
-            if old is not None and old is before.get(key) and version(body) < version(old):
+            if old is not None and old is before.get(key) and version(body) < old.version:
                 self._set(key, body)
             else:
                 self.take(body)
-        for key, old in list(self.items(namespace)):
-            if key not in listed and (old is before.get(key) or version(old) <= listed_at):
+        for key, old in list(self._within(namespace)):
+            if key not in listed and (old is before.get(key) or old.version <= listed_at):
                 self._set(key, None)
 
         if namespace is None:
             self._listed_at.clear()
         self._listed_at[namespace] = listed_at
-        for key, deleted_at in list(self._deleted_at.items()):
-            if namespace in (None, key.namespace) and deleted_at <= listed_at:
-                del self._deleted_at[key]
+        self._forget_deletions(namespace, listed_at)
 
-    def _floor(self, namespace: str) -> int:
+    def passed(self, namespace: str | None, watched_to: int) -> None:
+        """A watch has delivered all up to this version, so no older event can still come."""
+        if not any(namespace in (None, key.namespace) for key in self._held):
+            self._listed_at[namespace] = max(watched_to, self.listed_at(namespace))
+            self._forget_deletions(namespace, watched_to)
+
+    def listed_at(self, namespace: str | None) -> int:
+        """The version up to which nothing is missing, and from which a watch can begin."""
         return max(self._listed_at.get(None, 0), self._listed_at.get(namespace, 0))
+
+    def _forget_deletions(self, namespace: str | None, up_to: int) -> None:
+        self._deleted_at = {
+            key: deleted_at
+            for key, deleted_at in self._deleted_at.items()
+            if namespace not in (None, key.namespace) or deleted_at > up_to
+        }
+
+    def _packed(self, key: Key) -> Packed | None:
+        objects = self._objects.get(key.namespace)
+        return objects.get(key.name) if objects else None
+
+    def _within(self, namespace: str | None) -> Iterator[tuple[Key, Packed]]:
+        for where in [namespace] if namespace else self._objects:
+            for name, packed in self._objects.get(where, {}).items():
+                yield Key(where, name), packed
 
     def _set(self, key: Key, body: Json | None, *, own: bool = False) -> None:
         objects = self._objects[key.namespace]
         old = objects.pop(key.name, None)
         if body is not None:
-            objects[key.name] = _slim(self.kind, body)
+            # Our own kinds are only ever patched, so their copy need not be whole.
+            if not self.kind.selector:
+                body["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
+            objects[key.name] = Packed.of(body)
         elif not objects:
             del self._objects[key.namespace]
-        if old is not None or body is not None:
-            change = Changed(self.kind, key, old, body, own)
+        if self._listeners and (old is not None or body is not None):
+            change = Changed(self.kind, key, old.unpack() if old else None, body, own)
             for listener in self._listeners:
                 listener(change)
-
-
-def _slim(kind: Kind, body: Json) -> Json:
-    metadata = body["metadata"]
-    metadata.pop("managedFields", None)
-    # Our own kinds are only ever patched, so their copy need not be whole.
-    if not kind.selector:
-        metadata.get("annotations", {}).pop(_LAST_APPLIED, None)
-    return body
 
 
 class Cache:

@@ -1,18 +1,25 @@
 """The API server over aiohttp. The generated client is too slow and heavy for the hot path."""
 
+from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 import aiohttp
 import orjson
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.kube.api import ApiError, Kind, Listing
+from vmoperator.kube.packing import Packed
 
 PAGE = 500
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
+WATCH_SECONDS = 60
+"""The server ends each watch after so long, which tells a quiet one from a dead connection."""
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS + 10)
 _JSON = "application/json"
+_LONGEST_EVENT = 32 * 2**20
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _MANAGER = {"fieldManager": names.MANAGER}
 
@@ -33,16 +40,36 @@ class Client:
             raise
 
     async def list(self, kind: Kind, namespace: str | None) -> Listing:
-        items: list[Json] = []
+        items: list[Packed] = []
         query = {"limit": str(PAGE), "labelSelector": kind.selector}
         while True:
             page = await self._send("GET", _path(kind, namespace), query)
-            for item in page["items"]:
-                item["metadata"].pop("managedFields", None)
-                items.append(item)
+            items += map(Packed.of, page["items"])
             if not (cursor := page["metadata"].get("continue")):
-                return Listing(items, page["metadata"]["resourceVersion"])
+                return Listing(map(Packed.unpack, items), page["metadata"]["resourceVersion"])
             query["continue"] = cursor
+
+    async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
+        """The events after that version, bookmarks included, for up to WATCH_SECONDS."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "labelSelector": kind.selector,
+            "resourceVersion": str(after),
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        url = URL(self._server + _path(kind, namespace), encoded=True)
+        try:
+            async with self._session.get(url, params=query, timeout=_WATCH_TIMEOUT) as response:
+                if not response.ok:
+                    _reply(response, await response.read())
+                while line := await response.content.readline(max_line_length=_LONGEST_EVENT):
+                    event: Json = orjson.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"]["code"], event["object"]["message"])
+                    yield event
+        except (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError) as error:
+            raise _no_answer(error) from error
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, body["metadata"].get("namespace"))
@@ -92,20 +119,28 @@ class Client:
             ) as response:
                 text = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, str(error) or "The API server did not answer in time.") from error
-        try:
-            reply: Json = orjson.loads(text)
-        except orjson.JSONDecodeError:
-            raise ApiError(response.status, f"HTTP {response.status} {response.reason}") from None
-        if response.ok:
-            return reply
-        # A 404 without a name is about the route: a missing CRD, or a server that is starting.
-        absent = response.status == 404 and reply.get("details", {}).get("name")
-        raise (_NoSuchObject if absent else ApiError)(response.status, reply.get("message", ""))
+            raise _no_answer(error) from error
+        return _reply(response, text)
 
 
 class _NoSuchObject(ApiError):
     pass
+
+
+def _no_answer(error: Exception) -> ApiError:
+    return ApiError(0, str(error) or "The API server did not answer in time.")
+
+
+def _reply(response: aiohttp.ClientResponse, text: bytes) -> Json:
+    try:
+        reply: Json = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise ApiError(response.status, f"HTTP {response.status} {response.reason}") from None
+    if response.ok:
+        return reply
+    # A 404 without a name is about the route: a missing CRD, or a server that is starting.
+    absent = response.status == 404 and reply.get("details", {}).get("name")
+    raise (_NoSuchObject if absent else ApiError)(response.status, reply.get("message", ""))
 
 
 def _path(kind: Kind, namespace: str | None, name: str = "") -> str:

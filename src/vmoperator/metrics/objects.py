@@ -1,7 +1,7 @@
 """The state of the objects. Gauges are counted from the cache at each scrape, so cannot drift."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import get_args
 
@@ -11,8 +11,8 @@ from vmoperator.api.base import Json, Key
 from vmoperator.api.virtualmachine import Phase
 from vmoperator.metrics.registry import LEADER_ONLY, declare
 
-Objects = Mapping[str, Sequence[Json]]
-"""The objects of each of our kinds, by its name."""
+Objects = Mapping[str, Iterable[Json]]
+"""The objects of each of our kinds, by its name. They can be read only once."""
 
 MACHINES = declare(
     Gauge,
@@ -51,21 +51,24 @@ TIME_TO_READY = declare(
 
 
 def count(objects: Objects) -> None:
-    phases = Counter(_status(vm).get("phase", "Pending") for vm in objects["VirtualMachine"])
-    for phase in get_args(Phase):
-        MACHINES.labels(phase).set(phases[phase])
-
-    configs = objects["ProviderConfig"]
-    readiness = Counter(_condition(config, "Ready").get("status", "Unknown") for config in configs)
-    for ready in ("True", "False", "Unknown"):
-        PROVIDER_CONFIGS.labels(ready).set(readiness[ready])
-    ORPHANS.set(_orphans(configs))
-
+    phases: Counter[str] = Counter()
+    configs = []
     STALLED.clear()
     for kind, bodies in objects.items():
         for body in bodies:
             if (stalled := _condition(body, "Stalled")).get("status") == "True":
                 STALLED.labels(kind, stalled["reason"]).inc()
+            if kind == "VirtualMachine":
+                phases[_status(body).get("phase", "Pending")] += 1
+            elif kind == "ProviderConfig":
+                configs.append(body)
+
+    for phase in get_args(Phase):
+        MACHINES.labels(phase).set(phases[phase])
+    readiness = Counter(_condition(config, "Ready").get("status", "Unknown") for config in configs)
+    for ready in ("True", "False", "Unknown"):
+        PROVIDER_CONFIGS.labels(ready).set(readiness[ready])
+    ORPHANS.set(_orphans(configs))
 
 
 class ReadyTimer:

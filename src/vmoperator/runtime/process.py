@@ -5,7 +5,7 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -16,13 +16,16 @@ import structlog
 from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
+from vmoperator.kube.api import BUSY
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
 from vmoperator.kube.login import Login, LoginError
+from vmoperator.kube.stream import Stream
 from vmoperator.providers.registry import Registry
 from vmoperator.runtime import preflight, probes, watches
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.settings import CannotStart, Settings
+from vmoperator.runtime.tasks import Tasks
 from vmoperator.runtime.term import Parts
 
 log = structlog.get_logger()
@@ -58,7 +61,7 @@ async def _run(settings: Settings) -> None:
         )
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         elector = Elector(api, lease, identity, time.monotonic, parts.now)
-        process = Process(login, settings, parts, elector if settings.leader_elect else None)
+        process = Process(login, api, settings, parts, elector if settings.leader_elect else None)
         async with probes.serve(
             settings.http_host,
             settings.http_port,
@@ -72,9 +75,16 @@ async def _run(settings: Settings) -> None:
 
 class Process:
     def __init__(
-        self, login: Login, settings: Settings, parts: Parts, elector: Elector | None
+        self,
+        login: Login,
+        client: Client,
+        settings: Settings,
+        parts: Parts,
+        elector: Elector | None,
     ) -> None:
         self._login = login
+        self._client = client
+        self._streams: list[Stream] = []
         self._namespaces = settings.namespaces
         self._new_replica = partial(Replica, parts, settings.namespaces, elector)
         self._replica = self._new_replica()
@@ -87,7 +97,10 @@ class Process:
         return "a task of the operator has died; see its log" if self._task_died else None
 
     def readiness(self) -> str | None:
-        return self.health() or (None if self._replica.synced else "the caches are not filled yet")
+        if any(stream.failure and stream.failure.status == 404 for stream in self._streams):
+            return watches.NO_CRDS
+        synced = self._replica.synced
+        return self.health() or (None if synced else "the caches are not filled yet")
 
     def metrics(self) -> bytes:
         return self._replica.metrics()
@@ -137,10 +150,17 @@ class Process:
         # kopf has taken the signals by now, and its handler fails on a second one.
         _on_termination(self._terminate)
         try:
-            await self._replica.run(self._stop)
+            await self._replica.run(self._stop, self._follow_busy_kinds)
         except Exception:  # kopf would not notice; the liveness probe gets us restarted
             self._task_died = True
             log.exception("a task of the operator died")
+
+    def _follow_busy_kinds(self, tasks: Tasks) -> None:
+        cache = self._replica.cache
+        scopes: Sequence[str | None] = self._namespaces or [None]
+        self._streams = [Stream(self._client, cache[k], scope) for k in BUSY for scope in scopes]
+        for stream in self._streams:
+            tasks.spawn(stream.run())
 
 
 def _on_termination(handler: Callable[[], object]) -> None:

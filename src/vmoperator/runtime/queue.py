@@ -2,12 +2,14 @@
 
 A key is reconciled by one task at a time, and any number of wakes before that count as one. Keys
 are sorted into lanes, each with its own workers, so that work which hangs holds up only its lane.
+Within a lane they go by priority, and then in order of arrival.
 """
 
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from random import Random
 
 import structlog
@@ -28,10 +30,17 @@ JITTER = 0.2
 OUTCOMES: dict[type[Result], Outcome] = {Done: "success", Again: "requeue_after", Retry: "error"}
 
 
+class Priority(IntEnum):
+    URGENT = 0
+    NORMAL = 1
+    BACKGROUND = 2
+
+
 @dataclass(slots=True)
 class _Lane:
-    urgent: OrderedDict[Key, None] = field(default_factory=OrderedDict)
-    waiting: OrderedDict[Key, None] = field(default_factory=OrderedDict)
+    waiting: list[OrderedDict[Key, None]] = field(
+        default_factory=lambda: [OrderedDict() for _ in Priority]
+    )
     workers: int = 0
 
 
@@ -54,8 +63,7 @@ class WorkQueue:
         self._lane_of = lane
         self._meter = QueueMeter(name, workers)
         self._lanes: dict[Hashable, _Lane] = {}
-        self._due: dict[Key, bool] = {}
-        """The keys to reconcile, and whether each is urgent."""
+        self._due: dict[Key, Priority] = {}
         self._running: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
@@ -63,13 +71,13 @@ class WorkQueue:
         self._idle = asyncio.Event()
         self._idle.set()
 
-    def add(self, key: Key, after: float = 0, *, urgent: bool = False) -> None:
-        """Of several calls for one key, the earliest time wins. Urgent keys go before the rest."""
+    def add(self, key: Key, after: float = 0, *, priority: Priority = Priority.NORMAL) -> None:
+        """Of several calls for one key, the earliest time and the first priority win."""
         if self._closed:
             return
         if key in self._due:
-            if urgent:
-                self._promote(key)
+            if priority < self._due[key]:
+                self._promote(key, priority)
             return
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
@@ -80,7 +88,7 @@ class WorkQueue:
             # uvloop rounds to milliseconds, and gives no timer for less than one.
             self._timers[key] = loop.call_later(after + 0.001, self.add, key)
             return
-        self._due[key] = urgent
+        self._due[key] = priority
         self._meter.added(key)
         if key not in self._running:
             self._dispatch(key)
@@ -95,15 +103,16 @@ class WorkQueue:
     async def idle(self) -> None:
         await self._idle.wait()
 
-    def _promote(self, key: Key) -> None:
-        self._due[key] = True
-        if (lane := self._lanes.get(self._lane_of(key))) and key in lane.waiting:
-            lane.urgent[key] = lane.waiting.pop(key)
+    def _promote(self, key: Key, priority: Priority) -> None:
+        former, self._due[key] = self._due[key], priority
+        if (lane := self._lanes.get(self._lane_of(key))) and key in lane.waiting[former]:
+            lane.waiting[priority][key] = lane.waiting[former].pop(key)
 
     def _dispatch(self, key: Key) -> None:
         name = self._lane_of(key)
-        lane = self._lanes.setdefault(name, _Lane())
-        (lane.urgent if self._due[key] else lane.waiting)[key] = None
+        if (lane := self._lanes.get(name)) is None:
+            lane = self._lanes[name] = _Lane()
+        lane.waiting[self._due[key]][key] = None
         if lane.workers < self._workers:
             lane.workers += 1
             self._idle.clear()
@@ -111,7 +120,7 @@ class WorkQueue:
 
     async def _work(self, name: Hashable, lane: _Lane) -> None:
         try:
-            while (keys := lane.urgent or lane.waiting) and not self._closed:
+            while (keys := next(filter(None, lane.waiting), None)) and not self._closed:
                 await self._process(keys.popitem(last=False)[0])
                 # A reconcile with nothing to do never waits, and 10,000 would starve the loop.
                 await asyncio.sleep(0)

@@ -1,16 +1,16 @@
 """One replica of the operator: keeps its cache whole, and works while it leads.
 
-Whoever runs it feeds watch events into `cache`. In production that is kopf.
+Whoever runs it feeds watch events into `cache`. In production that is kopf and, for the busy
+kinds, a `Stream`.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import structlog
 
-from vmoperator.api import names
-from vmoperator.kube.api import WATCHED, ApiError, Kind
+from vmoperator.kube.api import BUSY, OURS, WATCHED, ApiError, Kind
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
 from vmoperator.metrics import scrape
@@ -20,6 +20,7 @@ from vmoperator.runtime.term import Parts, Term
 log = structlog.get_logger()
 
 RELIST_EVERY = 300.0
+"""For the kinds that kopf watches. A `Stream` knows when it has missed something."""
 RELIST_RETRY = 2.0
 DRAIN = 5.0
 # With a standby waiting, a quick handover is worth more than a finished request.
@@ -42,11 +43,16 @@ class Replica:
         self._suspect[kind] = None
         self._suspicion.set()
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Returns once `stop` is set and the work has drained. Raises if a task of its own dies."""
+    async def run(
+        self, stop: asyncio.Event, on_synced: Callable[[Tasks], None] = lambda tasks: None
+    ) -> None:
+        """Returns once `stop` is set and the work has drained. Raises if a task of its own dies.
+
+        `on_synced` may add tasks, once the first listings are in the cache.
+        """
         tasks = Tasks()
         try:
-            tasks.spawn(self._work(tasks))
+            tasks.spawn(self._work(tasks, on_synced))
             await tasks.until(stop)
             if self._term:
                 with suppress(TimeoutError):
@@ -62,13 +68,13 @@ class Replica:
         return self._term is not None
 
     def metrics(self) -> bytes:
-        ours = (kind for kind in WATCHED if kind.group == names.GROUP)
-        objects = {kind.kind: [body for _, body in self.cache[kind].items()] for kind in ours}
+        objects = {kind.kind: (body for _, body in self.cache[kind].items()) for kind in OURS}
         return scrape.page(objects if self.leading else None)
 
-    async def _work(self, tasks: Tasks) -> None:
+    async def _work(self, tasks: Tasks, on_synced: Callable[[Tasks], None]) -> None:
         await self._relist(WATCHED)
         self.synced = True
+        on_synced(tasks)
         log.info("started")
         tasks.spawn(self._keep_cache_whole())
         while True:
@@ -100,16 +106,18 @@ class Replica:
                 await asyncio.sleep(RELIST_RETRY)  # the watch's own listing comes first
                 kinds = tuple(self._suspect)
             except TimeoutError:
-                kinds = WATCHED
+                kinds = tuple(kind for kind in WATCHED if kind not in BUSY)
             self._suspect.clear()
             self._suspicion.clear()
             await self._relist(kinds)
 
     async def _relist(self, kinds: Sequence[Kind]) -> None:
-        for kind in kinds:
-            for namespace in self._scopes:
-                while not await self._try_relist(kind, namespace):  # noqa: ASYNC110
-                    await asyncio.sleep(RELIST_RETRY)
+        await asyncio.gather(*map(self._relist_kind, kinds))
+
+    async def _relist_kind(self, kind: Kind) -> None:
+        for namespace in self._scopes:
+            while not await self._try_relist(kind, namespace):  # noqa: ASYNC110
+                await asyncio.sleep(RELIST_RETRY)
 
     async def _try_relist(self, kind: Kind, namespace: str | None) -> bool:
         try:

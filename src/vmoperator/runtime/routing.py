@@ -5,7 +5,7 @@ Our own write never wakes its writer, but it may concern another controller.
 
 from collections.abc import Callable, Iterable, Mapping
 
-from vmoperator.api.base import Key
+from vmoperator.api.base import Json, Key
 from vmoperator.controllers.credentials import is_held, secret_named
 from vmoperator.controllers.references import Index, References
 from vmoperator.core.repair import claimants
@@ -20,7 +20,7 @@ from vmoperator.kube.api import (
     Kind,
 )
 from vmoperator.kube.cache import Cache, Changed
-from vmoperator.runtime.queue import WorkQueue
+from vmoperator.runtime.queue import Priority, WorkQueue
 
 # Gathers a burst of changes into one look for orphans, which costs a pass over the inventory.
 ORPHAN_DELAY = 1.0
@@ -33,6 +33,7 @@ class Router:
         self._cache = cache
         self._refs = references
         self._queues = queues
+        self._unsettled: set[Key] = set()
         self._routes: dict[Kind, Callable[[Changed], None]] = {
             VIRTUAL_MACHINES: self._vm,
             PROVIDER_CONFIGS: self._config,
@@ -48,11 +49,20 @@ class Router:
         if change.kind in OURS and (not change.own or change.old is None):
             self._queues[change.kind].add(change.key)
 
+    def take_stock(self, kind: Kind, key: Key, body: Json) -> None:
+        """For each object that exists when a term begins."""
+        change = Changed(kind, key, None, body, own=False)
+        if kind is VIRTUAL_MACHINES:
+            self._vm(change)
+            self._check_again(key)
+        elif kind is not SECRETS or is_held(body):
+            self.route(change)
+
     def machine_changed(self, config: Key, name: str, asker: str | None) -> None:
         vm = Key(config.namespace, name)
         if name != asker:
             # Ahead of a backlog of creates, or status would lag behind for as long as that lasts.
-            self._wake(VIRTUAL_MACHINES, [vm], urgent=True)
+            self._wake(VIRTUAL_MACHINES, [vm], Priority.URGENT)
         self._wake_dependents(vm)
         if self._refs.vm_config.target(vm) != config:
             self._queues[PROVIDER_CONFIGS].add(config, ORPHAN_DELAY)
@@ -62,11 +72,20 @@ class Router:
 
     def provider_changed(self, config: Key) -> None:
         for vm in self._refs.vm_config.sources(config):
-            self._wake(VIRTUAL_MACHINES, [vm])
+            self._check_again(vm)
             self._wake_dependents(vm)
         self._wake(SNAPSHOTS, self._refs.snapshot_config.sources(config))
 
+    def _check_again(self, vm: Key) -> None:
+        """Part of a pass over many objects, in which those that are Ready can wait."""
+        priority = Priority.NORMAL if vm in self._unsettled else Priority.BACKGROUND
+        self._wake(VIRTUAL_MACHINES, [vm], priority)
+
     def _vm(self, change: Changed) -> None:
+        if change.new is None or _is_settled(change.new):
+            self._unsettled.discard(change.key)
+        else:
+            self._unsettled.add(change.key)
         self._refs.note_intent(change)
         self._refs.vm_user_data.update(change.key, change.new)
         self._note_use(self._refs.vm_config, change)
@@ -123,10 +142,20 @@ class Router:
             self._wake(SNAPSHOTS, [snapshot])
             self._wake(RESTORES, self._refs.restore_snapshot.sources(snapshot))
 
-    def _wake(self, kind: Kind, keys: Iterable[Key | None], *, urgent: bool = False) -> None:
+    def _wake(
+        self, kind: Kind, keys: Iterable[Key | None], priority: Priority = Priority.NORMAL
+    ) -> None:
         for key in keys:
-            if key and self._cache[kind].get(key) is not None:
-                self._queues[kind].add(key, urgent=urgent)
+            if key and key in self._cache[kind]:
+                self._queues[kind].add(key, priority=priority)
+
+
+def _is_settled(vm: Json) -> bool:
+    """A deletion raises the generation too."""
+    status = vm.get("status", {})
+    return status.get("observedGeneration") == vm["metadata"].get("generation") and any(
+        (c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ())
+    )
 
 
 def _before_and_after(index: Index, change: Changed) -> list[Key]:

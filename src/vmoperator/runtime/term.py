@@ -75,8 +75,9 @@ class Term:
         self._cache.listeners.append(self._route)
         for kind in self._queues:
             for key, body in self._cache[kind].items():
-                if kind is not kinds.SECRETS or credentials.is_held(body):
-                    self._route(Changed(kind, key, None, body, own=False))
+                if kind is kinds.VIRTUAL_MACHINES:
+                    self._ready_timer.see(key, body)
+                self._router.take_stock(kind, key, body)
         for _ in range(EVENT_SENDERS):
             self._tasks.spawn(self._events.run())
 

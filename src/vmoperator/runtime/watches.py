@@ -1,4 +1,4 @@
-"""kopf's part: login, watches and the process's lifecycle.
+"""kopf's part: login, the process's lifecycle, and the watches of all but the busy kinds.
 
 Its handlers only feed the cache. Its change handlers, timers, daemons and peering are not used:
 they keep their progress in the objects, which costs writes and does not survive a crash.
@@ -13,11 +13,13 @@ import kopf
 
 from vmoperator.api import names
 from vmoperator.api.base import Json
-from vmoperator.kube.api import WATCHED, Kind
+from vmoperator.kube.api import BUSY, WATCHED, Kind
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
 
 LOGIN_RETRY = 1.0
+NO_CRDS = "The CRDs are not installed. Run: vmoperator crds | kubectl apply -f -"
+QUIET = tuple(kind for kind in WATCHED if kind not in BUSY)
 _DISCOVERY = {
     "/apis": [names.API_VERSION],
     f"/apis/{names.API_VERSION}": [kind.plural for kind in WATCHED if kind.group == names.GROUP],
@@ -55,7 +57,7 @@ async def watch(
         for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
             task.cancel()
 
-    for kind in WATCHED:
+    for kind in QUIET:
         kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
             _feed(replica, kind)
         )
@@ -81,7 +83,7 @@ def _feed(replica: Replica, kind: Kind) -> Callable[..., Awaitable[None]]:
 
 def _report_listings(replica: Replica) -> aiohttp.ClientMiddlewareType:
     """kopf lists when a watch has lost its place. If nothing is left, no handler hears of it."""
-    kinds = {kind.plural: kind for kind in WATCHED}
+    kinds = {kind.plural: kind for kind in QUIET}
 
     async def report(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -104,9 +106,7 @@ async def _insist_on_our_kinds(
         if request.url.path.endswith(path) and response.status in (200, 404):
             found = await response.text()
             if not all(f'"{name}"' in found for name in expected):
-                raise aiohttp.ClientConnectionError(
-                    "The CRDs are not installed. Run: vmoperator crds | kubectl apply -f -"
-                )
+                raise aiohttp.ClientConnectionError(NO_CRDS)
     return response
 
 
@@ -124,7 +124,4 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.error_backoffs = (0.5, 1, 1, *[2] * 30)
     settings.watching.reconnect_backoff = 0.5
     settings.watching.chunk_size = 500
-    for kind in WATCHED:
-        if kind.selector:
-            settings.watching.label_selectors[kind.api_version, kind.plural] = kind.selector
     return settings
