@@ -3,7 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
-from vmoperator.runtime.preflight import LEASE_NEED, NEEDS, Need
+from vmoperator.runtime.preflight import BY_NAME, LEASE_NEED, NEEDS, Need
 
 NAMESPACE = "vmoperator-system"
 SERVICE_ACCOUNT = "vmoperator-controller-manager"
@@ -13,13 +13,13 @@ _LABELS = {"app.kubernetes.io/name": "vmoperator"}
 
 def operator_rules() -> dict[str, list[Json]]:
     """The rules of each role of the operator. The chart reads them under these keys."""
-    # RBAC cannot limit a create to one name.
-    by_name = " ".join(verb for verb in LEASE_NEED.verbs.split() if verb != "create")
+    any_name = " ".join(verb for verb in LEASE_NEED.verbs.split() if verb not in BY_NAME)
     return {
         "manager": [_rule(need) for need in NEEDS],
         "election": [
-            _rule(LEASE_NEED._replace(verbs="create")),
-            _rule(LEASE_NEED._replace(verbs=by_name)) | {"resourceNames": [names.MANAGER]},
+            _rule(LEASE_NEED._replace(verbs=any_name)),
+            _rule(LEASE_NEED._replace(verbs=" ".join(BY_NAME)))
+            | {"resourceNames": [names.MANAGER]},
         ],
         "clusterId": [
             {

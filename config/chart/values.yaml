@@ -9,6 +9,8 @@ replicas: 2
 
 # Serve only these existing namespaces, with a Role in each. Empty serves all, with a ClusterRole.
 watchNamespaces: []
+# Instead of watchNamespaces: a Deployment for each shard, such as {east: [team-a], west: [team-b]}.
+shards: {}
 # Goes into each machine's stamp, so do not change it while machines exist. Empty means the UID of
 # kube-system, and grants the permission to read that one Namespace.
 clusterId: ""

@@ -28,6 +28,23 @@ tests:
     alert_rule_test:
       - {alertname: VMOperatorNoLeader, eval_time: 10m, exp_alerts: [*no-leader]}
 
+  - name: a shard whose Pods are gone is reported, though another works
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{job="vmoperator", name="vmoperator-east"}
+        values: 1x30
+      - series: leader_election_master_status{job="vmoperator", name="vmoperator-west"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: VMOperatorShardHasNoLeader, eval_time: 10m}
+      - alertname: VMOperatorShardHasNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: vmoperator-west}
+            exp_annotations:
+              summary: No replica holds the Lease vmoperator-west.
+              description: Nothing changes in that shard's namespaces. Check its Pods, and their logs for an overlap with another shard.
+
   - name: one crash is reported, for a while
     interval: 1m
     input_series:

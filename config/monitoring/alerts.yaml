@@ -11,6 +11,17 @@ groups:
           summary: No replica of VMOperator is working.
           description: Machines keep running, but nothing changes. Check the Pods, their logs and the Lease.
 
+      # It remembers a shard for an hour, so that one whose Pods are all gone is reported too.
+      - alert: VMOperatorShardHasNoLeader
+        expr: >-
+          group by (name) (last_over_time(leader_election_master_status{job="vmoperator", name!="vmoperator"}[1h]))
+          unless on (name) leader_election_master_status{job="vmoperator"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease {{ $labels.name }}.
+          description: Nothing changes in that shard's namespaces. Check its Pods, and their logs for an overlap with another shard.
+
       - alert: VMOperatorReconcileCrashed
         expr: sum by (controller) (increase(controller_runtime_reconcile_panics_total{job="vmoperator"}[15m])) > 0
         labels: {severity: warning}

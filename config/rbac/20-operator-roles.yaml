@@ -182,6 +182,7 @@ rules:
   resources:
   - leases
   verbs:
+  - list
   - create
 - apiGroups:
   - coordination.k8s.io

@@ -12,7 +12,7 @@ from unit.fakes.loop import PROCESS, now, outside, wall_clock
 from unit.fakes.provider import TIMEOUT
 from vmoperator.api.base import Key
 from vmoperator.kube.api import WATCHED, ApiError
-from vmoperator.kube.lease import Elector
+from vmoperator.kube.shards import ShardElector, lease_name
 from vmoperator.providers import errors
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.term import Parts
@@ -66,7 +66,7 @@ NORMAL = Fate()
 class Process:
     watch_lag = LATENCY
 
-    def __init__(self, world, name, policy, *, elect=False, namespaces=(), workers=16):
+    def __init__(self, world, name, policy, *, elect=False, shard=None, namespaces=(), workers=16):
         self.world = world
         self.name = name
         self.alive = True
@@ -78,7 +78,9 @@ class Process:
         api = _Remote(self._call_api)
         rng = Random(world.rng.random())
         parts = Parts(api, partial(_Driver, self), policy, workers, wall_clock, rng)
-        self.elector = Elector(api, LEASE, name, now, wall_clock) if elect else None
+        lease = LEASE._replace(name=lease_name(shard))
+        elector = ShardElector(api, lease, name, now, wall_clock, namespaces)
+        self.elector = elector if elect or shard else None
         self.replica = Replica(parts, namespaces, self.elector)
         self._context = contextvars.Context()
         self._context.run(PROCESS.set, self)

@@ -102,6 +102,24 @@ MUTANTS = [
         "fence = lambda: None",
     ),
     Mutant(
+        "shards that overlap take turns",
+        "kube/shards.py",
+        "return not self._rival",
+        "return True",
+    ),
+    Mutant(
+        "a shard looks again after its claim",
+        "kube/shards.py",
+        "if await self._is_clear():",
+        "if True:",
+    ),
+    Mutant(
+        "a late renewal ends the term",
+        "kube/lease.py",
+        "if renewing:",
+        "if False:",
+    ),
+    Mutant(
         "credentials are held before a create",
         "core/provision.py",
         "if provider.protected:",

@@ -56,6 +56,36 @@ def test_a_further_namespaced_release_owns_nothing_outside_namespaces():
         )
 
 
+def test_each_shard_gets_a_deployment_a_lease_and_roles_in_its_namespaces():
+    rendered = render("--set=shards.east={team-a,team-b},shards.no={team-c}")
+    for shard, namespaces in {"east": ["team-a", "team-b"], "no": ["team-c"]}.items():
+        where = ("vmoperator-system", f"vmoperator-controller-manager-{shard}")
+        spec = rendered[("Deployment", *where)]["spec"]
+        flags = spec["template"]["spec"]["containers"][0]["args"][3:]
+        assert flags == [f"--shard={shard}", *(f"--namespace={name}" for name in namespaces)]
+        assert spec["selector"]["matchLabels"]["compute.example.com/shard"] == shard
+        assert rendered[("PodDisruptionBudget", *where)]["spec"]["selector"] == spec["selector"]
+        assert all(("Role", name, "vmoperator-manager-role") in rendered for name in namespaces)
+    election = rendered["Role", "vmoperator-system", "vmoperator-election-role"]
+    assert election["rules"][-1]["resourceNames"] == ["vmoperator-east", "vmoperator-no"]
+    assert ("ClusterRole", None, "vmoperator-manager-role") not in rendered
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("shards.a={x,y},shards.b={y}", "The namespace y is in the shards a and b."),
+        ("shards.a={x},watchNamespaces={y}", "Set shards or watchNamespaces, not both."),
+        ("shards.a={}", "shards"),
+        ("shards.East={x}", "East"),
+    ],
+)
+def test_shards_that_cannot_work_are_refused(values, cause):
+    result = template(f"--set={values}")
+    assert result.returncode == 1
+    assert cause in result.stderr
+
+
 def test_values_reach_the_pod_as_text(tmp_path):
     awkward = 'a: "b" #c {{ .d }}'
     values = {

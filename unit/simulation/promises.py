@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
-from unit.fakes.process import LEASE
 from unit.fakes.provider import TIMEOUT
 from unit.fakes.world import CLUSTER, NAMESPACE, ready
 from vmoperator.api import names, units
 from vmoperator.api.machine import Owner
 from vmoperator.kube.api import LEASES, OURS, VIRTUAL_MACHINES
+from vmoperator.kube.lease import NotLeader
 
 STRANGER = {"labels": {"stranger": "true"}}
 
@@ -46,6 +46,14 @@ def is_deleting(body):
 
 def is_late(call):
     return now() - call.time > TIMEOUT
+
+
+def may_send(process):
+    try:
+        process.elector.fence()
+    except NotLeader:
+        return False
+    return process.replica.leading
 
 
 class Promises:
@@ -115,8 +123,11 @@ class Promises:
         if not call.process.elector or call.target == "Lease":
             return
         if call.writes or call.to_provider:
-            holder = self._world.server.objects[LEASES, LEASE]["spec"]["holderIdentity"]
-            self.require(holder == call.process.name, f"{call}, without holding the Lease")
+            lease = self._world.server.objects[LEASES, call.process.elector.key]["spec"]
+            held = lease["holderIdentity"] == call.process.name
+            self.require(held, f"{call}, without holding the Lease")
+            able = [process.name for process in self._world.running if may_send(process)]
+            self.require(len(able) <= 1, f"{call}, while {able} lead")
 
     def _on_machine(self, operation, old, new):
         if (call := self._world.acting) is None:

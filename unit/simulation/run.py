@@ -164,7 +164,9 @@ class Run:
         """As a Deployment would."""
         world = self._world
         while len(world.running) < self._replicas and not world.closed:
-            process = world.start(elect=self._elect, explicit=self._explicit)
+            # Some pairs are shards that overlap, and must take turns just as replicas do.
+            shard = "ab"[len(world.processes) % 2] if self._elect and self._seed % 2 else None
+            process = world.start(elect=self._elect, shard=shard, explicit=self._explicit)
             process.task.add_done_callback(
                 lambda _: outside(self._rng.random() * 3, self._keep_running)
             )

@@ -122,6 +122,7 @@ election:
   resources:
   - leases
   verbs:
+  - list
   - create
 - apiGroups:
   - coordination.k8s.io

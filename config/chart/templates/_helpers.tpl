@@ -1,7 +1,32 @@
-{{/* The labels of the operator's Pods, which also select them. */}}
+{{/* The namespaces of each shard, as YAML. Without shards there is one, whose name is empty. */}}
+{{- define "vmoperator.shards" -}}
+{{- if and .Values.shards .Values.watchNamespaces }}
+{{- fail "Set shards or watchNamespaces, not both." }}
+{{- end }}
+{{- $owners := dict }}
+{{- range $shard, $namespaces := .Values.shards }}
+{{- range $namespaces }}
+{{- if hasKey $owners . }}
+{{- fail (printf "The namespace %s is in the shards %s and %s. Keep it in one." . (get $owners .) $shard) }}
+{{- end }}
+{{- $_ := set $owners . $shard }}
+{{- end }}
+{{- end }}
+{{- .Values.shards | default (dict "" .Values.watchNamespaces) | toYaml }}
+{{- end }}
+
+{{/* The name of the given shard's Deployment. */}}
+{{- define "vmoperator.managerName" -}}
+vmoperator-controller-manager{{ with . }}-{{ . }}{{ end }}
+{{- end }}
+
+{{/* The labels of the given shard's Pods, which also select them. */}}
 {{- define "vmoperator.managerLabels" -}}
 app.kubernetes.io/name: vmoperator
 app.kubernetes.io/component: manager
+{{- with . }}
+compute.example.com/shard: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{/* A role and its binding: a Role if given a namespace, else a ClusterRole. */}}

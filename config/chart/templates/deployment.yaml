@@ -1,21 +1,23 @@
 {{- /* config/manager gives the reasons for these settings. A test holds the two in step. */}}
+{{- range $shard, $namespaces := include "vmoperator.shards" . | fromYaml }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: vmoperator-controller-manager
-  namespace: {{ quote .Release.Namespace }}
+  name: {{ include "vmoperator.managerName" $shard }}
+  namespace: {{ quote $.Release.Namespace }}
   labels:
-    {{- include "vmoperator.managerLabels" . | nindent 4 }}
+    {{- include "vmoperator.managerLabels" $shard | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ $.Values.replicas }}
   selector:
     matchLabels:
-      {{- include "vmoperator.managerLabels" . | nindent 6 }}
+      {{- include "vmoperator.managerLabels" $shard | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "vmoperator.managerLabels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- include "vmoperator.managerLabels" $shard | nindent 8 }}
+      {{- with $.Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -34,45 +36,48 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "vmoperator.managerLabels" . | nindent 14 }}
-      {{- with .Values.imagePullSecrets }}
+              {{- include "vmoperator.managerLabels" $shard | nindent 14 }}
+      {{- with $.Values.imagePullSecrets }}
       imagePullSecrets:
         {{- range . }}
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      {{- with .Values.priorityClassName }}
+      {{- with $.Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      {{- with .Values.nodeSelector }}
+      {{- with $.Values.nodeSelector }}
       nodeSelector:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.tolerations }}
+      {{- with $.Values.tolerations }}
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: manager
-          image: {{ quote .Values.image }}
-          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          image: {{ quote $.Values.image }}
+          imagePullPolicy: {{ $.Values.imagePullPolicy }}
           args:
             - run
             - --leader-elect
             - --http-address=:8081
-            {{- range .Values.watchNamespaces }}
+            {{- with $shard }}
+            - {{ print "--shard=" . | quote }}
+            {{- end }}
+            {{- range $namespaces }}
             - {{ print "--namespace=" . | quote }}
             {{- end }}
-            {{- with .Values.clusterId }}
+            {{- with $.Values.clusterId }}
             - {{ print "--cluster-id=" . | quote }}
             {{- end }}
-            {{- range .Values.allowEndpoints }}
+            {{- range $.Values.allowEndpoints }}
             - {{ print "--allow-endpoint=" . | quote }}
             {{- end }}
-            {{- range .Values.denyAddresses }}
+            {{- range $.Values.denyAddresses }}
             - {{ print "--deny-address=" . | quote }}
             {{- end }}
-            {{- range .Values.extraArgs }}
+            {{- range $.Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           env:
@@ -95,7 +100,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- toYaml $.Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -107,3 +112,4 @@ spec:
       volumes:
         # For the libvirt driver's keys while it connects, and for images that it fetches.
         - {name: tmp, emptyDir: {}}
+{{- end }}

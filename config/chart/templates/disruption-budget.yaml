@@ -1,14 +1,17 @@
 {{- /* config/manager gives the reasons for these settings. A test holds the two in step. */}}
+{{- range $shard, $namespaces := include "vmoperator.shards" . | fromYaml }}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: vmoperator-controller-manager
-  namespace: {{ quote .Release.Namespace }}
+  name: {{ include "vmoperator.managerName" $shard }}
+  namespace: {{ quote $.Release.Namespace }}
   labels:
-    {{- include "vmoperator.managerLabels" . | nindent 4 }}
+    {{- include "vmoperator.managerLabels" $shard | nindent 4 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "vmoperator.managerLabels" . | nindent 6 }}
+      {{- include "vmoperator.managerLabels" $shard | nindent 6 }}
+{{- end }}

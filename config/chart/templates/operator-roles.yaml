@@ -11,10 +11,15 @@ metadata:
   labels:
     app.kubernetes.io/name: vmoperator
 
-{{- range .Values.watchNamespaces | default (list "") }}
+{{- $leases := list }}
+{{- range $shard, $namespaces := include "vmoperator.shards" . | fromYaml }}
+{{- $leases = append $leases (print "vmoperator-" $shard | trimSuffix "-") }}
+{{- range $namespaces | default (list "") }}
 {{- include "vmoperator.grant" (dict "release" $.Release "name" "vmoperator-manager" "rules" $rules.manager "namespace" .) }}
 {{- end }}
+{{- end }}
 
+{{- $_ := set (last $rules.election) "resourceNames" $leases }}
 {{- include "vmoperator.grant" (dict "release" .Release "name" "vmoperator-election" "rules" $rules.election "namespace" .Release.Namespace) }}
 
 {{- if not .Values.clusterId }}

@@ -10,6 +10,7 @@ IN_USE_FINALIZER = f"{GROUP}/in-use"
 
 INTENT_ANNOTATION = f"{GROUP}/intent"
 OWNER_ANNOTATION = f"{GROUP}/owner"
+NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
 
 SECRET_LABEL = f"{GROUP}/secret"
 SCHEDULE_LABEL = f"{GROUP}/schedule"

@@ -47,6 +47,10 @@ def run(
     leader_elect: Annotated[
         bool, _option("leader-elect", None, "Work only while holding the Lease.")
     ] = False,
+    shard: Annotated[
+        str | None,
+        _option("shard", "NAME", "Use the Lease vmoperator-NAME, and work beside other shards."),
+    ] = None,
     operator_namespace: Annotated[
         str, _option("operator-namespace", "NAME", "Where the Lease is.")
     ] = "vmoperator-system",
@@ -88,6 +92,7 @@ def run(
         workers=workers,
         operator_namespace=_parsed("--operator-namespace", lambda: _namespace(operator_namespace)),
         leader_elect=leader_elect,
+        shard=_parsed("--shard", lambda: _shard(shard, bool(namespace) and leader_elect)),
         http_host=host,
         http_port=port,
         allowed_endpoints=_parsed("--allow-endpoint", lambda: AllowList(_split(allow_endpoint))),
@@ -130,6 +135,14 @@ def _split(values: list[str] | None) -> list[str]:
 def _namespace(name: str) -> str:
     if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         raise ValueError(f"{name!r} is not the name of a namespace, such as team-a")
+    return name
+
+
+def _shard(name: str | None, can_be_one: bool) -> str | None:
+    if name is not None and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,28}[a-z0-9])?", name):
+        raise ValueError(f"{name!r} is not up to 30 lower-case letters, digits and -, such as east")
+    if name and not can_be_one:
+        raise ValueError("a shard needs --leader-elect, and --namespace for each that it serves")
     return name
 
 

@@ -37,7 +37,7 @@ SECRETS = Kind("v1", "Secret", "secrets", names.SECRET_LABEL)
 SERVICES = Kind("v1", "Service", "services", _OURS)
 ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _OURS)
 EVENTS = Kind("v1", "Event", "events")
-LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _OURS)
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
 OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)

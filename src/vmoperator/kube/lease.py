@@ -38,7 +38,7 @@ class Elector:
         now: Callable[[], datetime],
     ) -> None:
         self._api = api
-        self._key = key
+        self.key = key
         self._identity = identity
         # Not the loop's time: uvloop caches that, so it is wrong just after a freeze.
         self._monotonic = monotonic
@@ -63,55 +63,60 @@ class Elector:
         while True:
             await asyncio.sleep(RENEW_EVERY if renewed else POLL_EVERY)
             self.fence()
-            renewed = await self._claim(read_first=not renewed)
+            renewed = await self._claim(read_first=not renewed, renewing=True)
 
     async def release(self) -> None:
         """Let a standby take over now. Call it only when nothing else is being sent."""
         self._deadline = -math.inf
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT):
-                lease = await self._api.get(LEASES, self._key)
-                if lease and _holder(lease) == self._identity:
+                lease = await self._api.get(LEASES, self.key)
+                if lease and holder(lease) == self._identity:
                     vacant = lease["spec"] | {"holderIdentity": ""}
                     await self._api.replace(LEASES, lease | {"spec": vacant})
         except (ApiError, TimeoutError) as error:
             log.warning("could not release the Lease; it will expire", error=str(error))
 
-    async def _claim(self, *, read_first: bool) -> bool:
+    async def _claim(self, *, read_first: bool, renewing: bool = False) -> bool:
         began = self._monotonic()
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT):
                 if read_first:
-                    self._remember(await self._api.get(LEASES, self._key))
+                    self._remember(await self._api.get(LEASES, self.key))
                 if self._held_by_another():
                     self._deadline = -math.inf
                     return False
                 write = self._api.replace if self._lease else self._api.create
                 self._remember(await write(LEASES, self._claimed()))
         except (ApiError, TimeoutError) as error:
-            complaint = str(error) or "no answer in time"
-            if complaint != self._complaint:
-                log.warning("cannot take the Lease", lease=str(self._key), error=complaint)
-            self._complaint = complaint
+            self._complain(error)
             return False
+        if renewing:  # Too late, it starts no new term: another shard may have seen us expire.
+            self.fence()
         self._deadline = began + RENEW_DEADLINE
         return True
+
+    def _complain(self, error: ApiError | TimeoutError) -> None:
+        complaint = str(error) or "no answer in time"
+        if complaint != self._complaint:
+            log.warning("cannot take the Lease", lease=str(self.key), error=complaint)
+        self._complaint = complaint
 
     def _remember(self, lease: Json | None) -> None:
         if lease != self._lease:
             self._lease, self._unchanged_since = lease, self._monotonic()
 
     def _held_by_another(self) -> bool:
-        if self._lease is None or _holder(self._lease) in ("", self._identity):
+        if self._lease is None or holder(self._lease) in ("", self._identity):
             return False
         duration: int = self._lease["spec"].get("leaseDurationSeconds", DURATION)
         return self._monotonic() - self._unchanged_since < duration
 
     def _claimed(self) -> Json:
-        lease = self._lease or {"metadata": self._key._asdict()}
+        lease = self._lease or {"metadata": self.key._asdict()}
         now = f"{self._now():%Y-%m-%dT%H:%M:%S.%fZ}"
         spec = lease.get("spec", {}) | {"renewTime": now, "leaseDurationSeconds": DURATION}
-        if _holder(lease) != self._identity:
+        if holder(lease) != self._identity:
             spec |= {
                 "holderIdentity": self._identity,
                 "acquireTime": now,
@@ -120,5 +125,5 @@ class Elector:
         return lease | {"spec": spec}
 
 
-def _holder(lease: Json) -> str:
+def holder(lease: Json) -> str:
     return lease.get("spec", {}).get("holderIdentity") or ""

@@ -13,14 +13,15 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LEADING = declare(
     Gauge,
     "leader_election_master_status",
-    "1 on the replica that does the work, with or without --leader-elect, and 0 on a standby.",
+    "1 on the replica that does the work, with or without --leader-elect, and 0 on a standby."
+    " The name is the Lease's, and so tells shards apart.",
     "name",
 )
 
 
-def page(led: objects.Objects | None) -> bytes:
+def page(led: objects.Objects | None, lease: str = names.MANAGER) -> bytes:
     """`led` is None on a replica that does not lead."""
-    LEADING.labels(names.MANAGER).set(led is not None)
+    LEADING.labels(lease).set(led is not None)
     if led is None:
         return generate_latest(EVERY_REPLICA)
     objects.count(led)

@@ -34,7 +34,9 @@ NEEDS = (
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),
     Need(kinds.EVENTS, "create"),
 )
-LEASE_NEED = Need(kinds.LEASES, "get create update")
+LEASE_NEED = Need(kinds.LEASES, "get list create update")
+BY_NAME = ("get", "update")
+"""The verbs that RBAC can limit to our own Lease."""
 
 
 async def check(api: Api, server: str, settings: Settings, lease: Key) -> str:
@@ -68,7 +70,7 @@ async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
             "subresource": need.subresource,
             "verb": verb,
             "namespace": namespace,
-            "name": lease.name if need is LEASE_NEED and verb != "create" else "",
+            "name": lease.name if need is LEASE_NEED and verb in BY_NAME else "",
         }
         async with at_once:
             body = {"metadata": {}, "spec": {"resourceAttributes": attributes}}

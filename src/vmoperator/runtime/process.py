@@ -13,13 +13,13 @@ from random import Random
 
 import structlog
 
-from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
 from vmoperator.kube.api import BUSY
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
 from vmoperator.kube.login import Login, LoginError
+from vmoperator.kube.shards import ShardElector, lease_name
 from vmoperator.kube.stream import Stream
 from vmoperator.providers.registry import Registry
 from vmoperator.runtime import preflight, probes, watches
@@ -49,7 +49,7 @@ async def _run(settings: Settings) -> None:
         raise CannotStart(str(error)) from None
     async with login.session() as session:
         api = Client(session, login.server)
-        lease = Key(settings.operator_namespace, names.MANAGER)
+        lease = Key(settings.operator_namespace, lease_name(settings.shard))
         cluster_id = await preflight.check(api, login.server, settings, lease)
         parts = Parts(
             api=api,
@@ -60,7 +60,7 @@ async def _run(settings: Settings) -> None:
             rng=Random(),
         )
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        elector = Elector(api, lease, identity, time.monotonic, parts.now)
+        elector = ShardElector(api, lease, identity, time.monotonic, parts.now, settings.namespaces)
         process = Process(login, api, settings, parts, elector if settings.leader_elect else None)
         async with probes.serve(
             settings.http_host,

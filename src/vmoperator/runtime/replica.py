@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import structlog
 
+from vmoperator.api import names
 from vmoperator.kube.api import BUSY, OURS, WATCHED, ApiError, Kind
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
@@ -69,7 +70,8 @@ class Replica:
 
     def metrics(self) -> bytes:
         objects = {kind.kind: (body for _, body in self.cache[kind].items()) for kind in OURS}
-        return scrape.page(objects if self.leading else None)
+        lease = self._elector.key.name if self._elector else names.MANAGER
+        return scrape.page(objects if self.leading else None, lease)
 
     async def _work(self, tasks: Tasks, on_synced: Callable[[Tasks], None]) -> None:
         await self._relist(WATCHED)

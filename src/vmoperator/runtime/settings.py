@@ -14,6 +14,7 @@ class Settings:
     workers: int
     operator_namespace: str
     leader_elect: bool
+    shard: str | None
     http_host: str
     http_port: int
     allowed_endpoints: AllowList

@@ -1,0 +1,96 @@
+"""Keeps two shards from serving one namespace at the same time.
+
+Each shard has a Lease that names its namespaces. A replica claims its own Lease and then lists the
+others, so of two that overlap at least one sees the other, and that one lets go again.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+import structlog
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+from vmoperator.kube.api import LEASES, Api, ApiError
+from vmoperator.kube.lease import (
+    DURATION,
+    POLL_EVERY,
+    RENEW_EVERY,
+    REQUEST_TIMEOUT,
+    Elector,
+    holder,
+)
+from vmoperator.kube.packing import version
+
+log = structlog.get_logger()
+
+ALL = "*"
+
+
+def lease_name(shard: str | None) -> str:
+    return f"{names.MANAGER}-{shard}" if shard else names.MANAGER
+
+
+class ShardElector(Elector):
+    """An operator that is not sharded is a shard too, of all namespaces unless it is given some."""
+
+    def __init__(
+        self,
+        api: Api,
+        key: Key,
+        identity: str,
+        monotonic: Callable[[], float],
+        now: Callable[[], datetime],
+        namespaces: Sequence[str],
+    ) -> None:
+        super().__init__(api, key, identity, monotonic, now)
+        self._namespaces = set(namespaces or [ALL])
+        self._first_seen: dict[tuple[str, int], float] = {}
+        """By the name and version of each held Lease that overlaps ours."""
+        self._rival = ""
+
+    async def acquire(self) -> None:
+        while True:
+            if await self._is_clear() and await self._claim(read_first=True):
+                if await self._is_clear():
+                    return
+                await self.release()
+                # Both may have let go. If they came back in step, they would do so for ever.
+                await asyncio.sleep(RENEW_EVERY if self._rival < self.key.name else 0)
+            await asyncio.sleep(POLL_EVERY)
+
+    async def _is_clear(self) -> bool:
+        """Whether every other Lease that has one of our namespaces is vacant or has expired."""
+        began = self._monotonic()
+        try:
+            async with asyncio.timeout(REQUEST_TIMEOUT):
+                leases = (await self._api.list(LEASES, self.key.namespace)).items
+        except (ApiError, TimeoutError) as error:
+            self._complain(error)
+            return False
+        rivals = [(Key.of(lease).name, version(lease)) for lease in leases if self._clashes(lease)]
+        self._first_seen = {r: self._first_seen.get(r, self._monotonic()) for r in rivals}
+        live = (name for (name, _), at in self._first_seen.items() if began - at < DURATION)
+        former, self._rival = self._rival, min(live, default="")
+        if self._rival and self._rival != former:
+            log.warning(
+                "standing by: another shard serves one of our namespaces", lease=self._rival
+            )
+        return not self._rival
+
+    def _clashes(self, lease: Json) -> bool:
+        if Key.of(lease) == self.key or not holder(lease):
+            return False
+        listed = lease["metadata"].get("annotations", {}).get(names.NAMESPACES_ANNOTATION, ALL)
+        theirs = set(listed.split(","))
+        return ALL in theirs | self._namespaces or bool(theirs & self._namespaces)
+
+    def _claimed(self) -> Json:
+        lease = super()._claimed()
+        ours = {
+            "labels": {names.MANAGED_BY_LABEL: names.MANAGER},
+            "annotations": {names.NAMESPACES_ANNOTATION: ",".join(sorted(self._namespaces))},
+        }
+        marks = {field: lease["metadata"].get(field, {}) | ours[field] for field in ours}
+        return lease | {"metadata": lease["metadata"] | marks}
