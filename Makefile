@@ -79,6 +79,10 @@ chaos: setup ## Churn OBJECTS=1000 through FAULTS=50 kills and freezes; also SEE
 	@$(BIN)/python -m harness.chaos $(if $(OBJECTS),--objects=$(OBJECTS)) \
 		$(if $(FAULTS),--faults=$(FAULTS)) $(if $(SEED),--seed=$(SEED)) $(if $(LOGS),--logs='$(LOGS)')
 
+.PHONY: bench
+bench: setup ## Race against Go and kopf, then run 10,000 objects; needs go and 45 idle minutes
+	@$(BIN)/python -m bench $(ARGS)
+
 .PHONY: demo
 demo: setup ## Run a control plane, the mock and the operator, and make a machine
 	@$(BIN)/vmoperator demo

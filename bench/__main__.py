@@ -1,0 +1,55 @@
+"""Runs the benchmark, and prints its tables. docs/performance.md describes the method."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import uvloop
+
+from bench import contenders, plot, report, scale
+from bench.race import race
+
+PARTS = ("race", "scale", "shards")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=contenders.ALL, default=contenders.ALL)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--objects", type=int, default=1000, help="ten times as many for scale")
+    parser.add_argument("--out", type=Path, default=Path("dist/bench"))
+    options = parser.parse_args()
+    if options.runs < 1 or options.objects < 100:
+        parser.error("--runs must be at least 1, and --objects at least 100")
+
+    # The figures of parts that are not run now stay, as long as they are for the same size.
+    file = options.out / f"figures-{options.objects}.json"
+    figures = json.loads(file.read_bytes()) if file.exists() else {}
+    options.out.mkdir(parents=True, exist_ok=True)
+    for part, name, run in runs(options, figures):
+        print(f"{part}: {name}", file=sys.stderr)
+        figures.setdefault(part, {}).setdefault(name, []).append(uvloop.run(run))
+        file.write_text(json.dumps(figures, indent=1))
+
+    print(report.tables(figures, options.objects))
+    if "race" in figures:
+        plot.draw(figures["race"], options.objects, options.out / "performance.svg")
+
+
+def runs(options, figures):
+    for part in options.parts:
+        figures.pop(part, None)
+    if "race" in options.parts:
+        commands = [(name, contenders.command(name)) for name in options.only]
+        for number in range(options.runs):
+            for name, command in commands[::-1] if number % 2 else commands:
+                yield "race", name, race(name, command, options.objects)
+    if "scale" in options.parts:
+        yield "scale", contenders.OURS, scale.one_process(10 * options.objects)
+    if "shards" in options.parts:
+        yield "shards", contenders.OURS, scale.two_shards(10 * options.objects)
+
+
+main()

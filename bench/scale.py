@@ -1,0 +1,51 @@
+"""VMOperator alone, with ten times the objects: in one process, and in two shards."""
+
+from time import monotonic
+
+from bench.contenders import OURS, command
+from bench.race import Run
+from bench.stage import cpu, fleet, fresh_stage, peak_mib
+
+SHARDS = ("east", "west")
+
+
+async def one_process(count):
+    async with fresh_stage() as stage:
+        run = Run(stage, command(OURS), count)
+        await run.up()
+        await run.drift(await run.rest())
+        await run.down()
+        return run.figures
+
+
+async def two_shards(count):
+    """One is killed when half of its objects are Ready, and started again as a Pod would be."""
+
+    def start(shard):
+        flags = ("--leader-elect", f"--shard={shard}", f"--namespace={shard}")
+        return stage.start([*command(OURS), *flags])
+
+    async with fresh_stage() as stage:
+        east, west = (fleet(shard, count // 2) for shard in SHARDS)
+        for shard in SHARDS:
+            stage.add_namespace(shard)
+        await stage.create(east + west)
+        began = monotonic()
+        victim, survivor = map(start, SHARDS)
+        await stage.last(stage.ready, [east[len(east) // 2]])
+        stage.kill(victim)
+        ready_at_kill = sum(key in stage.ready for key in east)
+        successor = start(SHARDS[0])
+        took = await stage.last(stage.ready, east + west) - began
+
+        await stage.check(east + west, count)
+        configs = (stage.cluster.kube.within(n).get("ProviderConfig", "default") for n in SHARDS)
+        return {
+            "up": took,
+            "ready_at_kill": ready_at_kill,
+            "machines": len(stage.mock.machines()),
+            "created": stage.mock.stats()["created"],
+            "orphans": sum(config["status"]["orphanCount"] for config in configs),
+            "memory": max(map(peak_mib, (survivor, successor))),
+            "cpu_survivor": cpu(survivor),
+        }
