@@ -271,6 +271,7 @@ spec:
             default:
               observedGeneration: -1
             description: Whether the provider answers.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

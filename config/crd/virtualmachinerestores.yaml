@@ -128,6 +128,7 @@ spec:
             default:
               observedGeneration: -1
             description: How far the restore is.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

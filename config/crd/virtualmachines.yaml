@@ -576,6 +576,7 @@ spec:
             default:
               observedGeneration: -1
             description: The machine as the provider last reported it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

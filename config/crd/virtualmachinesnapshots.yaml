@@ -168,6 +168,7 @@ spec:
             default:
               observedGeneration: -1
             description: The snapshot as the provider last reported it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -161,6 +161,7 @@ spec:
             default:
               observedGeneration: -1
             description: What was taken, and what is due.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

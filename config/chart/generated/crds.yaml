@@ -273,6 +273,7 @@ spec:
             default:
               observedGeneration: -1
             description: Whether the provider answers.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -855,6 +856,7 @@ spec:
             default:
               observedGeneration: -1
             description: The machine as the provider last reported it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -1082,6 +1084,7 @@ spec:
             default:
               observedGeneration: -1
             description: The snapshot as the provider last reported it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -1249,6 +1252,7 @@ spec:
             default:
               observedGeneration: -1
             description: What was taken, and what is due.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -1383,6 +1387,7 @@ spec:
             default:
               observedGeneration: -1
             description: How far the restore is.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -133,6 +133,8 @@ def _root_schema(model: type[Resource]) -> Json:
     spec, status = root["properties"]["spec"], root["properties"]["status"]
     # Without this, tools take an object that the operator has not seen yet for a healthy one.
     status["default"] = {"observedGeneration": -1}
+    # It has one writer, and the API server spends much of a write on each field's manager.
+    status["x-kubernetes-map-type"] = "atomic"
     root["required"] = ["spec"]
     root["properties"] = {
         "apiVersion": {"type": "string"},

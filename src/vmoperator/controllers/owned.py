@@ -25,12 +25,13 @@ class OwnedObjects:
     async def sync(self, status: VirtualMachineStatus) -> Verdict | None:
         """Returns the first thing that stands in the way, if any."""
         vm = self._vm
+        wanted_service = owned.service(vm)
         problems = [
             await self._ensure(SECRETS, owned.secret(vm, status)),
-            await self._ensure(SERVICES, owned.service(vm)),
+            await self._ensure(SERVICES, wanted_service),
         ]
         # A slice for a stranger's Service would draw that Service's traffic to our machine.
-        service = self._cluster.cache[SERVICES].get(Key.of(owned.service(vm)))
+        service = self._cluster.cache[SERVICES].get(Key.of(wanted_service))
         has_service = service is not None and repair.belongs_to(service, vm)
         for family in owned.FAMILIES:
             wanted = owned.endpoint_slice(vm, status, family, self._denied)

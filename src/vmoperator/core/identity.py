@@ -6,6 +6,7 @@ the machine being replaced, so a lost annotation can be worked out again.
 """
 
 import hashlib
+from functools import lru_cache
 
 from pydantic import ValidationError
 
@@ -16,6 +17,8 @@ from vmoperator.api.snapshots import VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 
 MAX_TOKEN = 64
+_REMEMBERED = 64
+"""Each step of a reconcile asks the same again. Few, since an annotation can be large."""
 
 
 def digest(*parts: str, length: int) -> str:
@@ -41,10 +44,12 @@ def next_token(spent: str, owner: Owner, uid: str, replacing: str | None) -> str
     return first
 
 
+@lru_cache(_REMEMBERED)
 def _prefix(owner: Owner) -> str:
     return f"{digest(*owner, length=24)}-"
 
 
+@lru_cache(_REMEMBERED)
 def read_intent(annotation: str | None) -> Intent | None:
     """The intent in an annotation, whoever it names. Users can write anything there."""
     if annotation is None:

@@ -21,7 +21,8 @@ _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS +
 _JSON = "application/json"
 _LONGEST_EVENT = 32 * 2**20
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-_MANAGER = {"fieldManager": names.MANAGER}
+# The default, Warn, has the server parse each body twice for warnings that nobody reads.
+_WRITING = f"?fieldManager={names.MANAGER}&fieldValidation=Ignore"
 
 
 class Client:
@@ -73,10 +74,11 @@ class Client:
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, body["metadata"].get("namespace"))
-        return await self._send("POST", path, _MANAGER, kind.type_meta | body)
+        return await self._send("POST", path + _WRITING, body=kind.type_meta | body)
 
     async def replace(self, kind: Kind, body: Json) -> Json:
-        return await self._send("PUT", _path(kind, *Key.of(body)), _MANAGER, body | kind.type_meta)
+        path = _path(kind, *Key.of(body))
+        return await self._send("PUT", path + _WRITING, body=body | kind.type_meta)
 
     async def patch(
         self,
@@ -88,7 +90,7 @@ class Client:
         metadata_only: bool = False,
     ) -> Json:
         path = _path(kind, *key) + ("/status" if status else "")
-        return await self._send("PATCH", path, _MANAGER, patch, metadata_only=metadata_only)
+        return await self._send("PATCH", path + _WRITING, body=patch, metadata_only=metadata_only)
 
     async def delete(self, kind: Kind, found: Json) -> None:
         same = {field: found["metadata"][field] for field in ("uid", "resourceVersion")}

@@ -83,7 +83,9 @@ class Cluster:
     async def write_status(self, kind: Kind, found: Json, status: Status) -> Json:
         # A merge patch removes what is null.
         fields = {k: None if v == [] else v for k, v in status.model_dump(mode="json").items()}
-        patch = {"metadata": _guard(found), "status": fields}
+        old = found.get("status", {})
+        changed = {field: value for field, value in fields.items() if value != old.get(field)}
+        patch = {"metadata": _guard(found), "status": changed}
         key = Key.of(found)
         return await self._write(kind, key, lambda: self._api.patch(kind, key, patch, status=True))
 

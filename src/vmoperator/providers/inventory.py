@@ -148,9 +148,11 @@ class Inventory:
         entry.as_of = as_of
         if asker:
             entry.want(asker, now)
-        if entry.proof is Proof.LISTED and entry.machine == machine:
+        # The newer copy even if they are equal: a driver may hold on to it.
+        known, entry.machine = entry.machine, machine
+        if entry.proof is Proof.LISTED and (known is machine or known == machine):
             return
-        former, entry.machine = entry.name, machine
+        former = entry.name
         self._file(machine.id, entry, self._stamped_name(machine) or asker or former)
         self._set_proof(machine.id, entry, Proof.LISTED)
         self._wake(former, entry.name, *entry.wanted_by, asker=asker)

@@ -1,5 +1,6 @@
 """The Driver calls, as requests of the HTTP provider protocol."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 from urllib.parse import quote
@@ -46,6 +47,8 @@ class HttpDriver:
         self._stop_timeout = stop_timeout
         self._fence = fence
         self._page_size = page_size
+        self._pages: dict[bytes, Page] = {}
+        self._former_pages: dict[bytes, Page] = {}
         self._transport = Transport(endpoint, allowed, authorities)
 
     async def info(self) -> Info:
@@ -57,8 +60,14 @@ class HttpDriver:
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         reply = await self._send(requests.page(tags, ids, cursor, self._page_size))
-        page = self._parse(wire.WirePage, reply)
-        return Page([item.machine(self._redact) for item in page.items], page.next, len(reply.body))
+        if ids or reply.status != 200:
+            return self._page(reply)
+        # A settled fleet gives the same pages at each poll, and parsing is most of a poll's cost.
+        if cursor is None:
+            self._former_pages, self._pages = self._pages, {}
+        digest = hashlib.sha256(reply.body).digest()
+        self._pages[digest] = page = self._former_pages.pop(digest, None) or self._page(reply)
+        return page
 
     async def get(self, machine_id: str) -> Machine | None:
         return self._about(machine_id, await self._send(requests.get(machine_id)))
@@ -93,6 +102,10 @@ class HttpDriver:
 
     async def close(self) -> None:
         await self._transport.close()
+
+    def _page(self, reply: Reply) -> Page:
+        page = self._parse(wire.WirePage, reply)
+        return Page([item.machine(self._redact) for item in page.items], page.next, len(reply.body))
 
     def _about(self, machine_id: str, reply: Reply) -> Machine | None:
         if self._site_says(reply, 404, "MachineNotFound"):
