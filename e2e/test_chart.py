@@ -1,4 +1,4 @@
-"""A release's life: installed for all namespaces, upgraded to serve one, and uninstalled."""
+"""Releases of the chart on a real API server, with processes in place of their Pods."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from ci.config_files import ROOT
 from harness.installs import empty_cluster, start_deployed_operator
 from harness.manifests import provider_config, virtual_machine
 from harness.tools import HELM
+from harness.waiting import wait_for
 from vmoperator.sandbox import tools
 
 pytestmark = pytest.mark.owns_control_plane
@@ -83,3 +84,40 @@ def test_a_release_upgrades_its_crds_works_with_roles_alone_and_leaves_the_machi
 
     # A new release takes the CRDs that the last one left.
     helm("install", "vmoperator", CHART)
+
+
+def test_shards_work_side_by_side_and_an_upgrade_moves_a_namespace_between_them(
+    admin, helm, tmp_path, supervise, start_mock
+):
+    def start(shard, version):
+        (directory := tmp_path / f"{shard}-{version}").mkdir()
+        return supervise(start_deployed_operator(admin.within("platform"), directory, shard))
+
+    mock, teams = start_mock(), [admin.within(name) for name in ("team-a", "team-b", "team-c")]
+    for team in teams:
+        admin.kubectl("create", "namespace", team.namespace)
+    before = "--set=shards.east={team-a},shards.west={team-b,team-c}"
+    helm("install", "vmoperator", CHART, "--create-namespace", before)
+    admin.kubectl("wait", "--for=condition=Established", "crds", "--all")
+    east, west = start("east", 1), start("west", 1)
+    for team in teams:
+        team.create(provider_config(mock.url))
+        team.create(virtual_machine())
+    ids = {team.wait("VirtualMachine", "web")["status"]["id"] for team in teams}
+    assert 'leader_election_master_status{name="vmoperator-west"} 1' in west.get("/metrics").text
+
+    helm("upgrade", "vmoperator", CHART, "--set=shards.east={team-a,team-b},shards.west={team-c}")
+    assert east.terminate() == 0
+    east = start("east", 2)
+    standing_by = "standing by: another shard serves one of our namespaces"
+    (said,) = wait_for(lambda: east.records(standing_by), "the overlap to be seen")
+    assert (said["lease"], east.records("leading")) == ("vmoperator-west", [])
+    assert east.get("/readyz").status_code == 200  # or the rollout would stop here
+
+    assert west.terminate() == 0
+    moved = teams[1]
+    moved.patch("VirtualMachine", "web", {"spec": {"powerState": "Stopped"}})
+    moved.wait("VirtualMachine", "web", "Stopped")
+    assert {machine["id"] for machine in mock.machines()} == ids
+    assert mock.stats()["created"] == 3
+    assert [t.get("ProviderConfig", "default")["status"]["orphanCount"] for t in teams] == [0] * 3

@@ -109,6 +109,7 @@ BAD_VALUES = {
     "--namespace": ["", "Team-A", "team-*", "a,,b"],
     "--cluster-id": ["", "my cluster", "x" * 129],
     "--workers": ["0", "many"],
+    "--shard": ["", "East", "east"],  # The last lacks --leader-elect.
     "--http-address": ["8081", "127.0.0.1:http", "127.0.0.1:65536"],
     "--operator-namespace": ["kube_system"],
     "--allow-endpoint": ["https://vms.example.com", "192.0.2.0/33"],

@@ -16,9 +16,10 @@ def empty_cluster(directory):
         yield Kube.connect(plane.kubectl, directory)
 
 
-def start_deployed_operator(kube, directory):
+def start_deployed_operator(kube, directory, shard=None):
     """A process with the arguments and the identity of the Deployment in `kube`'s namespace."""
-    found = kube.kubectl("get", "deployment", "vmoperator-controller-manager", "--output=json")
+    name = "vmoperator-controller-manager" + (f"-{shard}" if shard else "")
+    found = kube.kubectl("get", "deployment", name, "--output=json")
     pod = json.loads(found)["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     command, *args = container["args"]

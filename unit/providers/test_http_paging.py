@@ -32,6 +32,14 @@ async def test_pages_are_joined():
     assert [m.id for m in gateway.inventory.listed()] == ["vm-1", "vm-2", "vm-3"]
 
 
+async def test_a_page_that_is_as_before_is_not_parsed_again_but_a_changed_one_is():
+    async with answering(reply(200, {"items": [MACHINE], "next": None})) as (driver, server):
+        first = await driver.list({}, (), None)
+        assert await driver.list({}, (), None) is first
+        server.answer = reply(200, {"items": [MACHINE | {"phase": "Failed"}], "next": None})
+        assert [m.phase for m in (await driver.list({}, (), None)).machines] == ["Failed"]
+
+
 @pytest.mark.parametrize("period", [1, 3])
 async def test_a_cursor_that_loops_is_caught_on_its_first_return(period):
     async with paging(lambda n: f"c{n % period}") as (gateway, server):

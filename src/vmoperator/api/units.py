@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 _BYTES = {"Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "M": 10**6, "G": 10**9, "T": 10**12}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -12,6 +13,7 @@ SIZE = f"([0-9]+(?:[.][0-9]+)?)({'|'.join(_BYTES)})"
 DURATION_PART = f"([0-9]+(?:[.][0-9]+)?)({'|'.join(_SECONDS)})"
 
 
+@lru_cache(256)
 def mebibytes(size: str) -> int:
     """The size, rounded up to whole MiB."""
     if not (match := re.fullmatch(SIZE, size)):

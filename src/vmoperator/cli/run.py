@@ -104,7 +104,7 @@ def run(
     # The imports take a while, and until the loop runs there is nothing to drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
-    gc.set_threshold(20_000)  # At the default of 700, the collector is a tenth of our CPU time.
+    gc.set_threshold(20_000)  # One parsed page of a listing is far past the default of 700.
 
     import uvloop
 

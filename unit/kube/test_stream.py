@@ -1,0 +1,78 @@
+"""Our own watch, against an API server that ends, expires and breaks it."""
+
+import asyncio
+
+import pytest
+
+from unit.fakes.loop import VirtualLoop
+from unit.kube.test_cache import at
+from vmoperator.kube.api import VIRTUAL_MACHINES, ApiError, Listing
+from vmoperator.kube.cache import Cache
+from vmoperator.kube.stream import Stream
+
+
+def event(change, number, name="web"):
+    return {"type": change, "object": at(number, name)}
+
+
+class Scripted:
+    """Gives these listings and watches in turn. The watch after the last stays silent."""
+
+    def __init__(self, listings, watches):
+        self._listings, self._watches = iter(listings), iter(watches)
+        self.watched_after = []
+        self.ended = asyncio.Event()
+
+    async def list(self, kind, namespace):
+        if isinstance(listing := next(self._listings), ApiError):
+            raise listing
+        return listing
+
+    async def watch(self, kind, namespace, after):
+        self.watched_after.append(after)
+        if (script := next(self._watches, None)) is None:
+            self.ended.set()
+            await asyncio.Future()
+        for each in script:
+            if isinstance(each, ApiError):
+                raise each
+            yield each
+
+
+def follow(listings, watches):
+    """The versions that the watches began after, and those in the store at the end."""
+
+    async def play():
+        server, store = Scripted(listings, watches), Cache()[VIRTUAL_MACHINES]
+        stream = Stream(server, store, None)
+        running = asyncio.create_task(stream.run())
+        await asyncio.wait_for(server.ended.wait(), 100)
+        running.cancel()
+        assert stream.failure is None
+        stored = {key.name: body["metadata"]["resourceVersion"] for key, body in store.items()}
+        return server.watched_after, stored
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        return runner.run(play())
+
+
+def test_a_watch_that_ends_goes_on_from_its_last_event_or_bookmark_without_a_listing():
+    watches = [
+        [event("ADDED", 11, "db"), event("DELETED", 12)],
+        [],
+        [{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "40"}}}],
+    ]
+    assert follow([Listing([at(5)], "10")], watches) == ([10, 12, 12, 40], {"db": "11"})
+
+
+@pytest.mark.parametrize("status", [0, 403, 410, 500])
+def test_what_was_deleted_while_a_watch_was_broken_is_noticed(status):
+    broken = ApiError(status, "broken")
+    listings = [Listing([at(5), at(6, "db")], "10"), broken, Listing([at(6, "db")], "30")]
+    assert follow(listings, [[broken]]) == ([10, 30], {"db": "6"})
+
+
+def test_after_etcd_is_restored_the_watch_begins_at_the_older_version():
+    listings = [Listing([at(90)], "100"), Listing([at(40)], "50")]
+    watches = [[ApiError(0, "down")], [event("MODIFIED", 51)]]
+    assert follow(listings, watches) == ([100, 50, 51], {"web": "51"})
