@@ -152,11 +152,11 @@ class Run:
         return [stage.ready[key] - created[key] for key in keys]
 
     def _writes_since(self, index, but_for=()):
-        """Events count, but for those of the failed machines. Reviews of access store nothing."""
-        excused = {name for _, name in but_for}
-        return sum(
-            request.verb in WRITES
-            and request.group != "authorization.k8s.io"
-            and request.name.partition(".")[0] not in excused
-            for request in self._stage.audit.requests()[index:]
-        )
+        """Each write to one of `but_for` is excused, and one Event with it."""
+        names = {name for _, name in but_for}
+        requests = self._stage.audit.requests()[index:]
+        # A review of access stores nothing.
+        writes = [r for r in requests if r.verb in WRITES and r.group != "authorization.k8s.io"]
+        events = sum(write.resource == "events" for write in writes)
+        excused = sum(write.resource != "events" and write.name in names for write in writes)
+        return len(writes) - excused - min(events, excused)
