@@ -152,11 +152,13 @@ class Run:
         return [stage.ready[key] - created[key] for key in keys]
 
     def _writes_since(self, index, but_for=()):
-        """Each write to one of `but_for` is excused, and one Event with it."""
-        names = {name for _, name in but_for}
+        """Writes to `but_for` and what they own are excused, and an Event for each status."""
+        names = tuple(name for _, name in but_for)
         requests = self._stage.audit.requests()[index:]
         # A review of access stores nothing.
         writes = [r for r in requests if r.verb in WRITES and r.group != "authorization.k8s.io"]
         events = sum(write.resource == "events" for write in writes)
-        excused = sum(write.resource != "events" and write.name in names for write in writes)
-        return len(writes) - excused - min(events, excused)
+        excused = [
+            w.resource for w in writes if w.resource != "events" and w.name.startswith(names)
+        ]
+        return len(writes) - len(excused) - min(events, excused.count("virtualmachines/status"))
