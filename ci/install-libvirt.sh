@@ -7,7 +7,7 @@ driver="gcc libc6-dev libvirt-dev pkg-config"
 hypervisor="dnsmasq-base iproute2 iptables libvirt-clients libvirt-daemon
     libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils uidmap"
 guests="debian-archive-keyring e2fsprogs fdisk mmdebstrap mtools syslinux syslinux-common"
-ssh="dropbear-bin openssh-client"
+ssh="dropbear-bin netcat-openbsd openssh-client"
 
 if ! command -v apt-get >/dev/null; then
     echo "There is no apt-get here. Install the equivalents of: $driver $hypervisor $guests $ssh" >&2
