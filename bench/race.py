@@ -4,7 +4,6 @@ import asyncio
 from statistics import median, quantiles
 from time import monotonic
 
-from bench.client import vms
 from bench.contenders import FLOOR
 from bench.stage import cpu, fleet, fresh_stage, peak_mib
 from harness.audit import WRITES
@@ -48,6 +47,8 @@ class Run:
         plane, began = stage.control_plane_cpu(), monotonic()
         self._operator = stage.start(self._command)
         jumping = asyncio.create_task(self._jump_the_queue())
+        await stage.until(lambda: stage.held)
+        self.figures |= {"start": monotonic() - began, "cpu_start": cpu(self._operator)}
         self.figures["up"] = await stage.last(stage.ready, self._fleet) - began
         self.figures["in_burst"] = median(await jumping)
         await stage.events_posted("fleet", 2 * count)
@@ -99,8 +100,7 @@ class Run:
         p99 = quantiles(beyond, n=100, method="inclusive")[98]
         self.figures |= {"idle": median(took), "p50": median(beyond), "p99": p99}
         self._made += SINGLES
-        for key in keys:
-            await self._stage.client.send("DELETE", vms(*key))
+        await self._stage.delete(keys)
         await self._stage.last(self._stage.gone, keys)
 
     async def drift(self, failed_at):
@@ -125,15 +125,15 @@ class Run:
         self._operator = stage.start(self._command)
         (self.figures["in_restart"],) = await self._one_by_one([("fleet", "newcomer")], 0)
         self._made += 1
-        await stage.client.send("DELETE", vms("fleet", "newcomer"))
+        await stage.delete([("fleet", "newcomer")])
         await stage.last(stage.gone, [("fleet", "newcomer")])
 
     async def down(self):
         stage = self._stage
+        await stage.calm(self._operator)
         used, began = cpu(self._operator), monotonic()
         events = await stage.client.count("/api/v1/namespaces/fleet/events")
-        for namespace in ("other", "fleet"):
-            await stage.client.send("DELETE", vms(namespace))
+        await stage.delete(self._others + self._fleet)
         self.figures["down"] = await stage.last(stage.gone, self._fleet + self._others) - began
         await stage.events_posted("fleet", events + len(self._fleet))
         self.figures["cpu"] = self.figures["cpu_up"] + cpu(self._operator) - used

@@ -7,6 +7,7 @@ from bench.contenders import ALL, GO, KOPF, OURS
 MEASURES = {
     "up": "To all Ready, s",
     "down": "To all gone, s",
+    "start": "Of the way up, until the first write, s",
     "cpu": "CPU time for both, s",
     "memory": "Peak memory, MiB",
     "writes": "API writes to bring one up",
@@ -47,6 +48,12 @@ TARGETS = (
     ("restart_writes", None, 0),
     ("restart_calls", None, 0),
 )
+# Without the start, which would flatter the larger run.
+COSTS = {
+    "time to Ready": lambda run: run["up"] - run["start"],
+    "time to gone": lambda run: run["down"],
+    "CPU": lambda run: run["cpu"] - run["cpu_start"],
+}
 SHARD_MEASURES = {
     "up": "To all Ready, s",
     "ready_at_kill": "Objects that the killed shard had made Ready",
@@ -96,8 +103,8 @@ def _race_targets(race):
 def _scale_targets(figures, count):
     small = figures["race"][OURS]
     for large in figures.get("scale", {}).get(OURS, ()):
-        for measure, what in (("up", "time to Ready"), ("down", "time to gone"), ("cpu", "CPU")):
-            ratio = large[measure] / 10 / _median(small, measure)
+        for what, cost in COSTS.items():
+            ratio = cost(large) / 10 / median(map(cost, small))
             yield f"Ten times the objects: {what} for each", ratio, 1.2
         more = (large["memory"] - _median(small, "memory")) * 1024 / (9 * count)
         yield "Ten times the objects: KiB for each further one", more, 20

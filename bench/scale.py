@@ -1,21 +1,36 @@
 """VMOperator alone, with ten times the objects: in one process, and in two shards."""
 
+import asyncio
 from time import monotonic
 
+import aiohttp
+
 from bench.contenders import OURS, command
-from bench.race import Run
+from bench.race import WINDOW, Run
 from bench.stage import cpu, fleet, fresh_stage, peak_mib
+from vmoperator.sandbox.controlplane import free_ports
 
 SHARDS = ("east", "west")
 
 
 async def one_process(count):
     async with fresh_stage() as stage:
-        run = Run(stage, command(OURS), count)
+        address = f"127.0.0.1:{free_ports(1)[0]}"
+        run = Run(stage, [*command(OURS), f"--http-address={address}"], count)
         await run.up()
-        await run.drift(await run.rest())
+        failed_at, _ = await asyncio.gather(run.rest(), _scrape_twice(address))
+        await run.drift(failed_at)
         await run.down()
         return run.figures
+
+
+async def _scrape_twice(address):
+    """As Prometheus would in the settled minute. A scrape reads every object."""
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
+        for _ in range(2):
+            await asyncio.sleep(WINDOW / 3)
+            async with session.get(f"http://{address}/metrics") as response:
+                await response.read()
 
 
 async def two_shards(count):

@@ -18,7 +18,7 @@ from harness.manifests import provider_config, virtual_machine
 from vmoperator.sandbox.process import Process
 
 PATIENCE = 1800
-CREATORS = 8
+SENDERS = 8
 
 
 class Stage:
@@ -26,7 +26,7 @@ class Stage:
         self.cluster, self.mock, self.client = cluster, mock, client
         self.audit = Audit(cluster.plane.audit_log)
         self.running = []
-        self.ready, self.failed, self.gone = {}, {}, {}
+        self.held, self.ready, self.failed, self.gone = {}, {}, {}, {}
         """When the watch first showed that of each object, by (namespace, name)."""
         self._cleanup = cleanup
 
@@ -36,12 +36,24 @@ class Stage:
         kube.within(name).create(provider_config(self.mock.url, rateLimit={"qps": 1_000_000}))
 
     async def create(self, keys):
-        async def creator():
-            for namespace, name in waiting:
-                await self.client.send("POST", vms(namespace), virtual_machine(name))
+        await self._send(("POST", vms(where), virtual_machine(name)) for where, name in keys)
 
-        waiting = iter(keys)
-        await asyncio.gather(*(creator() for _ in range(CREATORS)))
+    async def delete(self, keys):
+        await self._send(("DELETE", vms(*key)) for key in keys)
+
+    async def _send(self, requests):
+        async def sender():
+            for request in requests:
+                await self.client.send(*request)
+
+        await asyncio.gather(*(sender() for _ in range(SENDERS)))
+
+    async def calm(self, process):
+        """Until it uses under 5% of a core for a second, so that no backlog is left."""
+        used = -1
+        while (now := cpu(process)) - used > 0.05:
+            used = now
+            await asyncio.sleep(1)
 
     def start(self, command):
         env = {
@@ -107,6 +119,8 @@ class Stage:
     async def track(self):
         async for change, vm in self.client.watch_vms():
             key = vm["metadata"]["namespace"], vm["metadata"]["name"]
+            if vm["metadata"].get("finalizers"):
+                self.held.setdefault(key, monotonic())
             if change == "DELETED":
                 self.gone.setdefault(key, monotonic())
             elif condition(vm).get("status") == "True":

@@ -144,6 +144,7 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 description: Named sets of the driver's own settings, for spec.profile of a VirtualMachine.
+                  Each may be nested 16 levels deep.
                 maxProperties: 64
                 type: object
               stopTimeout:

@@ -45,6 +45,18 @@ tests:
               summary: No replica holds the Lease vmoperator-west.
               description: Nothing changes in that shard's namespaces. Check its Pods, and their logs for an overlap with another shard.
 
+  - name: an operator for all namespaces that stands by behind a shard is reported
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{job="vmoperator", name="vmoperator-east"}
+        values: 1x10
+      - series: leader_election_master_status{job="vmoperator", name="vmoperator"}
+        values: 0x10
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="VMOperatorShardHasNoLeader", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{name="vmoperator"}', value: 1}]
+
   - name: one crash is reported, for a while
     interval: 1m
     input_series:

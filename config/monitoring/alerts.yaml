@@ -14,8 +14,11 @@ groups:
       # It remembers a shard for an hour, so that one whose Pods are all gone is reported too.
       - alert: VMOperatorShardHasNoLeader
         expr: >-
-          group by (name) (last_over_time(leader_election_master_status{job="vmoperator", name!="vmoperator"}[1h]))
-          unless on (name) leader_election_master_status{job="vmoperator"} == 1
+          max by (name) (
+            leader_election_master_status{job="vmoperator"}
+            or 0 * last_over_time(leader_election_master_status{job="vmoperator", name!="vmoperator"}[1h])
+          ) == 0
+          and on() leader_election_master_status{job="vmoperator"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -48,7 +51,7 @@ groups:
           description: Look for a slow provider, then raise spec.rateLimit or --workers.
 
       - alert: VMOperatorProviderNotReady
-        expr: max(vmoperator_provider_configs{ready="False"}) > 0
+        expr: sum(vmoperator_provider_configs{ready="False"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -74,7 +77,7 @@ groups:
           description: Lower spec.rateLimit of its ProviderConfig, or raise spec.pollInterval.
 
       - alert: VMOperatorObjectsStalled
-        expr: max by (kind, reason) (vmoperator_stalled_objects) > 0
+        expr: sum by (kind, reason) (vmoperator_stalled_objects) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -82,7 +85,7 @@ groups:
           description: They need a person. kubectl get vmoperator -A -o wide gives the way out.
 
       - alert: VMOperatorOrphanedMachines
-        expr: max(vmoperator_orphaned_machines) > 0
+        expr: sum(vmoperator_orphaned_machines) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -2,6 +2,7 @@
 
 from asyncio import sleep
 
+from unit.fakes.process import Fate
 from unit.fakes.world import ENDPOINT, ready
 from vmoperator.api.base import Key
 from vmoperator.kube.api import PROVIDER_CONFIGS, SERVICES, VIRTUAL_MACHINES
@@ -30,6 +31,17 @@ async def test_after_a_restart_a_new_object_goes_before_those_that_were_ready(wo
     await world.until(lambda: len(world.all(SERVICES)) == BACKLOG + 1)
     creates = [call.target for call in world.calls[mark:] if call.verb == "create"]
     assert creates.index(ENDPOINT) < creates.index("Service")
+
+
+async def test_a_backlog_that_never_ends_does_not_starve_an_object_that_was_ready(running):
+    world = running
+    world.running[0].kill()
+    world.provider.delete(world.get()["status"]["id"])
+    await sleep(10)
+    add_backlog(world)
+    world.fault(Fate(arrives_after=10_000), "create", times=10_000)
+    world.start(workers=2)
+    await world.until(lambda: ready(world.get())["status"] == "False", within=120, step=1)
 
 
 async def test_a_machine_that_comes_up_is_reported_before_the_backlog_is_created(bare):

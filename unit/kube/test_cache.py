@@ -90,3 +90,25 @@ def test_events_are_held_until_the_last_of_two_writes_ends(store, heard):
             store.observe(at(5))
         assert heard == []
     assert heard == [(5, False)]
+
+
+async def test_a_deleted_object_is_back_after_a_restore_that_raised_the_revision(store):
+    await store.relist(Lists(10, at(5)), None)
+    store.observe(at(20), deleted=True)
+    store.passed(None, 30)
+    await store.relist(Lists(1_000_000, at(5)), None)
+    assert store.get(WEB) == at(5)
+
+
+def test_a_late_reply_cannot_bring_back_an_object_whose_deletion_was_forgotten(store):
+    store.observe(at(20), deleted=True)
+    store.passed(None, 30)
+    store.take(at(15))
+    assert (store.get(WEB), store._deleted_at) == (None, {})
+
+
+def test_an_event_that_is_held_back_during_a_write_outlasts_the_end_of_its_watch(store):
+    with store.writing(WEB):
+        store.observe(at(20))
+        store.passed(None, 30)
+    assert store.get(WEB) == at(20)

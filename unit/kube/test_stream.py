@@ -1,10 +1,11 @@
 """Our own watch, against an API server that ends, expires and breaks it."""
 
 import asyncio
+from itertools import pairwise
 
 import pytest
 
-from unit.fakes.loop import VirtualLoop
+from unit.fakes.loop import VirtualLoop, now
 from unit.kube.test_cache import at
 from vmoperator.kube.api import VIRTUAL_MACHINES, ApiError, Listing
 from vmoperator.kube.cache import Cache
@@ -46,7 +47,7 @@ def follow(listings, watches):
         server, store = Scripted(listings, watches), Cache()[VIRTUAL_MACHINES]
         stream = Stream(server, store, None)
         running = asyncio.create_task(stream.run())
-        await asyncio.wait_for(server.ended.wait(), 100)
+        await asyncio.wait_for(server.ended.wait(), 1000)
         running.cancel()
         assert stream.failure is None
         stored = {key.name: body["metadata"]["resourceVersion"] for key, body in store.items()}
@@ -70,6 +71,18 @@ def test_what_was_deleted_while_a_watch_was_broken_is_noticed(status):
     broken = ApiError(status, "broken")
     listings = [Listing([at(5), at(6, "db")], "10"), broken, Listing([at(6, "db")], "30")]
     assert follow(listings, [[broken]]) == ([10, 30], {"db": "6"})
+
+
+def test_watches_that_fail_at_once_are_tried_ever_more_slowly():
+    times = []
+
+    def refusals():
+        for _ in range(8):
+            times.append(now())
+            yield [ApiError(429, "busy")]
+
+    follow([Listing([], "10")] * 9, refusals())
+    assert [round(b - a) for a, b in pairwise(times)] == [1, 2, 4, 8, 16, 30, 30]
 
 
 def test_after_etcd_is_restored_the_watch_begins_at_the_older_version():

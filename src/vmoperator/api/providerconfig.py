@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from vmoperator.api import units
 from vmoperator.api.base import Json, Model, ObjectName, Resource, Status, rule, schema
@@ -18,6 +18,20 @@ def _duration(least: str, most: str, example: str) -> Any:
         ),
         maxLength=16,
     )
+
+
+def _is_shallow(profile: Json) -> Json:
+    """CEL cannot look into a field that has no schema."""
+    level: list[Any] = [profile]
+    for _ in range(16):
+        inner = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in inner if isinstance(value, dict | list)]
+    if level:
+        raise ValueError("it is nested more than 16 levels deep")
+    return profile
+
+
+Profile = Annotated[Json, AfterValidator(_is_shallow)]
 
 
 class SecretRef(Model):
@@ -58,8 +72,9 @@ class ProviderConfigSpec(Model):
         dict[str, Annotated[str, schema(minLength=1, maxLength=256)]], schema(maxProperties=256)
     ] = {}
     """Aliases for the provider's networks. A name with no alias is passed on as it is."""
-    profiles: Annotated[dict[str, Json], schema(maxProperties=64)] = {}
-    """Named sets of the driver's own settings, for spec.profile of a VirtualMachine."""
+    profiles: Annotated[dict[str, Profile], schema(maxProperties=64)] = {}
+    """Named sets of the driver's own settings, for spec.profile of a VirtualMachine. Each may be
+    nested 16 levels deep."""
     stop_timeout: Annotated[str, _duration("1s", "1h", "2m")] = "2m"
     """How long a guest has to shut down before its power is cut."""
     rate_limit: RateLimit = Field(default_factory=RateLimit)

@@ -42,8 +42,9 @@ NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
 OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)
 WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES)
-BUSY = (VIRTUAL_MACHINES, SECRETS, SERVICES, ENDPOINT_SLICES)
-"""The kinds of which each machine has an object."""
+BUSY = (VIRTUAL_MACHINES, SECRETS, SERVICES, ENDPOINT_SLICES, PROVIDER_CONFIGS)
+"""What kopf does not watch: the kinds of which each machine has an object, and the one in which a
+tenant can nest values deeper than kopf can read."""
 
 
 class ApiError(Exception):

@@ -87,7 +87,7 @@ class Store:
 
     async def relist(self, api: Api, namespace: str | None) -> None:
         """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
-        before = dict(self._within(namespace))
+        before, deleted_before = dict(self._within(namespace)), dict(self._deleted_at)
         newest = max([0, *self._listed_at.values(), *self._deleted_at.values()])
         listing = await api.list(self.kind, namespace)
         listed_at = int(listing.resource_version)
@@ -100,7 +100,14 @@ class Store:
             listed.add(key := Key.of(body))
             old = self._packed(key)
             # A listing is newer than all we knew before it, even after etcd was restored.
-            if old is not None and old is before.get(key) and version(body) < old.version:
+            if old is None:
+                untouched = self._deleted_at.get(key) == deleted_before.get(key)
+                wins = (
+                    untouched and key not in before and listed_at >= self.listed_at(key.namespace)
+                )
+            else:
+                wins = old is before.get(key) and version(body) < old.version
+            if wins:
                 self._set(key, body)
             else:
                 self.take(body)

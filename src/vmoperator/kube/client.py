@@ -10,6 +10,7 @@ from yarl import URL
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
+from vmoperator.kube import nesting
 from vmoperator.kube.api import ApiError, Kind, Listing
 from vmoperator.kube.packing import Packed
 
@@ -21,8 +22,7 @@ _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS +
 _JSON = "application/json"
 _LONGEST_EVENT = 32 * 2**20
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-# The default, Warn, has the server parse each body twice for warnings that nobody reads.
-_WRITING = f"?fieldManager={names.MANAGER}&fieldValidation=Ignore"
+_WRITING = f"?fieldManager={names.MANAGER}"
 
 
 class Client:
@@ -65,7 +65,7 @@ class Client:
                 if not response.ok:
                     _reply(response, await response.read())
                 while line := await response.content.readline(max_line_length=_LONGEST_EVENT):
-                    event: Json = orjson.loads(line)
+                    event: Json = nesting.loads(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     yield event
@@ -135,7 +135,7 @@ def _no_answer(error: Exception) -> ApiError:
 
 def _reply(response: aiohttp.ClientResponse, text: bytes) -> Json:
     try:
-        reply: Json = orjson.loads(text)
+        reply: Json = nesting.loads(text)
     except orjson.JSONDecodeError:
         raise ApiError(response.status, f"HTTP {response.status} {response.reason}") from None
     if response.ok:

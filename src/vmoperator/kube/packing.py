@@ -5,6 +5,7 @@ from typing import NamedTuple
 import orjson
 
 from vmoperator.api.base import Json
+from vmoperator.kube import nesting
 
 
 def version(body: Json) -> int:
@@ -19,7 +20,7 @@ class Packed(NamedTuple):
     def of(cls, body: Json) -> "Packed":
         body["metadata"].pop("managedFields", None)
         # A copy, because orjson's own result keeps the room that it did not need.
-        return cls(version(body), memoryview(orjson.dumps(body)).tobytes())
+        return cls(version(body), memoryview(nesting.dumps(body)).tobytes())
 
     def unpack(self) -> Json:
         body: Json = orjson.loads(self.text)

@@ -2,7 +2,8 @@
 
 A key is reconciled by one task at a time, and any number of wakes before that count as one. Keys
 are sorted into lanes, each with its own workers, so that work which hangs holds up only its lane.
-Within a lane they go by priority, and then in order of arrival.
+Within a lane they go by priority, and then in order of arrival. Now and then a turn is for whichever
+has waited longest, so that none starves.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import count
 from random import Random
 
 import structlog
@@ -27,6 +29,7 @@ log = structlog.get_logger()
 FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 60.0
 JITTER = 0.2
+OLDEST_EVERY = 8
 OUTCOMES: dict[type[Result], Outcome] = {Done: "success", Again: "requeue_after", Retry: "error"}
 
 
@@ -38,10 +41,20 @@ class Priority(IntEnum):
 
 @dataclass(slots=True)
 class _Lane:
-    waiting: list[OrderedDict[Key, None]] = field(
+    waiting: list[OrderedDict[Key, int]] = field(
         default_factory=lambda: [OrderedDict() for _ in Priority]
     )
+    """For each priority, the keys with their numbers of arrival."""
     workers: int = 0
+    turns: int = 0
+
+    def pop(self) -> Key | None:
+        if not (occupied := list(filter(None, self.waiting))):
+            return None
+        self.turns += 1
+        if self.turns % OLDEST_EVERY == 0:
+            occupied.sort(key=lambda keys: next(iter(keys.values())))
+        return occupied[0].popitem(last=False)[0]
 
 
 class WorkQueue:
@@ -67,6 +80,7 @@ class WorkQueue:
         self._running: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
+        self._arrivals = count()
         self._closed = False
         self._idle = asyncio.Event()
         self._idle.set()
@@ -112,7 +126,7 @@ class WorkQueue:
         name = self._lane_of(key)
         if (lane := self._lanes.get(name)) is None:
             lane = self._lanes[name] = _Lane()
-        lane.waiting[self._due[key]][key] = None
+        lane.waiting[self._due[key]][key] = next(self._arrivals)
         if lane.workers < self._workers:
             lane.workers += 1
             self._idle.clear()
@@ -120,8 +134,8 @@ class WorkQueue:
 
     async def _work(self, name: Hashable, lane: _Lane) -> None:
         try:
-            while (keys := next(filter(None, lane.waiting), None)) and not self._closed:
-                await self._process(keys.popitem(last=False)[0])
+            while not self._closed and (key := lane.pop()):
+                await self._process(key)
                 # A reconcile with nothing to do never waits, and 10,000 would starve the loop.
                 await asyncio.sleep(0)
         finally:
