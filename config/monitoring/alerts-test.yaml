@@ -43,7 +43,7 @@ tests:
           - exp_labels: {severity: critical, name: vmoperator-west}
             exp_annotations:
               summary: No replica holds the Lease vmoperator-west.
-              description: Nothing changes in that shard's namespaces. Check its Pods, and their logs for an overlap with another shard.
+              description: &no-shard-leader Nothing changes in that shard's namespaces. Check its Pods, and their logs for an overlap with another shard.
 
   - name: an operator for all namespaces that stands by behind a shard is reported
     interval: 1m
@@ -52,10 +52,14 @@ tests:
         values: 1x10
       - series: leader_election_master_status{job="vmoperator", name="vmoperator"}
         values: 0x10
-    promql_expr_test:
-      - expr: count by (name) (ALERTS{alertname="VMOperatorShardHasNoLeader", alertstate="firing"})
+    alert_rule_test:
+      - alertname: VMOperatorShardHasNoLeader
         eval_time: 10m
-        exp_samples: [{labels: '{name="vmoperator"}', value: 1}]
+        exp_alerts:
+          - exp_labels: {severity: critical, name: vmoperator}
+            exp_annotations:
+              summary: No replica holds the Lease vmoperator.
+              description: *no-shard-leader
 
   - name: one crash is reported, for a while
     interval: 1m

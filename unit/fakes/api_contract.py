@@ -107,7 +107,7 @@ class ApiContract:
     async def test_an_unlabelled_secret_is_unlisted_and_reads_without_data(self, api, key, make):
         secret = await make(SECRETS, data={"token": "eA=="})
         listing = await api.list(SECRETS, key.namespace)
-        assert (listing.items, int(listing.resource_version) >= version(secret)) == ([], True)
+        assert (list(listing.items), int(listing.resource_version) >= version(secret)) == ([], True)
         found = await api.get(SECRETS, key, metadata_only=True)
         patched = await api.patch(SECRETS, key, {"metadata": LABELLED}, metadata_only=True)
         for reply in (found, patched):

@@ -101,10 +101,8 @@ class Store:
             old = self._packed(key)
             # A listing is newer than all we knew before it, even after etcd was restored.
             if old is None:
-                untouched = self._deleted_at.get(key) == deleted_before.get(key)
-                wins = (
-                    untouched and key not in before and listed_at >= self.listed_at(key.namespace)
-                )
+                just_deleted = key in before or self._deleted_at.get(key) != deleted_before.get(key)
+                wins = not just_deleted and listed_at >= self.listed_at(key.namespace)
             else:
                 wins = old is before.get(key) and version(body) < old.version
             if wins:

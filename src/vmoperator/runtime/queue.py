@@ -2,8 +2,8 @@
 
 A key is reconciled by one task at a time, and any number of wakes before that count as one. Keys
 are sorted into lanes, each with its own workers, so that work which hangs holds up only its lane.
-Within a lane they go by priority, and then in order of arrival. Now and then a turn is for whichever
-has waited longest, so that none starves.
+Within a lane they go by priority, and then in order of arrival. Now and then a turn is for
+whichever has waited longest, so that none starves.
 """
 
 import asyncio
