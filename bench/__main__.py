@@ -9,6 +9,7 @@ import uvloop
 
 from bench import contenders, plot, report, scale
 from bench.race import race
+from vmoperator.sandbox.process import interrupt_on_termination
 
 PARTS = ("race", "scale", "shards")
 
@@ -23,6 +24,7 @@ def main():
     options = parser.parse_args()
     if options.runs < 1 or options.objects < 100:
         parser.error("--runs must be at least 1, and --objects at least 100")
+    interrupt_on_termination()
 
     # The figures of parts that are not run now stay, as long as they are for the same size.
     file = options.out / f"figures-{options.objects}.json"

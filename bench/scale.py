@@ -40,6 +40,9 @@ async def two_shards(count):
         flags = ("--leader-elect", f"--shard={shard}", f"--namespace={shard}")
         return stage.start([*command(OURS), *flags])
 
+    def ready_in_east():
+        return sum(key in stage.ready for key in east)
+
     async with fresh_stage() as stage:
         east, west = (fleet(shard, count // 2) for shard in SHARDS)
         for shard in SHARDS:
@@ -47,9 +50,9 @@ async def two_shards(count):
         await stage.create(east + west)
         began = monotonic()
         victim, survivor = map(start, SHARDS)
-        await stage.last(stage.ready, [east[len(east) // 2]])
+        await stage.until(lambda: ready_in_east() >= len(east) // 2)
         stage.kill(victim)
-        ready_at_kill = sum(key in stage.ready for key in east)
+        ready_at_kill = ready_in_east()
         successor = start(SHARDS[0])
         took = await stage.last(stage.ready, east + west) - began
 
