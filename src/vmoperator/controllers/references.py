@@ -19,6 +19,9 @@ class Index:
     def sources(self, target: Key) -> list[Key]:
         return list(self._sources.get(target, ()))
 
+    def count(self, target: Key) -> int:
+        return len(self._sources.get(target, ()))
+
     def is_named(self, target: Key) -> bool:
         return target in self._sources
 

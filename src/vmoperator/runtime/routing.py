@@ -23,7 +23,9 @@ from vmoperator.kube.cache import Cache, Changed
 from vmoperator.runtime.queue import Priority, WorkQueue
 
 # Gathers a burst of changes into one look for orphans, which costs a pass over the inventory.
+# It grows with the fleet, or deleting all of it would cost the square of its size.
 ORPHAN_DELAY = 1.0
+OBJECTS_PER_ORPHAN_DELAY = 500
 
 
 class Router:
@@ -65,7 +67,7 @@ class Router:
             self._wake(VIRTUAL_MACHINES, [vm], Priority.URGENT)
         self._wake_dependents(vm)
         if self._refs.vm_config.target(vm) != config:
-            self._queues[PROVIDER_CONFIGS].add(config, ORPHAN_DELAY)
+            self._queues[PROVIDER_CONFIGS].add(config, self._orphan_delay(config))
 
     def health_changed(self, config: Key) -> None:
         self._queues[PROVIDER_CONFIGS].add(config)
@@ -135,7 +137,10 @@ class Router:
         for key in index.update(change.key, change.new):
             if config := self._cache[PROVIDER_CONFIGS].get(key):
                 urgent = is_held(config) != self._refs.in_use(key)
-                self._queues[PROVIDER_CONFIGS].add(key, 0 if urgent else ORPHAN_DELAY)
+                self._queues[PROVIDER_CONFIGS].add(key, 0 if urgent else self._orphan_delay(key))
+
+    def _orphan_delay(self, config: Key) -> float:
+        return ORPHAN_DELAY * max(1, self._refs.vm_config.count(config) / OBJECTS_PER_ORPHAN_DELAY)
 
     def _wake_dependents(self, vm: Key) -> None:
         for snapshot in self._refs.snapshot_vm.sources(vm):
