@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from ci import architecture_page
+from ci.bundle import manifests
 from ci.config_files import ROOT
 from unit.docs import manual
 from vmoperator.api.crds import crds
@@ -52,3 +53,10 @@ def test_the_state_diagram_reaches_each_phase_and_is_the_same_each_time():
     arrows = architecture_page.arrows()
     assert {after for _, after, _ in arrows} == {*get_args(Phase), architecture_page.NO_PHASE}
     assert architecture_page.arrows() == arrows
+
+
+def test_the_manifests_ask_for_what_the_sizing_guide_gives():
+    (deployment,) = (each for each in manifests("manager") if each["kind"] == "Deployment")
+    resources = deployment["spec"]["template"]["spec"]["containers"][0]["resources"]
+    shipped = [*resources["requests"].values(), *resources["limits"].values()]
+    assert manual.rows(ROOT / "docs/performance.md", "Sizing")[0][1:] == shipped
