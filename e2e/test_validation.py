@@ -90,6 +90,7 @@ BAD_MEMORY += ["1e3Mi", ".5Gi", "65Ti", "9" * 22 + "Ti"]
 BAD_ENDPOINTS = ["", "vms.example.com", "ftp://vms.example.com", "https://me:pw@vms.example.com"]
 BAD_ENDPOINTS += ["https://vms.example.com?a=b", "https://vms.example.com:port", "https://"]
 BAD_ENDPOINTS += ["https://:8443", "https://vms.example.com\n"]
+REGION = {"region": "eu-west-1"}
 BAD_INTERVALS = ["10", "", "ten seconds", "1d", "-10s", "99ms", "61m"]
 
 # The manifest, the field that must be named, and the right example that must be shown.
@@ -120,6 +121,15 @@ REFUSED = [
     (config("qemu:///system"), "spec.endpoint", "https://vms.example.com:8443; a libvirt URI"),
     *((host(uri), "spec.endpoint", "qemu+ssh://user@host/system") for uri in BAD_URIS),
     (config(libvirt={"pool": "vms"}), "spec.libvirt", "type: libvirt"),
+    (config(type="My Driver"), "spec.type", "libvirt"),
+    (config(None), "spec.endpoint", "https://vms.example.com:8443"),
+    (host(None), "spec.endpoint", "qemu+ssh://user@host/system"),
+    (config("ec2.example.com", type="ec2", ec2=REGION), "spec.endpoint", "https://ec2.eu-west-1"),
+    (config(None, type="ec2"), "spec.ec2", "ec2: {region: eu-west-1}"),
+    (config(ec2=REGION), "spec.ec2", "type: ec2"),
+    (config("http://pve.example.com", type="proxmox"), "spec.endpoint", "https://pve.example.com"),
+    (config(proxmox={}), "spec.proxmox", "type: proxmox"),
+    (config(settings={"pool": "vms"}), "spec.settings", "libvirt"),
     (host(libvirt={"nameservers": ["dns"]}), "spec.libvirt.nameservers[0]", "192.0.2.53"),
     (vm(image=None), "spec.image", "debian-12"),
     (vm(zone=""), "spec.zone", "node-2"),
@@ -155,10 +165,12 @@ MISSHAPEN = [
     (vm(powerState="Off"), "spec.powerState", '"Running", "Stopped"'),
     (vm(ports=[port("ssh", 22, protocol="tcp")]), "spec.ports[0].protocol", '"TCP", "UDP"'),
     (vm(ports=[port("ssh", 22), port("ssh", 23)]), "spec.ports[1]", "Duplicate value"),
-    (config(type="other"), "spec.type", '"http"'),
 ]
 
 ACCEPTED = [
+    config(None, type="ec2", ec2=REGION),
+    config("https://pve.example.com:8006", type="proxmox"),
+    config(None, type="mainframe", settings={"any": {"shape": [1]}}),
     *(vm(memory=size) for size in ("4Gi", "512Mi", "1.5Gi", "500M", "2G", "0.5T", "1Mi", "64Ti")),
     vm(cpu=1, providerRef="lab.eu-1", image="images/debian 12.qcow2"),
     vm(cpu=1024, tags={"k" * 128: "", "équipe": "données", "vmoperator": "no hyphen"}),

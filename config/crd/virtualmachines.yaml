@@ -45,6 +45,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Type
+      type: string
+      jsonPath: .status.instanceType
+      priority: 1
     - name: Image
       type: string
       jsonPath: .spec.image
@@ -438,6 +442,10 @@ spec:
               zone:
                 type: string
                 description: The zone that the machine was first seen in.
+              instanceType:
+                type: string
+                description: The provider's name for the machine's size, if it has fixed types. The type
+                  may be larger than cpu and memory ask for.
               disk:
                 maxLength: 24
                 type: string

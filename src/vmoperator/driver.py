@@ -25,6 +25,7 @@ from vmoperator.api.machine import (
     Snapshot,
     SnapshotPhase,
 )
+from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.driver import Driver, Info, Page
 from vmoperator.providers.errors import (
     CredentialsInvalid,
@@ -37,9 +38,11 @@ from vmoperator.providers.errors import (
     Throttled,
     Unreachable,
 )
+from vmoperator.providers.plugin import Plugin, Setup
 
 __all__ = [
     "Address",
+    "AllowList",
     "Blueprint",
     "CancelSnapshot",
     "Capability",
@@ -57,6 +60,7 @@ __all__ = [
     "MachinePhase",
     "Nic",
     "Page",
+    "Plugin",
     "PowerState",
     "ProviderError",
     "Rejected",
@@ -64,6 +68,7 @@ __all__ = [
     "Restore",
     "Retag",
     "Rewire",
+    "Setup",
     "SiteChanged",
     "Snapshot",
     "SnapshotPhase",

@@ -214,11 +214,11 @@ async def test_a_provider_that_ignores_a_change_is_asked_again_with_backoff(runn
 
 async def test_an_object_that_this_version_cannot_read_says_so_and_holds_up_no_other(world):
     world.add_vm("bad", memory="2048")
-    world.add_config("newer", type="mainframe")
+    world.add_config("newer", pollInterval="hourly")
     world.add_vm("waiting", providerRef="newer")
     world.add_vm()
     assert "spec.memory" in ready(await world.reaches("InvalidSpec", "bad"))["message"]
-    assert "spec.type" in ready(await world.reaches("InvalidSpec", "waiting"))["message"]
+    assert "pollInterval" in ready(await world.reaches("InvalidSpec", "waiting"))["message"]
     await world.reaches("Running")
 
 

@@ -65,16 +65,19 @@ spec:
             properties:
               type:
                 default: http
-                description: The driver that talks to the provider.
-                enum:
-                - http
-                - libvirt
+                description: 'The driver that talks to the provider: http, libvirt, ec2, proxmox, or one
+                  that another package adds.'
+                maxLength: 63
                 type: string
+                x-kubernetes-validations:
+                - message: must be a driver's name, for example libvirt
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               endpoint:
-                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
-                  qemu+tls://host/system or qemu:///system.
-                maxLength: 2048
                 type: string
+                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
+                  qemu+tls://host/system or qemu:///system. For proxmox, a URL such as https://pve.example.com:8006.
+                  For ec2, leave it out to use the region's own.
+                maxLength: 2048
               libvirt:
                 properties:
                   pool:
@@ -107,6 +110,30 @@ spec:
                     type: boolean
                 type: object
                 description: Settings for the type libvirt.
+              ec2:
+                properties:
+                  region:
+                    description: The AWS region, such as eu-west-1.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                required:
+                - region
+                type: object
+                description: Settings for the type ec2.
+              proxmox:
+                properties:
+                  storage:
+                    type: string
+                    description: The storage for the disks of new machines.
+                    maxLength: 256
+                    minLength: 1
+                type: object
+                description: Settings for the type proxmox.
+              settings:
+                description: Settings for a driver from another package, which checks them itself.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               credentialsSecretRef:
                 properties:
                   name:
@@ -161,7 +188,8 @@ spec:
                 properties:
                   qps:
                     type: number
-                    description: Calls per second, on average. The default for http is 50.
+                    description: Calls per second, on average. The default depends on the type, and is
+                      50 for http.
                     x-kubernetes-validations:
                     - message: must be 0.1 to 1000000, for example 50
                       rule: self >= 0.1 && self <= 1000000.0
@@ -182,24 +210,43 @@ spec:
                 - message: must be a duration from 100ms to 1h, for example 10s
                   rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('100ms')
                     && duration(self) <= duration('1h')
-            required:
-            - endpoint
             type: object
             description: The provider and how to call it.
             x-kubernetes-validations:
             - fieldPath: .endpoint
               message: 'must be an http or https URL with no password or query, for example https://vms.example.com:8443;
                 a libvirt URI needs type: libvirt'
-              rule: self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?#
-                ]*)?$') && isURL(self.endpoint))
+              rule: self.type != 'http' || has(self.endpoint) && self.endpoint.matches('^https?://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
             - fieldPath: .endpoint
               message: must be a libvirt URI with no password and no parameter but socket, for example
                 qemu+ssh://user@host/system
-              rule: self.type != 'libvirt' || self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
+              rule: self.type != 'libvirt' || has(self.endpoint) && self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
                 ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)/(system|session)([?]socket=[^&# ]+)?$')
+            - fieldPath: .endpoint
+              message: must be left out, or be an http or https URL with no password or query, for example
+                https://ec2.eu-west-1.amazonaws.com
+              rule: self.type != 'ec2' || !has(self.endpoint) || has(self.endpoint) && self.endpoint.matches('^https?://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
+            - fieldPath: .endpoint
+              message: must be an https URL with no password or query, for example https://pve.example.com:8006
+              rule: self.type != 'proxmox' || has(self.endpoint) && self.endpoint.matches('^https://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
+            - fieldPath: .ec2
+              message: 'must name the region, for example ec2: {region: eu-west-1}'
+              rule: self.type != 'ec2' || has(self.ec2)
             - fieldPath: .libvirt
               message: 'needs another type, for example type: libvirt'
               rule: self.type == 'libvirt' || !has(self.libvirt)
+            - fieldPath: .ec2
+              message: 'needs another type, for example type: ec2'
+              rule: self.type == 'ec2' || !has(self.ec2)
+            - fieldPath: .proxmox
+              message: 'needs another type, for example type: proxmox'
+              rule: self.type == 'proxmox' || !has(self.proxmox)
+            - fieldPath: .settings
+              message: is for drivers from other packages; use the type's own block, for example libvirt
+              rule: '!(self.type in [''http'', ''libvirt'', ''ec2'', ''proxmox'']) || !has(self.settings)'
           status:
             properties:
               observedGeneration:
@@ -324,6 +371,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Type
+      type: string
+      jsonPath: .status.instanceType
+      priority: 1
     - name: Image
       type: string
       jsonPath: .spec.image
@@ -717,6 +768,10 @@ spec:
               zone:
                 type: string
                 description: The zone that the machine was first seen in.
+              instanceType:
+                type: string
+                description: The provider's name for the machine's size, if it has fixed types. The type
+                  may be larger than cpu and memory ask for.
               disk:
                 maxLength: 24
                 type: string

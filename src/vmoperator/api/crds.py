@@ -51,6 +51,7 @@ def crds() -> list[Json]:
                 _column("CPU", ".spec.cpu", "integer"),
                 _column("Memory", ".spec.memory"),
                 _AGE,
+                _column("Type", ".status.instanceType", wide=True),
                 _column("Image", ".spec.image", wide=True),
                 _column("Provider", ".spec.providerRef", wide=True),
                 _ID,

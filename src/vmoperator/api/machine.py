@@ -106,6 +106,9 @@ class Machine(Stamped):
     """Exactly as the create named it; empty if that is not known."""
     cpu: int
     memory_mib: int
+    """With `cpu`, the size that was last asked for. A provider with fixed types may give more: its
+    driver records the request with the type, and reports the type's own size only if the record is
+    missing or is for another type."""
     addresses: tuple[Address, ...]
     tags: Mapping[str, str]
     message: str = ""
@@ -117,6 +120,8 @@ class Machine(Stamped):
     snapshots: tuple[Snapshot, ...] = ()
     restores: tuple[str, ...] = ()
     """The names of the restores that have finished."""
+    instance_type: str | None = None
+    """The provider's name for the machine's size, such as t3.small. It is only shown."""
 
     @property
     def in_transition(self) -> bool:

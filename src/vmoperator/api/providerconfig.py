@@ -1,12 +1,16 @@
 """The ProviderConfig kind."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
 from vmoperator.api import units
-from vmoperator.api.base import Json, Model, ObjectName, Resource, Status, rule, schema
+from vmoperator.api.base import DNS_LABEL, Json, Model, ObjectName, Resource, Status, rule, schema
+from vmoperator.api.ec2 import Ec2Settings
 from vmoperator.api.libvirt import LibvirtSettings
+from vmoperator.api.proxmox import ProxmoxSettings
+
+BUILT_IN_TYPES = ("http", "libvirt", "ec2", "proxmox")
 
 
 def _duration(least: str, most: str, example: str) -> Any:
@@ -30,7 +34,7 @@ class RateLimit(Model):
         float | None,
         schema(rule("self >= 0.1 && self <= 1000000.0", "must be 0.1 to 1000000, for example 50")),
     ] = None
-    """Calls per second, on average. The default for http is 50."""
+    """Calls per second, on average. The default depends on the type, and is 50 for http."""
     burst: Annotated[
         int | None,
         schema(rule("self >= 1 && self <= 1000000", "must be 1 to 1000000, for example 100")),
@@ -39,13 +43,27 @@ class RateLimit(Model):
 
 
 class ProviderConfigSpec(Model):
-    type: Literal["http", "libvirt"] = "http"
-    """The driver that talks to the provider."""
-    endpoint: Annotated[str, schema(maxLength=2048)]
+    type: Annotated[
+        str,
+        schema(
+            rule(f"self.matches('^{DNS_LABEL}$')", "must be a driver's name, for example libvirt"),
+            maxLength=63,
+        ),
+    ] = "http"
+    """The driver that talks to the provider: http, libvirt, ec2, proxmox, or one that another
+    package adds."""
+    endpoint: Annotated[str | None, schema(maxLength=2048)] = None
     """For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
-    qemu+tls://host/system or qemu:///system."""
+    qemu+tls://host/system or qemu:///system. For proxmox, a URL such as
+    https://pve.example.com:8006. For ec2, leave it out to use the region's own."""
     libvirt: LibvirtSettings | None = None
     """Settings for the type libvirt."""
+    ec2: Ec2Settings | None = None
+    """Settings for the type ec2."""
+    proxmox: ProxmoxSettings | None = None
+    """Settings for the type proxmox."""
+    settings: Json = {}
+    """Settings for a driver from another package, which checks them itself."""
     credentials_secret_ref: SecretRef | None = None
     """A Secret in this namespace, labelled compute.example.com/secret=credentials. For http, its
     key token is sent as a bearer token, and ca.crt holds the certificate authorities to trust.
@@ -74,6 +92,13 @@ class ProviderConfigSpec(Model):
         return interval
 
     @property
+    def driver_settings(self) -> Json:
+        if self.type not in BUILT_IN_TYPES:
+            return self.settings
+        block = {"libvirt": self.libvirt, "ec2": self.ec2, "proxmox": self.proxmox}.get(self.type)
+        return block.model_dump(mode="json", exclude_none=True) if block else {}
+
+    @property
     def poll_seconds(self) -> float:
         return units.seconds(self.poll_interval)
 
@@ -82,16 +107,20 @@ class ProviderConfigSpec(Model):
         return units.seconds(self.stop_timeout)
 
 
+def _is_url(scheme: str) -> str:
+    pattern = f"^{scheme}://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$"
+    return f"has(self.endpoint) && self.endpoint.matches('{pattern}') && isURL(self.endpoint)"
+
+
 _BY_TYPE = schema(
     rule(
-        "self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$')"
-        " && isURL(self.endpoint))",
+        f"self.type != 'http' || {_is_url('https?')}",
         "must be an http or https URL with no password or query,"
         " for example https://vms.example.com:8443; a libvirt URI needs type: libvirt",
         fieldPath=".endpoint",
     ),
     rule(
-        "self.type != 'libvirt' || self.endpoint.matches("
+        "self.type != 'libvirt' || has(self.endpoint) && self.endpoint.matches("
         "'^qemu(([+]unix)?://|[+]ssh://[^:/@?# ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)"
         "/(system|session)([?]socket=[^&# ]+)?$')",
         "must be a libvirt URI with no password and no parameter but socket,"
@@ -99,9 +128,33 @@ _BY_TYPE = schema(
         fieldPath=".endpoint",
     ),
     rule(
-        "self.type == 'libvirt' || !has(self.libvirt)",
-        "needs another type, for example type: libvirt",
-        fieldPath=".libvirt",
+        f"self.type != 'ec2' || !has(self.endpoint) || {_is_url('https?')}",
+        "must be left out, or be an http or https URL with no password or query,"
+        " for example https://ec2.eu-west-1.amazonaws.com",
+        fieldPath=".endpoint",
+    ),
+    rule(
+        f"self.type != 'proxmox' || {_is_url('https')}",
+        "must be an https URL with no password or query, for example https://pve.example.com:8006",
+        fieldPath=".endpoint",
+    ),
+    rule(
+        "self.type != 'ec2' || has(self.ec2)",
+        "must name the region, for example ec2: {region: eu-west-1}",
+        fieldPath=".ec2",
+    ),
+    *(
+        rule(
+            f"self.type == '{block}' || !has(self.{block})",
+            f"needs another type, for example type: {block}",
+            fieldPath=f".{block}",
+        )
+        for block in ("libvirt", "ec2", "proxmox")
+    ),
+    rule(
+        f"!(self.type in {list(BUILT_IN_TYPES)}) || !has(self.settings)",
+        "is for drivers from other packages; use the type's own block, for example libvirt",
+        fieldPath=".settings",
     ),
 )
 

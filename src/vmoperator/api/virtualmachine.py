@@ -84,6 +84,9 @@ class VirtualMachineStatus(Status):
     """The image that the machine was made from."""
     zone: str | None = None
     """The zone that the machine was first seen in."""
+    instance_type: str | None = None
+    """The provider's name for the machine's size, if it has fixed types. The type may be larger
+    than cpu and memory ask for."""
     disk: Size | None = None
     """The size of the root disk."""
     data_disks: tuple[ActualDisk, ...] = Field((), json_schema_extra={"maxItems": 64})

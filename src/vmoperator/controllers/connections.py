@@ -10,6 +10,7 @@ from vmoperator.api.base import Key
 from vmoperator.api.providerconfig import ProviderConfig, ProviderConfigSpec
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict
+from vmoperator.providers import registry
 from vmoperator.providers.driver import Driver
 from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.gateway import Gateway
@@ -19,8 +20,6 @@ Credentials = Mapping[str, str] | None
 DriverFactory = Callable[[ProviderConfigSpec, Credentials, Callable[[], None]], Driver]
 """The last argument is the fence, for a driver whose calls take several requests."""
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
-
-DEFAULT_QPS = 50.0
 
 
 class Listener(Protocol):
@@ -95,7 +94,7 @@ class Connections:
             await self.put(key, error.verdict)
             return
         limit = config.spec.rate_limit
-        qps = limit.qps or DEFAULT_QPS
+        qps = limit.qps or registry.load(config.spec.type).qps
         gateway = Gateway(
             driver,
             key.namespace,

@@ -33,6 +33,7 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
             "addresses": machine.addresses,
             "image": converge.image_used(vm, seen.provider, machine),
             "zone": converge.zone_used(vm, machine),
+            "instance_type": machine.instance_type,
             "disk": units.size(machine.disk_mib) if machine.disk_mib else None,
             "data_disks": tuple(
                 ActualDisk(name=disk.name, size=units.size(disk.size_mib))

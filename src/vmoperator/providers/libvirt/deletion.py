@@ -55,7 +55,7 @@ def _brought_along(domain: Domain) -> list[libvirt.virStorageVol]:
     host = domain.host
     if domain.record.networks is not None:  # We made it, so any other disk is on loan.
         return []
-    images = set(host.spec.images.values())
+    images = set(host.setup.images.values())
     paths = {
         drive.path
         for drive in host.drives(domain.xml)

@@ -1,11 +1,9 @@
 """The Driver calls, as work on a libvirt host."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from vmoperator.api.changes import Change
-from vmoperator.api.machine import Blueprint, Capability, Machine
-from vmoperator.api.providerconfig import ProviderConfigSpec
-from vmoperator.providers.allowlist import AllowList
+from vmoperator.api.machine import Blueprint, Machine
 from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.errors import EndpointNotAllowed, ProviderError
 from vmoperator.providers.libvirt import changes, creation, deletion, endpoint, naming, reporting
@@ -13,20 +11,10 @@ from vmoperator.providers.libvirt.dialing import Dialer
 from vmoperator.providers.libvirt.fetcher import Fetcher
 from vmoperator.providers.libvirt.host import Host
 from vmoperator.providers.libvirt.images import NotFetched
+from vmoperator.providers.libvirt.plugin import CAPABILITIES
 from vmoperator.providers.libvirt.session import Session
+from vmoperator.providers.plugin import Setup
 
-CAPABILITIES = frozenset(
-    {
-        Capability.DISK,
-        Capability.DATA_DISKS,
-        Capability.NETWORKS,
-        Capability.STATIC_ADDRESSES,
-        Capability.PROFILE,
-        Capability.SSH_KEYS,
-        Capability.USER_DATA,
-        Capability.SNAPSHOTS,
-    }
-)
 REQUEST_TIMEOUT = 5.0
 """A create that is given up takes no further step, so only one request can still arrive: to make
 an empty volume, or to define a domain. Either takes a fraction of a second."""
@@ -35,23 +23,15 @@ an empty volume, or to define a domain. Either takes a fraction of a second."""
 class LibvirtDriver:
     """Implements `Driver`."""
 
-    def __init__(
-        self,
-        spec: ProviderConfigSpec,
-        credentials: Mapping[str, str] | None,
-        fence: Callable[[], None],
-        allowed: AllowList,
-        *,
-        allow_ambient_identity: bool,
-    ) -> None:
-        target = endpoint.parse(spec.endpoint)
-        if target.transport == "unix" and not allow_ambient_identity:
+    def __init__(self, setup: Setup) -> None:
+        target = endpoint.parse(setup.endpoint)
+        if target.transport == "unix" and not setup.allow_ambient_identity:
             raise EndpointNotAllowed(
                 "A local libvirt socket would be used with the operator's own identity. Use"
                 " qemu+ssh or qemu+tls, or ask its administrator for --allow-ambient-identity."
             )
-        self._session = Session(Dialer(target, credentials, allowed), spec, fence)
-        self._fetcher = Fetcher(self._session, allowed)
+        self._session = Session(Dialer(target, setup.credentials, setup.allowed), setup)
+        self._fetcher = Fetcher(self._session, setup.allowed)
 
     async def info(self) -> Info:
         return Info(await self._session.site(), 0, CAPABILITIES, REQUEST_TIMEOUT)

@@ -9,12 +9,12 @@ import libvirt
 
 from vmoperator.api import names
 from vmoperator.api.libvirt import LibvirtSettings
-from vmoperator.api.providerconfig import ProviderConfigSpec
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import documents, naming
 from vmoperator.providers.libvirt.calls import Call
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.record import Note, Record
+from vmoperator.providers.plugin import Setup
 
 LIVE, CONFIG = libvirt.VIR_DOMAIN_AFFECT_LIVE, libvirt.VIR_DOMAIN_AFFECT_CONFIG
 
@@ -30,10 +30,10 @@ class Drive:
 
 
 class Host:
-    def __init__(self, api: libvirt.virConnect, spec: ProviderConfigSpec, call: Call) -> None:
+    def __init__(self, api: libvirt.virConnect, setup: Setup, call: Call) -> None:
         self.api = api
-        self.spec = spec
-        self.settings = spec.libvirt or LibvirtSettings()
+        self.setup = setup
+        self.settings = LibvirtSettings.model_validate(setup.settings)
         self.mutate = call.mutate
         pool = unless_missing(api.storagePoolLookupByName, self.settings.pool)
         if pool is None:

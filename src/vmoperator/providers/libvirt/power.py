@@ -102,7 +102,7 @@ def _overdue(domain: Domain) -> float | None:
     """The seconds since the deadline of a stop; negative before it, and None if there is none."""
     if not (stopping := Stopping.find(domain.xml)):
         return None
-    waited, limit = time.time() - stopping.since, domain.host.spec.stop_seconds
+    waited, limit = time.time() - stopping.since, domain.host.setup.stop_timeout
     # Another replica, with another clock, may have written it.
     return waited - limit if -FORCE_WITHIN < waited < limit + FORCE_WITHIN else None
 

@@ -8,13 +8,13 @@ from xml.etree.ElementTree import ParseError
 
 import libvirt
 
-from vmoperator.api.providerconfig import ProviderConfigSpec
 from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged
 from vmoperator.providers.libvirt import failures
 from vmoperator.providers.libvirt.calls import Call, holding
 from vmoperator.providers.libvirt.connection import Connection
 from vmoperator.providers.libvirt.dialing import Dialer
 from vmoperator.providers.libvirt.host import Host
+from vmoperator.providers.plugin import Setup
 
 T = TypeVar("T")
 
@@ -29,10 +29,9 @@ _LOCKS: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary
 
 
 class Session:
-    def __init__(self, dialer: Dialer, spec: ProviderConfigSpec, fence: Callable[[], None]) -> None:
+    def __init__(self, dialer: Dialer, setup: Setup) -> None:
         self._dialer = dialer
-        self._spec = spec
-        self._fence = fence
+        self._setup = setup
         self._site: str | None = None
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
@@ -42,7 +41,7 @@ class Session:
 
     def fork(self) -> "Session":
         """For the same site, with a connection and threads of its own."""
-        other = Session(self._dialer, self._spec, self._fence)
+        other = Session(self._dialer, self._setup)
         other._site = self._site
         return other
 
@@ -78,7 +77,7 @@ class Session:
         guards: list[asyncio.Lock | asyncio.Semaphore],
         limit: float,
     ) -> T:
-        call = Call(self._fence)
+        call = Call(self._setup.fence)
         try:
             async with asyncio.timeout(limit):
                 connection = await self._connect()
@@ -92,7 +91,7 @@ class Session:
             call.abandoned = True
 
     def _at_site(self, connection: Connection, call: Call, work: Callable[[Host], T]) -> T:
-        host = Host(connection.api, self._spec, call)
+        host = Host(connection.api, self._setup, call)
         self._site = self._site or host.site
         if host.site != self._site:
             raise SiteChanged
