@@ -39,7 +39,7 @@ $(BIN)/uv:
 .PHONY: lock
 lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.toml
 	$(LOCK) --all-extras --group dev --no-emit-package libvirt-python --output-file requirements/dev.txt
-	$(LOCK) --extra libvirt --constraint requirements/dev.txt --output-file requirements/runtime.txt
+	$(LOCK) --extra ec2 --extra libvirt --extra proxmox --constraint requirements/dev.txt --output-file requirements/runtime.txt
 
 # The live suites mostly wait, so the others run beside them.
 .PHONY: test
