@@ -5,5 +5,6 @@ gives two points, before and after. For each point the life is lived again, in a
 at a new provider: the operator dies there and is restarted, and every stage must end as it did in
 the recording.
 
-Another driver joins with an entry in `taps.TAPS` and one in `backends.BACKENDS`.
+Another driver joins with an entry in `backends.BACKENDS`, and a module here that is named for its
+type and has `open_backend(cluster)` and `tap()`.
 """

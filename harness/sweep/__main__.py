@@ -29,7 +29,7 @@ def main(
     choice = choose()
     print(choice, flush=True)
     with open_cluster(choice) as cluster:
-        life = WITH_SNAPSHOTS if backend == "mock" else STAGES
+        life = STAGES if backend == "libvirt" else WITH_SNAPSHOTS
         recording = record(cluster, BACKENDS[backend], life)
         stages = ", ".join(f"{n} in {s}" for s, n in Counter(recording.points.values()).items())
         print(f"Recorded {len(recording.points)} points on {backend}: {stages}", flush=True)

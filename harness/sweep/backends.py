@@ -1,6 +1,7 @@
 """The providers that the sweep can run against."""
 
 import contextlib
+from importlib import import_module
 from typing import Protocol
 
 from harness.manifests import credentials, provider_config, virtual_machine
@@ -20,7 +21,10 @@ class Backend(Protocol):
         """An object that this provider can run."""
 
     def machines(self) -> list[dict]:
-        """All that exist, each with `id`, `addresses` and `tags`, and whatever else to compare."""
+        """All that exist, each with `id`, `addresses` and `tags`, and whatever else to compare.
+
+        For a life with snapshots, also `snapshots`, each with `id` and `tags`, and `restores`.
+        """
 
     def created(self) -> int:
         """How many machines were ever made."""
@@ -60,4 +64,13 @@ def libvirt_backend(cluster):
     return open_backend(cluster)
 
 
-BACKENDS = {"mock": mock_backend, "libvirt": libvirt_backend}
+def _emulated(driver):
+    return lambda cluster: import_module(f"harness.sweep.{driver}").open_backend(cluster)
+
+
+BACKENDS = {
+    "mock": mock_backend,
+    "libvirt": libvirt_backend,
+    "ec2": _emulated("ec2"),
+    "proxmox": _emulated("proxmox"),
+}

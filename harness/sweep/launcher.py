@@ -1,4 +1,4 @@
-"""`python -m harness.sweep.launcher TRACE POINT ARGS...`: `vmoperator ARGS...`, with taps on it.
+"""`python -m harness.sweep.launcher DRIVER TRACE POINT ARGS...`: `vmoperator ARGS...`, with taps.
 
 Each point that the process passes is a line in the file TRACE. At POINT, which may be empty, it
 sends itself SIGKILL. "After" is once the answer has arrived, and before the operator sees it.
@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from harness.sweep.calls import Namer
-from harness.sweep.taps import TAPS
+from harness.sweep.taps import taps
 from vmoperator.cli.main import app
 
 
@@ -55,10 +55,10 @@ class Tracer:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-def main(trace, fatal, *args):
+def main(driver, trace, fatal, *args):
     with Path(trace).open("ab", buffering=0) as file:
         tracer = Tracer(file, fatal)
-        for owner, method, describe in TAPS:
+        for owner, method, describe in taps(driver):
             setattr(owner, method, tracer.tap(getattr(owner, method), describe))
         app(args, prog_name="vmoperator")
 

@@ -33,12 +33,13 @@ def _listing(tags, ids, cursor):
     return Call(Effect.PROVIDER_POLL, "provider list by id" if ids else "provider list")
 
 
-TAPS = (
-    (calls.Call, "mutate", _change),
-    (LibvirtDriver, "info", lambda: Call(Effect.PROVIDER_POLL, "provider info")),
-    (LibvirtDriver, "list", _listing),
-    (LibvirtDriver, "get", lambda _: Call(Effect.PROVIDER_READ, "provider get")),
-)
+def tap():
+    return (
+        (calls.Call, "mutate", _change),
+        (LibvirtDriver, "info", lambda: Call(Effect.PROVIDER_POLL, "provider info")),
+        (LibvirtDriver, "list", _listing),
+        (LibvirtDriver, "get", lambda _: Call(Effect.PROVIDER_READ, "provider get")),
+    )
 
 
 class LibvirtBackend:

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.programs import Operator
 from harness.sweep.state import snapshot
 from vmoperator.sandbox.process import Process
+from vmoperator.sandbox.programs import NO_CLOUD_IDENTITY
 
 ROOT = Path(__file__).parents[2]
 # How long the operator must send nothing before a state counts as the end of a stage.
@@ -16,15 +17,23 @@ QUIET = 0.3
 
 
 class TracedOperator(Operator):
-    def __init__(self, cluster, namespace, name, fatal, flags):
+    def __init__(self, cluster, namespace, name, fatal, backend):
         self._trace = cluster.directory / f"{namespace}-{name}.trace"
         self._trace.touch()
-        launcher = [sys.executable, "-m", "harness.sweep.launcher", self._trace, fatal or ""]
-        flags = [f"--namespace={namespace}", f"--cluster-id={cluster.id}", *flags]
+        driver = backend.connection()[-1]["spec"].get("type", "http")
+        launcher = [
+            sys.executable,
+            "-m",
+            "harness.sweep.launcher",
+            driver,
+            self._trace,
+            fatal or "",
+        ]
+        flags = [f"--namespace={namespace}", f"--cluster-id={cluster.id}", *backend.operator_flags]
         command = [*launcher, "run", "--http-address=127.0.0.1:0", *flags]
         env = {"KUBECONFIG": cluster.operator_kubeconfig, "TMPDIR": str(cluster.directory)}
         log = self._trace.with_suffix(".log")
-        Process.__init__(self, f"{name} operator", command, log, env, cwd=ROOT)
+        Process.__init__(self, f"{name} operator", command, log, env | NO_CLOUD_IDENTITY, cwd=ROOT)
 
     def passed(self):
         """The points so far, in order."""
@@ -64,8 +73,7 @@ class Life:
                 return state
 
     def _start_operator(self, name, fatal):
-        flags = self.backend.operator_flags
-        return TracedOperator(self._cluster, self.kube.namespace, name, fatal, flags)
+        return TracedOperator(self._cluster, self.kube.namespace, name, fatal, self.backend)
 
     def _restart_if_killed(self):
         dead = self.operator

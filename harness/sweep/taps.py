@@ -5,7 +5,7 @@ arguments and returns a Call, or None for a call that is no crash point.
 """
 
 import re
-from importlib.util import find_spec
+from importlib import import_module
 
 from harness.sweep.calls import Call, Effect
 from vmoperator.kube.client import Client
@@ -43,11 +43,9 @@ def http_call(method, path, headers, query=None, body=None):
     return Call(Effect.PROVIDER_POLL, f"{label}?id" if query and query.get_list("id") else label)
 
 
-TAPS = (
-    (Client, "_send", api_call),
-    (Transport, "send", http_call),
-)
-if find_spec("libvirt"):
-    from harness.sweep import libvirt
-
-    TAPS += libvirt.TAPS
+def taps(driver):
+    """Those of an operator whose one ProviderConfig has this type."""
+    api = (Client, "_send", api_call)
+    if driver == "http":
+        return api, (Transport, "send", http_call)
+    return api, *import_module(f"harness.sweep.{driver}").tap()

@@ -10,8 +10,11 @@ _EXTRA = ("cryptography", "filelock", "platformdirs", "rattler")
 
 def demo(
     provider: Annotated[
-        Literal["mock", "libvirt"],
-        typer.Option(help="With libvirt, a real guest boots on a private libvirtd."),
+        Literal["mock", "libvirt", "ec2", "proxmox"],
+        typer.Option(
+            help="With libvirt, a real guest boots on a private libvirtd. ec2 and proxmox run on"
+            " emulators, and need no account."
+        ),
     ] = "mock",
     once: Annotated[
         bool, typer.Option("--once", help="Create a machine, delete it, check, and exit.")
@@ -29,9 +32,7 @@ def demo(
 
     interrupt_on_termination()
     try:
-        if provider == "libvirt":
-            demo_providers.check_libvirt()
-        run(demo_providers.libvirt if provider == "libvirt" else demo_providers.mock, once)
+        run(demo_providers.find(provider), once)
     except KeyboardInterrupt:
         # Ctrl-C is the way to end the demo, but with --once it cuts the check short.
         raise typer.Exit(130 if once else 0) from None

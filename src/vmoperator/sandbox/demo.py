@@ -3,14 +3,12 @@
 import json
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from pathlib import Path
 
 import typer
 
 from vmoperator.api import names
 from vmoperator.sandbox.cluster import sandbox
-from vmoperator.sandbox.demo_providers import DemoProvider
+from vmoperator.sandbox.demo_providers import DemoProvider, Opener, connection
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.kubectl import Kubectl
 from vmoperator.sandbox.phases import GONE, Phases, State
@@ -27,7 +25,7 @@ THINGS_TO_TRY = """\
   kubectl delete vm web"""
 
 
-def run(open_provider: Callable[[Path], AbstractContextManager[DemoProvider]], once: bool) -> None:
+def run(open_provider: Opener, once: bool) -> None:
     typer.echo("Starting a Kubernetes control plane")
     with sandbox() as cluster, open_provider(cluster.directory) as provider:
         typer.echo("Starting the operator")
@@ -58,15 +56,10 @@ def run(open_provider: Callable[[Path], AbstractContextManager[DemoProvider]], o
 
 
 def _apply_sample(kubectl: Kubectl, provider: DemoProvider) -> None:
-    config = {
-        "apiVersion": names.API_VERSION,
-        "kind": "ProviderConfig",
-        "metadata": {"name": "default"},
-        "spec": provider.spec,
-    }
     endpoint = provider.spec["endpoint"]
     typer.echo(f"Applying a ProviderConfig for {endpoint}, and this:\n\n{provider.sample}")
-    kubectl("apply", "--filename=-", stdin=json.dumps(config))
+    for obj in connection(provider):
+        kubectl("apply", "--filename=-", stdin=json.dumps(obj))
     kubectl("apply", "--filename=-", stdin=provider.sample)
 
 

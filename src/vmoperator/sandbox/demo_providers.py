@@ -2,9 +2,9 @@
 
 import base64
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib import resources
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module, resources
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -13,6 +13,7 @@ from typing import Protocol
 import httpx
 import typer
 
+from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.sandbox import guests, libvirtd, packages
 from vmoperator.sandbox.errors import NoBinaries
@@ -22,6 +23,8 @@ from vmoperator.sandbox.programs import MockProcess
 from vmoperator.sandbox.ssh import GuestSsh
 
 _BASE_VOLUME = "busybox"
+_FILES = resources.files(__package__)
+SAMPLE = _FILES.joinpath("sample.yaml").read_text(encoding="utf-8")
 
 
 class DemoProvider(Protocol):
@@ -30,6 +33,8 @@ class DemoProvider(Protocol):
 
     spec: Json
     """Of the ProviderConfig."""
+    credentials: Mapping[str, str]
+    """The keys of its Secret, if it needs one."""
     sample: str
     """The VirtualMachine web, as YAML."""
     operator_flags: Sequence[str]
@@ -41,14 +46,19 @@ class DemoProvider(Protocol):
         """All that was made for machines and still exists, found without the operator."""
 
 
+Opener = Callable[[Path], AbstractContextManager[DemoProvider]]
+"""Starts a provider, which keeps its files in that directory."""
+
+
 class MockDemo:
+    credentials: Mapping[str, str] = {}
+    sample = SAMPLE
     operator_flags: Sequence[str] = ()
 
     def __init__(self, process: MockProcess) -> None:
         self.process = process
         self._endpoint = process.wait_listening()
         self.spec: Json = {"endpoint": self._endpoint}
-        self.sample = _read("sample.yaml")
 
     def visit(self, kubectl: Kubectl) -> list[str]:
         return []  # The mock's addresses lead nowhere.
@@ -59,15 +69,15 @@ class MockDemo:
 
 
 class LibvirtDemo:
+    credentials: Mapping[str, str] = {}
     operator_flags: Sequence[str] = ("--allow-ambient-identity",)
 
     def __init__(self, process: libvirtd.Libvirtd, ssh: GuestSsh) -> None:
         self.process = process
         self._ssh = ssh
         self.spec: Json = {"type": "libvirt", "endpoint": process.uri}
-        self.sample = Template(_read("sample-libvirt.yaml")).substitute(
-            image=_BASE_VOLUME, key=ssh.public_key
-        )
+        sample = _FILES.joinpath("sample-libvirt.yaml").read_text(encoding="utf-8")
+        self.sample = Template(sample).substitute(image=_BASE_VOLUME, key=ssh.public_key)
 
     def visit(self, kubectl: Kubectl) -> list[str]:
         host = kubectl("get", "secret", "web-connection", "--output=jsonpath={.data.host}")
@@ -108,5 +118,37 @@ def check_libvirt() -> None:
         )
 
 
-def _read(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+def find(name: str) -> Opener:
+    """Imports only what that provider needs."""
+    if name == "mock":
+        return mock
+    if name == "libvirt":
+        check_libvirt()
+        return libvirt
+    try:
+        opener: Opener = import_module(f"{__package__}.demo_{name}").provider
+    except ModuleNotFoundError as error:
+        raise NoBinaries(
+            f"The {name} demo needs {error.name}. Run: pip install 'vmoperator[demo,{name}]'"
+        ) from error
+    return opener
+
+
+def connection(provider: DemoProvider) -> list[Json]:
+    """The ProviderConfig "default", after its Secret if it has one."""
+    config: Json = {
+        "apiVersion": names.API_VERSION,
+        "kind": "ProviderConfig",
+        "metadata": {"name": "default"},
+        "spec": provider.spec,
+    }
+    if not provider.credentials:
+        return [config]
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "credentials", "labels": {names.SECRET_LABEL: "credentials"}},
+        "stringData": dict(provider.credentials),
+    }
+    reference = {"credentialsSecretRef": {"name": "credentials"}}
+    return [secret, config | {"spec": provider.spec | reference}]

@@ -10,6 +10,8 @@ from typing import Any
 from vmoperator.sandbox.process import Process
 
 _VMOPERATOR = (sys.executable, "-m", "vmoperator")
+NO_CLOUD_IDENTITY = {"AWS_EC2_METADATA_DISABLED": "true"}
+"""On a cloud host, this keeps a sandbox's operator from asking for that host's role."""
 
 
 class MockProcess(Process):
@@ -26,7 +28,8 @@ class OperatorProcess(Process):
     def __init__(self, log: Path, args: Sequence[str], env: Mapping[str, str]) -> None:
         command = [*_VMOPERATOR, "run", "--http-address=127.0.0.1:0", *args]
         # The kubernetes client keeps certificates in temporary files, which a kill leaves behind.
-        super().__init__("operator", command, log, {"TMPDIR": str(log.parent), **env})
+        private = {"TMPDIR": str(log.parent), **NO_CLOUD_IDENTITY}
+        super().__init__("operator", command, log, {**private, **env})
 
     def records(self, event: str | None = None) -> list[dict[str, Any]]:
         """Its structured log lines so far: all, or those of one event."""
