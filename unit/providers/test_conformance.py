@@ -127,6 +127,17 @@ async def test_a_broken_driver_is_caught_and_only_its_machines_go(mock, kind, na
     assert await mock.listed() == [stranger]
 
 
+async def test_a_machine_that_comes_without_its_stamp_is_named_and_spared(mock):
+    class DropsTags(HttpDriver):
+        async def create(self, blueprint):
+            return await super().create(replace(blueprint, tags={}))
+
+    with pytest.raises(Failed, match="came without its stamp") as failure:
+        await CHECK["retag-merges"].run(subject(mock, DropsTags))
+    [left] = await mock.listed()
+    assert f"machine {left} " in str(failure.value)
+
+
 async def test_a_cancelled_check_cleans_up_a_create_whose_reply_it_never_saw(mock):
     await mock.inject({"operation": "create", "delayReply": 600})
     running = asyncio.create_task(CHECK["retag-merges"].run(subject(mock)))

@@ -27,8 +27,27 @@ def _settings(text: str | None) -> dict[str, Any] | None:
 
 
 def conformance(
-    endpoint: Annotated[str, typer.Argument(metavar="ENDPOINT", help="The provider's base URL.")],
     image: Annotated[str, typer.Option(help="An image that the provider can boot.")],
+    endpoint: Annotated[
+        str | None, typer.Argument(metavar="[ENDPOINT]", help="An HTTP provider's base URL.")
+    ] = None,
+    provider_config: Annotated[
+        list[typer.FileBinaryRead] | None,
+        typer.Option(
+            "--provider-config",
+            "-f",
+            metavar="FILE",
+            help="In place of ENDPOINT: YAML with a ProviderConfig of any type and its Secret."
+            " Repeat it for several files; - is standard input.",
+        ),
+    ] = None,
+    allow_ambient_identity: Annotated[
+        bool,
+        typer.Option(
+            "--allow-ambient-identity",
+            help="Let that ProviderConfig act as you, as on a local libvirt socket.",
+        ),
+    ] = False,
     token: Annotated[
         str | None, typer.Option(envvar="VMOPERATOR_CONFORMANCE_TOKEN", help="The bearer token.")
     ] = None,
@@ -57,27 +76,33 @@ def conformance(
         str, typer.Option(metavar="TEXT", help="Run the checks whose names contain this.")
     ] = "",
 ) -> None:
-    """Check that a service speaks the HTTP provider protocol. This creates machines there.
+    """Check a provider and its driver against the contract. This creates machines there.
 
-    Exits 0 if no check fails, 1 if one does, and 2 if the checks cannot begin.
+    Exits 0 if no check fails, 1 if one does, 2 if the checks cannot begin, and 130 if interrupted.
     """
     import asyncio
-    from collections import Counter
 
-    from vmoperator.conformance import CHECKS, Failed, Skipped, Subject
-    from vmoperator.driver import ProviderError
-    from vmoperator.providers.allowlist import AllowList
+    from vmoperator.conformance import CHECKS, Subject, manifest
+    from vmoperator.conformance.report import CannotBegin, report
+    from vmoperator.driver import AllowList, ProviderError
     from vmoperator.providers.http.driver import HttpDriver
 
     checks = [check for check in CHECKS if only in check.name]
     if not checks:
         raise typer.BadParameter("no check's name contains it; try snapshot", param_hint="--only")
+    if (endpoint is None) == (not provider_config):
+        raise typer.BadParameter("give either ENDPOINT or --provider-config")
     secret = {"token": token, "ca.crt": ca_file and ca_file.read_text(errors="replace")}
     credentials = {key: value for key, value in secret.items() if value} or None
+    if provider_config and credentials:
+        raise typer.BadParameter(
+            "its Secret holds the credentials; leave out --token, its variable, and --ca-file",
+            param_hint="--provider-config",
+        )
     subject = Subject(
         # Short pages, so that three machines are enough to try the provider's cursors.
         open=lambda: HttpDriver(
-            endpoint, credentials, AllowList(), stop_timeout=timeout / 2, page_size=2
+            endpoint or "", credentials, AllowList(), stop_timeout=timeout / 2, page_size=2
         ),
         image=image,
         cpu=cpu,
@@ -91,34 +116,13 @@ def conformance(
         profile=_settings(profile),
         timeout=timeout,
     )
-
-    async def run() -> int:
-        driver = subject.open()
-        try:
-            site = (await driver.info()).site
-        finally:
-            await driver.close()
-        typer.echo(
-            f'Warning: this creates and deletes machines at site "{site}", up to three at a time.',
-            err=True,
-        )
-        counts: Counter[str] = Counter()
-        for check in checks:
-            try:
-                await check.run(subject)
-                outcome, why = "passed", ""
-            except Skipped as skip:
-                outcome, why = "skipped", f": {skip}"
-            except Failed as failure:
-                outcome, why = "FAILED", f": {failure}"
-            counts[outcome.lower()] += 1
-            typer.echo(f"{outcome:8}{check}{' '.join(why.split())}")
-        typer.echo(", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "skipped")))
-        return 1 if counts["failed"] else 0
-
     try:
-        raise typer.Exit(asyncio.run(run()))
-    except ProviderError as error:
-        hint = "Here ENDPOINT is spec.endpoint, and --token and --ca-file are the Secret."
-        typer.echo(f"{error} ({hint})", err=True)
+        if provider_config:
+            subject = manifest.configured(subject, provider_config, allow_ambient_identity)
+        raise typer.Exit(asyncio.run(report(checks, subject)))
+    except manifest.BadManifest as error:
+        raise typer.BadParameter(str(error), param_hint="--provider-config") from None
+    except (CannotBegin, ProviderError) as error:
+        hint = " (Here ENDPOINT is spec.endpoint, and --token and --ca-file are the Secret.)"
+        typer.echo(f"{error}{'' if provider_config else hint}", err=True)
         raise typer.Exit(2) from None

@@ -4,17 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
+from vmoperator.conformance.ledger import Ledger
+from vmoperator.conformance.looks import now
 from vmoperator.conformance.outcomes import Failed, expect, same
 from vmoperator.conformance.subject import Subject
-from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Page, Throttled
+from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Page, Rejected, Throttled
 
 T = TypeVar("T")
 
 
 class Calls:
-    def __init__(self, driver: Driver, subject: Subject) -> None:
+    def __init__(self, driver: Driver, subject: Subject, ledger: Ledger) -> None:
         self._driver = driver
         self._subject = subject
+        self._ledger = ledger
 
     async def info(self) -> Info:
         return await self._call("info", self._driver.info)
@@ -23,7 +26,17 @@ class Calls:
         return await self._about(machine_id, "get", lambda: self._driver.get(machine_id))
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
-        return await self._call("create", lambda: self._driver.create(blueprint))
+        self._ledger.tokens.add(blueprint.token)
+        try:
+            machine = await self._call("create", lambda: self._driver.create(blueprint))
+        except Rejected:
+            raise
+        except BaseException:
+            self._ledger.doubt(blueprint.token)
+            raise
+        if machine:
+            self._ledger.created(blueprint.token, machine)
+        return machine
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
         verb = type(change).__name__
@@ -70,7 +83,3 @@ class Calls:
             if not limit.expired():
                 raise
             raise Failed(f"{verb} got no answer within {self._subject.timeout:g} s") from None
-
-
-def now() -> float:
-    return asyncio.get_running_loop().time()

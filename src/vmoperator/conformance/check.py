@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
+from vmoperator.conformance.cleanup import clean_up
 from vmoperator.conformance.outcomes import Failed, Skipped
 from vmoperator.conformance.subject import Subject
 from vmoperator.conformance.trial import Trial
@@ -24,7 +25,8 @@ class Check:
     async def run(self, subject: Subject) -> None:
         """Returns if the check passes, and raises Failed or Skipped otherwise.
 
-        Whatever the outcome, even if cancelled, it first deletes the machines that it made.
+        Whatever the outcome, even if cancelled, it first deletes the machines that it made. It
+        fails with their names if it cannot, or is cancelled a second time.
         """
         try:
             async with AsyncExitStack() as drivers:
@@ -32,7 +34,7 @@ class Check:
         except (Failed, Skipped):
             raise
         except Exception as error:
-            raise Failed(_describe(error)) from error
+            raise Failed(describe(error)) from error
 
     async def _try(self, trial: Trial) -> None:
         if lacking := self.needs - trial.info.capabilities:
@@ -41,23 +43,17 @@ class Check:
         try:
             await self._steps(trial)
         except Exception as error:
-            earlier = f"{_describe(error)}; then "
+            earlier = f"{describe(error)}; then "
             raise
         finally:
-            try:
-                await trial.clean_up()
-            except Exception as error:
-                raise Failed(
-                    f"{earlier}cleaning up failed: {_describe(error)}; delete the machines whose"
-                    f" tags mention {trial.cluster}"
-                ) from error
+            await clean_up(trial, earlier)
 
 
 def check(*needs: Capability) -> Callable[[Steps], Check]:
     return lambda steps: Check(steps.__name__.replace("_", "-"), frozenset(needs), steps)
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, Failed | Skipped):
         return str(error)
     if isinstance(error, ProviderError):

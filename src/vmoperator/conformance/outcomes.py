@@ -12,6 +12,10 @@ class Failed(AssertionError):
     """The driver broke its contract. The message is one line."""
 
 
+class Leaked(Failed):
+    """Something that the check made may still be at the provider. The message names it."""
+
+
 class Skipped(Exception):
     """The check does not apply. The message says why."""
 

@@ -3,13 +3,15 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any, Self
 
 from vmoperator.api import names
 from vmoperator.api.machine import Owner
-from vmoperator.conformance.calls import Calls, now
+from vmoperator.conformance.calls import Calls
+from vmoperator.conformance.ledger import Ledger
+from vmoperator.conformance.looks import Looks, now
 from vmoperator.conformance.outcomes import Failed, expect, same
 from vmoperator.conformance.subject import Subject
 from vmoperator.driver import (
@@ -19,7 +21,6 @@ from vmoperator.driver import (
     Info,
     Machine,
     Nic,
-    ProviderError,
     Stop,
 )
 
@@ -32,9 +33,8 @@ class Trial:
         self.subject = subject
         self.cluster = f"conformance-{secrets.token_hex(6)}"
         self.ours = {names.CLUSTER_TAG: self.cluster}
+        self.ledger = Ledger(self.ours)
         self._drivers = drivers
-        self._ordered: list[Blueprint] = []
-        self._made: set[str] = set()
 
     @classmethod
     async def begin(cls, subject: Subject, drivers: AsyncExitStack) -> Self:
@@ -46,7 +46,7 @@ class Trial:
     async def another_driver(self) -> Calls:
         driver = self.subject.open()
         self._drivers.push_async_callback(driver.close)
-        calls = Calls(driver, self.subject)
+        calls = Calls(driver, self.subject, self.ledger)
         await calls.info()
         return calls
 
@@ -69,7 +69,6 @@ class Trial:
             tags={**stamp, **(tags or {})},
             networks=(Nic(network),) if network else (),
         )
-        self._ordered.append(plain)
         return replace(plain, **fields)
 
     async def machine(self, **fields: Any) -> Machine:
@@ -81,7 +80,6 @@ class Trial:
         if made is None:
             raise Failed("create says that a token is spent which was never used up")
         carries("a new machine's tags", made.tags, blueprint.tags)
-        self._made.add(made.id)
         async for _ in self.window("a new machine is missing from get"):
             if await self.driver.get(made.id):
                 break
@@ -155,64 +153,20 @@ class Trial:
 
     def patience(self, complaint: str) -> AsyncIterator[None]:
         timeout = self.subject.timeout
-        return _Looks(now() + timeout, self.subject.poll, f"{complaint} after {timeout:g} s")
+        return Looks(now() + timeout, self.subject.poll, f"{complaint} after {timeout:g} s")
 
     def window(self, complaint: str) -> AsyncIterator[None]:
         complaint += " after the consistency window"
-        return _Looks(self._end_of_window(), self.subject.poll, complaint)
+        return Looks(self._end_of_window(), self.subject.poll, complaint)
 
     async def outwait_window(self) -> None:
         """Before this, that something is absent proves nothing."""
         await asyncio.sleep(self._end_of_window() - now())
 
-    async def clean_up(self) -> None:
-        """Try every way to each machine, as any of them may be what is broken."""
-        if not self._ordered:
-            return
-        await self.outwait_window()
-        with suppress(Exception):
-            # A filter that does not work must not cost a stranger's machine.
-            listed = await self.driver.listing(self.ours)
-            self._made |= {m.id for m in listed if self.ours.items() <= m.tags.items()}
-        for blueprint in self._ordered:
-            with suppress(Exception):
-                left = await self.driver.cancel(blueprint.token, self.ours)
-                if left and left.token == blueprint.token:
-                    self._made.add(left.id)
-        ends = await asyncio.gather(*map(self._insist, self._made), return_exceptions=True)
-        for error in filter(None, ends):
-            raise error
-
-    async def _insist(self, machine_id: str) -> None:
-        async for _ in self.patience(f"machine {machine_id} is still there"):
-            with suppress(ProviderError):
-                await self.driver.delete(machine_id)
-                if await self.driver.get(machine_id) is None:
-                    return
-
     def _end_of_window(self) -> float:
         # The provider's clock is not ours, so a window gets a little slack.
         window = self.info.consistency_window
         return now() + (window and window + self.subject.poll)
-
-
-class _Looks:
-    """Goes round until the loop is left, and fails after a round that began past the deadline."""
-
-    def __init__(self, deadline: float, poll: float, complaint: str) -> None:
-        self._deadline = deadline
-        self._poll = poll
-        self._complaint = complaint
-        self._last: float | None = None
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> None:
-        if self._last is not None:
-            expect(self._last < self._deadline, self._complaint)
-            await asyncio.sleep(self._poll)
-        self._last = now()
 
 
 def carries(what: str, tags: Mapping[str, str], wanted: Mapping[str, str]) -> None:
