@@ -111,6 +111,11 @@ def test_the_image_is_recorded_in_the_words_of_the_spec():
     assert machine_status(vm(image="alpine"), observation).image == "debian-12"
 
 
+def test_the_providers_type_is_shown_and_is_no_difference():
+    status = machine_status(vm(), seen(machine(instance_type="t3.large")))
+    assert (status.instance_type, status.pending_changes) == ("t3.large", ())
+
+
 def test_a_tag_stays_managed_until_it_has_left_the_machine():
     obj = vm(tags={"new": "1"}, status={"managedTags": ["removed", "lingering"]})
     status = machine_status(obj, seen(machine(tags={"lingering": "1", "theirs": "1"})))
