@@ -67,7 +67,9 @@ class ProviderConfigSpec(Model):
     credentials_secret_ref: SecretRef | None = None
     """A Secret in this namespace, labelled compute.example.com/secret=credentials. For http, its
     key token is sent as a bearer token, and ca.crt holds the certificate authorities to trust.
-    qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs tls.crt, tls.key and ca.crt."""
+    qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs tls.crt, tls.key and ca.crt.
+    ec2 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. proxmox needs token-id and token-secret,
+    and ca.crt for a private authority."""
     images: Annotated[
         dict[str, Annotated[str, schema(minLength=1, maxLength=1024)]], schema(maxProperties=256)
     ] = {}

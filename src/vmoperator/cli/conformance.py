@@ -45,7 +45,7 @@ def conformance(
         bool,
         typer.Option(
             "--allow-ambient-identity",
-            help="Let that ProviderConfig act as you, as on a local libvirt socket.",
+            help="Let that ProviderConfig act as you: your AWS identity, or a libvirt socket.",
         ),
     ] = False,
     token: Annotated[

@@ -62,7 +62,7 @@ def run(
         _option(
             "allow-ambient-identity",
             None,
-            "Let any ProviderConfig act as the operator itself, as on a local libvirt socket.",
+            "Let any ProviderConfig act as the operator: its AWS role, or a local libvirt socket.",
         ),
     ] = False,
     deny_address: Annotated[

@@ -23,6 +23,7 @@ from vmoperator.sandbox.programs import MockProcess
 from vmoperator.sandbox.ssh import GuestSsh
 
 _BASE_VOLUME = "busybox"
+_IMAGES = {"debian-12": _BASE_VOLUME}  # so that the other samples run here too
 _FILES = resources.files(__package__)
 SAMPLE = _FILES.joinpath("sample.yaml").read_text(encoding="utf-8")
 
@@ -75,7 +76,7 @@ class LibvirtDemo:
     def __init__(self, process: libvirtd.Libvirtd, ssh: GuestSsh) -> None:
         self.process = process
         self._ssh = ssh
-        self.spec: Json = {"type": "libvirt", "endpoint": process.uri}
+        self.spec: Json = {"type": "libvirt", "endpoint": process.uri, "images": _IMAGES}
         sample = _FILES.joinpath("sample-libvirt.yaml").read_text(encoding="utf-8")
         self.sample = Template(sample).substitute(image=_BASE_VOLUME, key=ssh.public_key)
 
@@ -129,7 +130,8 @@ def find(name: str) -> Opener:
         opener: Opener = import_module(f"{__package__}.demo_{name}").provider
     except ModuleNotFoundError as error:
         raise NoBinaries(
-            f"The {name} demo needs {error.name}. Run: pip install 'vmoperator[demo,{name}]'"
+            f"The {name} demo needs {error.name}. Run:"
+            f" pip install 'vmoperator[demo,emulators,{name}]'"
         ) from error
     return opener
 
