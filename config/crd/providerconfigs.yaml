@@ -111,21 +111,115 @@ spec:
               ec2:
                 properties:
                   region:
-                    description: The AWS region, such as eu-west-1.
-                    maxLength: 64
-                    minLength: 1
+                    description: The AWS region, such as eu-west-1. With the account it is the site, so
+                      do not change it while machines exist.
+                    maxLength: 63
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a region, for example eu-west-1
+                      rule: self.matches('^([a-z]+-)+[0-9]+$')
+                  families:
+                    default:
+                    - t3
+                    - t4g
+                    - c6i
+                    - c6g
+                    - m6i
+                    - m6g
+                    - r6i
+                    - r6g
+                    description: The instance families to choose from, unless a profile has its own. A
+                      machine gets the type with the fewest CPUs, and then the least memory, that fits.
+                      Of two such, the earlier wins.
+                    items:
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have no size, for example m7i
+                        rule: self.matches('^[a-z][a-z0-9-]*$')
+                    maxItems: 12
+                    minItems: 1
+                    type: array
+                  roleArn:
+                    type: string
+                    description: A role to assume, with the Secret's keys or else with the operator's
+                      own identity.
+                    maxLength: 2048
+                    x-kubernetes-validations:
+                    - message: must be a role's ARN, for example arn:aws:iam::123456789012:role/vmoperator
+                      rule: self.matches('^arn:[a-z-]+:iam::[0-9]{12}:role/[!-~]+$')
+                  externalId:
+                    type: string
+                    description: The external id that the role's trust policy asks for.
+                    maxLength: 1224
+                    minLength: 2
+                  consistencyWindow:
+                    default: 3m
+                    description: How far EC2's reads may lag behind its writes. An instance that does
+                      not show for so long counts as gone, so a value that is too low can duplicate machines.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 30m, for example 3m
+                      rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >=
+                        duration('0s') && duration(self) <= duration('30m')
+                  requestTimeout:
+                    default: 30s
+                    description: How long one request to AWS may take.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 5m, for example 30s
+                      rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('5m')
                 required:
                 - region
                 type: object
                 description: Settings for the type ec2.
               proxmox:
                 properties:
-                  storage:
-                    type: string
-                    description: The storage for the disks of new machines.
+                  pool:
                     maxLength: 256
-                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a pool's name, for example vmoperator
+                      rule: self.matches('^[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)*$')
+                    description: The resource pool that new machines join. The token then needs to change
+                      only its members.
+                  storage:
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a storage's ID, for example local-lvm
+                      rule: self.matches('^[A-Za-z][-A-Za-z0-9_.]*[A-Za-z0-9]$')
+                    description: Make full clones, on this storage. Without it, machines are linked clones.
+                  seedStorage:
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a storage's ID, for example local-lvm
+                      rule: self.matches('^[A-Za-z][-A-Za-z0-9_.]*[A-Za-z0-9]$')
+                    description: A storage for ISO images, to which user data is uploaded. Without it,
+                      a machine cannot have user data.
+                  nameservers:
+                    description: The DNS servers of new machines, for static addresses.
+                    items:
+                      maxLength: 39
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address, for example 192.0.2.53
+                        rule: isIP(self)
+                    maxItems: 3
+                    type: array
+                  requestTimeoutSeconds:
+                    default: 30
+                    description: The longest that Proxmox may take to begin a clone that was sent to it.
+                      After a restart or a failed create, the deletion of an object waits so long for
+                      one.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 3600, for example 30
+                      rule: self >= 1 && self <= 3600
                 type: object
                 description: Settings for the type proxmox.
               settings:
@@ -147,7 +241,8 @@ spec:
                 description: A Secret in this namespace, labelled compute.example.com/secret=credentials.
                   For http, its key token is sent as a bearer token, and ca.crt holds the certificate
                   authorities to trust. qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs
-                  tls.crt, tls.key and ca.crt.
+                  tls.crt, tls.key and ca.crt. ec2 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                  proxmox needs token-id and token-secret, and ca.crt for a private authority.
               images:
                 additionalProperties:
                   maxLength: 1024

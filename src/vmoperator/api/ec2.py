@@ -1,10 +1,64 @@
 """The ec2 block of a ProviderConfig."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from vmoperator.api.base import Model, schema
+from vmoperator.api import units
+from vmoperator.api.base import Model, rule, schema
+
+FAMILY = "^[a-z][a-z0-9-]*$"
+
+
+def _between(least: str, most: str, example: str) -> Any:
+    return schema(
+        rule(
+            f"self.matches('^({units.DURATION_PART})+$')"
+            f" && duration(self) >= duration('{least}') && duration(self) <= duration('{most}')",
+            f"must be a duration from {least} to {most}, for example {example}",
+        ),
+        maxLength=16,
+    )
 
 
 class Ec2Settings(Model):
-    region: Annotated[str, schema(minLength=1, maxLength=64)]
-    """The AWS region, such as eu-west-1."""
+    region: Annotated[
+        str,
+        schema(
+            rule("self.matches('^([a-z]+-)+[0-9]+$')", "must be a region, for example eu-west-1"),
+            maxLength=63,
+        ),
+    ]
+    """The AWS region, such as eu-west-1. With the account it is the site, so do not change it
+    while machines exist."""
+    families: Annotated[
+        tuple[
+            Annotated[
+                str,
+                schema(
+                    rule(f"self.matches('{FAMILY}')", "must have no size, for example m7i"),
+                    maxLength=16,
+                ),
+            ],
+            ...,
+        ],
+        schema(minItems=1, maxItems=12),
+    ] = ("t3", "t4g", "c6i", "c6g", "m6i", "m6g", "r6i", "r6g")
+    """The instance families to choose from, unless a profile has its own. A machine gets the type
+    with the fewest CPUs, and then the least memory, that fits. Of two such, the earlier wins."""
+    role_arn: Annotated[
+        str | None,
+        schema(
+            rule(
+                "self.matches('^arn:[a-z-]+:iam::[0-9]{12}:role/[!-~]+$')",
+                "must be a role's ARN, for example arn:aws:iam::123456789012:role/vmoperator",
+            ),
+            maxLength=2048,
+        ),
+    ] = None
+    """A role to assume, with the Secret's keys or else with the operator's own identity."""
+    external_id: Annotated[str | None, schema(minLength=2, maxLength=1224)] = None
+    """The external id that the role's trust policy asks for."""
+    consistency_window: Annotated[str, _between("0s", "30m", "3m")] = "3m"
+    """How far EC2's reads may lag behind its writes. An instance that does not show for so long
+    counts as gone, so a value that is too low can duplicate machines."""
+    request_timeout: Annotated[str, _between("1s", "5m", "30s")] = "30s"
+    """How long one request to AWS may take."""

@@ -1,0 +1,114 @@
+"""One account in one region: its requests, and the waits between them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from vmoperator.api import units
+from vmoperator.api.base import Json
+from vmoperator.api.ec2 import Ec2Settings
+from vmoperator.providers.ec2.failures import code_of
+from vmoperator.providers.ec2.identity import Identity
+from vmoperator.providers.ec2.sdk import Keys, Service
+from vmoperator.providers.ec2.shapes import Caller, Paged, Shape
+from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged
+from vmoperator.providers.plugin import Setup
+
+S = TypeVar("S", bound=Shape)
+P = TypeVar("P", bound=Paged)
+
+MAX_PAGES = 200
+FIRST_PAUSE, LONGEST_PAUSE = 0.02, 3.0
+_AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
+
+
+def now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def filters(wanted: Mapping[str, Collection[str]]) -> list[Json]:
+    return [{"Name": name, "Values": list(values)} for name, values in wanted.items()]
+
+
+def tag_list(tags: Mapping[str, str]) -> list[Json]:
+    """Sorted, since a ClientToken is only honoured for the very same request."""
+    return [{"Key": key, "Value": value} for key, value in sorted(tags.items())]
+
+
+def tags_for(resource: str, tags: Mapping[str, str]) -> Json:
+    return {"ResourceType": resource, "Tags": tag_list(tags)}
+
+
+class Account:
+    def __init__(self, setup: Setup, settings: Ec2Settings) -> None:
+        self.window = units.seconds(settings.consistency_window)
+        self.timeout = units.seconds(settings.request_timeout)
+        self._region = settings.region
+        # AWS has a host for each service. Whatever stands in for it has one for all.
+        real = (urlsplit(setup.endpoint).hostname or "").endswith(_AWS_HOSTS)
+        self._sts = Service(
+            "sts", self._region, "" if real else setup.endpoint, self.timeout, setup
+        )
+        self._ec2 = Service("ec2", self._region, setup.endpoint, self.timeout, setup)
+        self._identity = Identity(setup, settings, self._sts)
+        self._fence = setup.fence
+        self._identified: Keys | None = None
+        self.site = ""
+
+    @property
+    def doubt(self) -> float:
+        """For how long a request that was sent may still turn out to have had an effect."""
+        return self.timeout + self.window
+
+    async def identify(self) -> Keys:
+        keys = await self._identity.keys()
+        caller = await self._sts.call(keys, "GetCallerIdentity", Caller)
+        site = f"{caller.account}/{self._region}"
+        if self.site not in ("", site):
+            self._identified = None
+            raise SiteChanged
+        self.site, self._identified = site, keys
+        return keys
+
+    async def read(self, action: str, shape: type[S], **request: Any) -> S:
+        return await self._ec2.call(await self._keys(), action, shape, **request)
+
+    async def pages(self, action: str, shape: type[P], **request: Any) -> list[P]:
+        pages = [await self.read(action, shape, **request)]
+        while cursor := pages[-1].next_token:
+            if len(pages) >= MAX_PAGES:
+                raise InvalidReply(f"The reply to ec2:{action} has more than {MAX_PAGES} pages.")
+            pages.append(await self.read(action, shape, **request, NextToken=cursor))
+        return pages
+
+    async def make(self, action: str, shape: type[S], **request: Any) -> S:
+        keys = await self._keys()
+        self._fence()
+        return await self._ec2.call(keys, action, shape, **request)
+
+    async def write(self, action: str, unless: str | None = None, **request: Any) -> None:
+        """`unless` is the error code which says that this is done already."""
+        try:
+            await self.make(action, Shape, **request)
+        except ProviderError as error:
+            if code_of(error) != unless:
+                raise
+
+    async def patience(self, what: str) -> AsyncIterator[None]:
+        """Goes round, ever more slowly, until the loop is left. A later call can take over."""
+        deadline, pause = now() + self.doubt + self.timeout, FIRST_PAUSE
+        while now() < deadline:
+            yield
+            await asyncio.sleep(pause)
+            pause = min(pause * 3, LONGEST_PAUSE)
+        raise ProviderError(f"EC2 does not show {what} yet.")
+
+    async def close(self) -> None:
+        await self._ec2.close()
+        await self._sts.close()
+
+    async def _keys(self) -> Keys:
+        """Keys belong to one account for good, so only new ones can lead to another site."""
+        keys = await self._identity.keys()
+        return keys if keys == self._identified else await self.identify()

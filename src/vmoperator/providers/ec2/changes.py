@@ -1,0 +1,50 @@
+"""Changes of size and of tags."""
+
+from vmoperator.api.changes import Resize, Retag
+from vmoperator.providers.ec2 import records
+from vmoperator.providers.ec2.account import tag_list
+from vmoperator.providers.ec2.catalog import Catalog, Needs
+from vmoperator.providers.ec2.view import View
+from vmoperator.providers.errors import ProviderError, Rejected
+
+
+async def resize(view: View, catalog: Catalog, change: Resize) -> None:
+    instance, before = view.instance, records.Size.read(view.tags)
+    families = before.families if before else ()
+    if before == records.Size(instance.instance_type, change.cpu, change.memory_mib, families):
+        return
+    needs = Needs(
+        cpu=change.cpu,
+        memory_mib=change.memory_mib,
+        system=instance,
+        interfaces=len(instance.network_interfaces),
+        spot=False,
+        zone=instance.placement.availability_zone,
+    )
+    kind = await catalog.smallest(needs, families)
+    if kind != instance.instance_type:
+        if instance.instance_lifecycle == "spot":
+            raise Rejected("EC2 cannot change the type of a spot instance.")
+        await view.account.write(
+            "ModifyInstanceAttribute", InstanceId=view.id, InstanceType={"Value": kind}
+        )
+        await view.until("the instance's new type", lambda: view.instance.instance_type == kind)
+    await view.note(records.Size(kind, change.cpu, change.memory_mib, families).tags())
+
+
+async def retag(view: View, change: Retag) -> None:
+    """EC2 has no conditional write, so `only_if` is held against a read just before."""
+    if any(view.tags.get(key) != value for key, value in change.only_if.items()):
+        raise ProviderError("The machine's tags have changed meanwhile.")
+    differing = {key: value for key, value in change.tags.items() if view.tags.get(key) != value}
+    if not differing:
+        return
+    resources = [view.id, *view.disks.values()]
+    # Removals come first, to make room among the 50.
+    if removed := [{"Key": key} for key, value in differing.items() if value is None]:
+        await view.account.write("DeleteTags", Resources=resources, Tags=removed)
+    if added := {key: value for key, value in differing.items() if value is not None}:
+        await view.account.write("CreateTags", Resources=resources, Tags=tag_list(added))
+    await view.until(
+        "the instance's new tags", lambda: all(view.tags.get(k) == v for k, v in differing.items())
+    )

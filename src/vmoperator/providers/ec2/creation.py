@@ -1,0 +1,117 @@
+"""One instance for each token.
+
+ClientToken does most of that. The rest is for its two gaps: it holds only within one zone, and it
+refuses a changed request without saying whether the first one made anything.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from vmoperator.api.machine import Blueprint
+from vmoperator.providers.ec2 import deletion, launch, reading, view
+from vmoperator.providers.ec2.account import Account, now
+from vmoperator.providers.ec2.catalog import Catalog
+from vmoperator.providers.ec2.failures import code_of, took_no_effect
+from vmoperator.providers.ec2.power import Power
+from vmoperator.providers.ec2.shapes import Instance, Reservation
+from vmoperator.providers.ec2.view import View
+from vmoperator.providers.errors import SLOW_RETRY, ProviderError
+
+_FAILED_LAUNCH = (
+    "Client.InternalError",
+    "Client.InvalidKMSKey",
+    "Client.InvalidSnapshot",
+    "Client.VolumeLimitExceeded",
+    "Server.InsufficientInstanceCapacity",
+    "Server.InternalError",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    zone: str | None
+    shows_by: float
+
+
+# Not the driver's, since an edit of the ProviderConfig both moves the zone and replaces the driver.
+_sent: dict[tuple[str, str], _Sent] = {}
+
+
+class Creator:
+    def __init__(self, account: Account, catalog: Catalog, power: Power) -> None:
+        self._account, self._catalog, self._power = account, catalog, power
+        self._mismatched: dict[str, float] = {}
+        self._reported: set[str] = set()
+
+    async def create(self, blueprint: Blueprint) -> View | None:
+        account, token = self._account, blueprint.token
+        asked_at = now()
+        if found := await reading.stamped(account, token):
+            self._mismatched.pop(token, None)
+            instance = min(found, key=lambda each: each.state.name == "terminated")
+        elif (instance := await self._run(blueprint, asked_at)) is None:
+            await deletion.sweep_token(account, token)
+            return None
+        if instance.state.name == "terminated":
+            self._report_failed_launch(instance)
+            await deletion.sweep_token(account, token)
+            return None
+        if found:
+            return (await view.views(account, [instance]))[0]
+        made = View(account, instance)
+        # The instance exists, so nothing may fail the call. The operator would mend the power.
+        with suppress(ProviderError):
+            made = await view.look(account, made.id) or made
+            if blueprint.power_state == "Stopped":  # EC2 launches only running instances.
+                await made.until("that the instance runs", lambda: made.state != "pending")
+                await self._power.stop(made)
+                await made.read_volumes()
+        return made
+
+    async def _run(self, blueprint: Blueprint, looked_at: float) -> Instance | None:
+        """None if the token is spent."""
+        account, token = self._account, blueprint.token
+        planned = await launch.plan(account, self._catalog, blueprint)
+        for key in [key for key, sent in _sent.items() if sent.shows_by + account.doubt < now()]:
+            del _sent[key]
+        key = account.site, token
+        earlier = _sent.get(key)
+        if earlier and earlier.zone != planned.zone and looked_at < earlier.shows_by:
+            raise _may_exist()
+        _sent[key] = _Sent(planned.zone, now() + account.doubt)
+        try:
+            reply = await account.make("RunInstances", Reservation, **planned.request)
+        except ProviderError as error:
+            if code_of(error) == "IdempotentInstanceTerminated":
+                return None
+            if code_of(error) == "IdempotentParameterMismatch":
+                # The first request may have failed for lack of capacity, which uses the token too.
+                if looked_at < self._mismatched.setdefault(token, now()) + account.window:
+                    raise _may_exist() from None
+                del self._mismatched[token]
+                return None
+            if took_no_effect(error) and not earlier:
+                _sent.pop(key, None)
+            raise
+        return reply.instances[0]
+
+    def _report_failed_launch(self, instance: Instance) -> None:
+        """Once, or the operator would launch again and again and never say why."""
+        reason = instance.state_reason
+        if instance.instance_id in self._reported:
+            self._reported.remove(instance.instance_id)
+        elif reason.code.startswith(_FAILED_LAUNCH):
+            self._reported.add(instance.instance_id)
+            raise ProviderError(
+                "EC2 terminated the instance as it was launched. Check that the volumes' KMS key"
+                " may be used, and the account's quotas.",
+                reason.message[:400],
+                retry_after=2 * SLOW_RETRY,
+            )
+
+
+def _may_exist() -> ProviderError:
+    return ProviderError(
+        "An earlier request, with other settings, may have launched this machine. The operator"
+        " waits for it to show until spec.ec2.consistencyWindow has passed."
+    )

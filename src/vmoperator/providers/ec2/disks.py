@@ -1,0 +1,52 @@
+"""Growing disks, and adding them."""
+
+from vmoperator.api.base import Json
+from vmoperator.api.changes import GrowDisks
+from vmoperator.api.machine import Disk
+from vmoperator.providers.ec2 import records, volumes
+from vmoperator.providers.ec2.launch import VOLUME_TYPE, free_device, gibibytes
+from vmoperator.providers.ec2.view import View
+from vmoperator.providers.errors import ProviderError, Rejected
+
+ADD = "add"
+
+
+async def grow(view: View, change: GrowDisks) -> None:
+    if any(volume not in view.volumes for volume in view.disks.values()):
+        raise ProviderError("EC2 does not show all of the instance's volumes yet.")
+    if change.disk_mib:
+        await _enlarge(view, view.instance.root_device_name, gibibytes(change.disk_mib))
+    for disk in change.data_disks:
+        devices = records.disk_devices(view.tags)
+        if disk.name not in devices:
+            devices[disk.name] = free_device([*view.instance.devices, *devices.values()])
+            await view.note(records.disk_tags(devices))
+        volume = view.volume_at(devices[disk.name])
+        if volume is None or records.LOOSE in volume.tags:
+            await _add(view, disk, devices[disk.name])
+        await _enlarge(view, devices[disk.name], gibibytes(disk.size_mib))
+
+
+async def _add(view: View, disk: Disk, device: str) -> None:
+    purpose = f"{ADD} {device}"
+    volume = view.volume_at(device) or volumes.with_purpose(await volumes.loose(view), purpose)
+    if volume is None:
+        settings: Json = {"Size": gibibytes(disk.size_mib), "VolumeType": VOLUME_TYPE}
+        if (root := view.volume_at(view.instance.root_device_name)) and root.kms_key_id:
+            settings["KmsKeyId"] = root.kms_key_id
+        volume = await volumes.make(view, purpose, settings)
+    await volumes.await_made(view, [volume])
+    await volumes.attach(view, volume, device)
+    await volumes.settle(view, [device])
+
+
+async def _enlarge(view: View, device: str, size: int) -> None:
+    if (volume := view.volume_at(device)) is None:
+        raise Rejected(f"The instance has no EBS volume at {device}.")
+    if volume.size >= size:
+        return
+    await view.account.write("ModifyVolume", VolumeId=volume.volume_id, Size=size)
+    async for _ in view.account.patience("a volume's new size"):
+        await view.read_volumes()
+        if (volume := view.volume_at(device)) and volume.size >= size:
+            return

@@ -1,0 +1,149 @@
+"""The tags in which the driver keeps what EC2 has no field for. Machines do not show them.
+
+A resource takes 50 tags of 256 characters, and 45 may be the spec's, the stamp and Name.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from vmoperator.api import names
+from vmoperator.api.machine import Nic
+from vmoperator.core.identity import digest
+
+MAX_VALUE = 256
+
+# On an instance.
+SIZE = "vmoperator-size"
+DISKS = "vmoperator-disks-"
+ADDRESSES = "vmoperator-addresses-"
+SNAPSHOT_TOKENS = "vmoperator-snapshot-tokens"
+RESTORE = "vmoperator-restore-"
+
+# On a volume, for as long as terminating the instance might leave it behind.
+LOOSE = "vmoperator-loose"
+"""The instance's id."""
+PURPOSE = "vmoperator-purpose"
+"""A job's key and the device that the volume is to become, or REPLACED."""
+REPLACED = "replaced"
+
+# On an EBS snapshot.
+SNAPSHOT_OF = "vmoperator-snapshot-of"
+MACHINE_TOKEN = "vmoperator-machine-token"
+SET = "vmoperator-set"
+"""Names the request that made it, and the volume that is the root."""
+DEVICE_OF = "vmoperator-device-of-"
+"""With a volume's id, for each volume in the set."""
+
+
+def shown(tags: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in tags.items()
+        if key in names.STAMP_TAGS or not key.startswith(names.STAMP_PREFIX)
+    }
+
+
+def copyable(tags: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in shown(tags).items() if not key.startswith("aws:")}
+
+
+def under(prefix: str, tags: Mapping[str, str]) -> dict[str, str]:
+    return {k.removeprefix(prefix): v for k, v in sorted(tags.items()) if k.startswith(prefix)}
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """What was asked for, and the type that it led to."""
+
+    instance_type: str
+    cpu: int
+    memory_mib: int
+    families: tuple[str, ...] = ()
+    """Those of the machine's profile, which a resize is not told."""
+
+    @classmethod
+    def read(cls, tags: Mapping[str, str]) -> "Size | None":
+        found = re.fullmatch(r"(\S+) ([0-9]+) ([0-9]+)((?: [a-z0-9-]+)*)", tags.get(SIZE, ""))
+        return found and cls(found[1], int(found[2]), int(found[3]), tuple(found[4].split()))
+
+    def tags(self) -> dict[str, str]:
+        words = (self.instance_type, self.cpu, self.memory_mib, *self.families)
+        return {SIZE: " ".join(map(str, words))}
+
+
+def disk_devices(tags: Mapping[str, str]) -> dict[str, str]:
+    """The device of each data disk, by the disk's name."""
+    return {name: f"/dev/{device}" for name, device in _pairs(DISKS, tags).items()}
+
+
+def disk_tags(devices: Mapping[str, str]) -> dict[str, str]:
+    return _pair_tags(DISKS, ((name, d.removeprefix("/dev/")) for name, d in devices.items()))
+
+
+def nic(tags: Mapping[str, str], subnet: str, address: str | None) -> Nic:
+    """EC2 does not say whether an address was asked for, nor with what prefix and gateway."""
+    if (asked := _pairs(ADDRESSES, tags).get(address or "")) is None:
+        return Nic(subnet)
+    prefix, _, gateway = asked.partition("@")
+    return Nic(subnet, f"{address}/{prefix}", gateway or None)
+
+
+def address_tags(nics: Iterable[Nic]) -> dict[str, str]:
+    static = ((*n.address.split("/"), n.gateway or "") for n in nics if n.address)
+    return _pair_tags(ADDRESSES, ((ip, f"{prefix}@{via}") for ip, prefix, via in static))
+
+
+def _pairs(prefix: str, tags: Mapping[str, str]) -> dict[str, str]:
+    return dict(re.findall(r"([^\s=]+)=(\S+)", " ".join(under(prefix, tags).values())))
+
+
+def _pair_tags(prefix: str, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    text = " ".join(f"{key}={value}" for key, value in pairs)
+    lines = textwrap.wrap(text, MAX_VALUE, break_on_hyphens=False)
+    return {f"{prefix}{number}": line for number, line in enumerate(lines)}
+
+
+class SnapshotTokens:
+    """CreateSnapshots takes no token, so the instance lists those that are spent or on their way.
+
+    The list keeps the newest that fit in one tag. A late request is never older than those.
+    """
+
+    def __init__(self, tags: Mapping[str, str], now: float) -> None:
+        words = re.findall(r"([0-9a-f]{8})(?:@([0-9]+))?", tags.get(SNAPSHOT_TOKENS, ""))
+        self._due = {key: int(due or 0) for key, due in words if not due or int(due) > now}
+
+    def is_spent(self, token: str) -> bool:
+        return self._due.get(_short(token)) == 0
+
+    def is_under_way(self, token: str) -> bool:
+        return bool(self._due.get(_short(token)))
+
+    def spent(self, token: str) -> dict[str, str]:
+        return self._with(token, _short(token))
+
+    def under_way(self, token: str, until: float) -> dict[str, str]:
+        return self._with(token, f"{_short(token)}@{int(until) + 1}")
+
+    def unused(self, token: str) -> dict[str, str]:
+        return self._with(token)
+
+    def _with(self, token: str, *newest: str) -> dict[str, str]:
+        others = {key: due for key, due in self._due.items() if key != _short(token)}
+        words = [*newest, *(f"{key}@{due}" if due else key for key, due in others.items())]
+        return {SNAPSHOT_TOKENS: "".join(textwrap.wrap(" ".join(words), MAX_VALUE)[:1])}
+
+
+def _short(token: str) -> str:
+    return digest(token, length=8)
+
+
+BEGUN, DONE = "begun ", "done "
+
+
+def restores(tags: Mapping[str, str], stage: str) -> dict[str, str]:
+    """The names of the restores at that stage, by their keys."""
+    found = under(RESTORE, tags).items()
+    return {key: value.removeprefix(stage) for key, value in found if value.startswith(stage)}

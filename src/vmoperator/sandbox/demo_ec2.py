@@ -1,0 +1,102 @@
+"""The demo's EC2: moto's server on loopback, with one image."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from xml.etree.ElementTree import Element, fromstring
+
+import httpx
+import typer
+
+from vmoperator.api.base import Json
+from vmoperator.sandbox.demo_providers import SAMPLE, DemoProvider
+from vmoperator.sandbox.errors import NoBinaries
+from vmoperator.sandbox.kubectl import Kubectl
+from vmoperator.sandbox.process import Process
+from vmoperator.sandbox.programs import NO_CLOUD_IDENTITY
+
+REGION = "us-east-1"
+IMAGE: Json = {
+    "ami_id": "ami-0123456789abcdef0",
+    "name": "debian-12",
+    "owner_id": "000000000000",
+    "public": True,
+    "architecture": "x86_64",
+    "virtualization_type": "hvm",
+    "root_device_type": "ebs",
+    "root_device_name": "/dev/xvda",
+}
+
+
+class Moto(Process):
+    def __init__(self, directory: Path) -> None:
+        images = directory / "amis.json"
+        images.write_text(json.dumps([IMAGE]))
+        command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", "--port=0"]
+        env = {"MOTO_AMIS_PATH": str(images), **NO_CLOUD_IDENTITY}
+        super().__init__("moto", command, directory / "moto.log", env)
+
+    def wait_listening(self) -> str:
+        """Its base URL, once it has one."""
+        line = re.compile(r"Running on (http://127\.0\.0\.1:[0-9]+)\s")
+        return self.wait_until(lambda: line.search(self.logs()), "listen")[1]
+
+
+class Ec2Demo:
+    credentials: Mapping[str, str] = {"AWS_ACCESS_KEY_ID": "demo", "AWS_SECRET_ACCESS_KEY": "demo"}
+    sample = SAMPLE
+    operator_flags: Sequence[str] = ()
+
+    def __init__(self, process: Moto) -> None:
+        self.process = process
+        self._endpoint = process.wait_listening()
+        self.spec: Json = {
+            "type": "ec2",
+            "endpoint": self._endpoint,
+            "ec2": {"region": REGION, "consistencyWindow": "0s", "requestTimeout": "5s"},
+            "images": {IMAGE["name"]: IMAGE["ami_id"]},
+        }
+        self._at_first = self._resources()  # This also has moto load EC2, which takes seconds.
+
+    def visit(self, kubectl: Kubectl) -> list[str]:
+        return []  # moto runs no guests.
+
+    def leftovers(self) -> list[str]:
+        return sorted(self._resources() - self._at_first)
+
+    def _resources(self) -> set[str]:
+        instances = self._describe("Instances").iterfind(".//{*}instancesSet/{*}item")
+        living = (i for i in instances if i.findtext("{*}instanceState/{*}name") != "terminated")
+        found = {instance.findtext("{*}instanceId", "") for instance in living}
+        for kind in ("volume", "snapshot", "image", "networkInterface"):
+            reply = self._describe(f"{kind[0].upper()}{kind[1:]}s")
+            found |= {each.text or "" for each in reply.iterfind(f"*/{{*}}item/{{*}}{kind}Id")}
+        return found
+
+    def _describe(self, what: str) -> Element:
+        reply = httpx.post(
+            self._endpoint,
+            data={"Action": f"Describe{what}", "Version": "2016-11-15"},
+            # moto checks no signature, and reads the service and the region from here.
+            headers={
+                "Authorization": f"AWS4-HMAC-SHA256 Credential=demo/0/{REGION}/ec2/aws4_request"
+            },
+            timeout=120,
+            trust_env=False,
+        )
+        return fromstring(reply.raise_for_status().content)
+
+
+@contextmanager
+def provider(directory: Path) -> Iterator[DemoProvider]:
+    if missing := [m for m in ("aiobotocore", "moto", "flask", "flask_cors") if not find_spec(m)]:
+        raise NoBinaries(
+            f"The ec2 demo needs {missing[0]}. Run: pip install 'vmoperator[demo,ec2,emulators]'"
+        )
+    typer.echo("Starting moto, an emulator of EC2")
+    with Moto(directory) as process:
+        yield Ec2Demo(process)

@@ -1,0 +1,67 @@
+"""Drivers for one Cloud, and the steps that the tests share."""
+
+import secrets
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from harness.ec2.cloud import AMI, CREDENTIALS, REGION
+from vmoperator.api.machine import Owner
+from vmoperator.driver import Blueprint, Setup, Stop, TakeSnapshot
+from vmoperator.providers.ec2.plugin import PLUGIN
+
+SETTINGS = {"region": REGION, "families": ["t3", "t4g"], "consistencyWindow": "0s"}
+
+
+def stamp(name="web"):
+    token = secrets.token_hex(16)
+    return token, Owner("cluster", "default", name).stamp(token)
+
+
+def blueprint(tags=None, **fields):
+    token, stamped = stamp()
+    return replace(
+        Blueprint(token, "web", AMI, 2, 4096, "Running", stamped | (tags or {})), **fields
+    )
+
+
+class Rig(AsyncExitStack):
+    def __init__(self, cloud):
+        super().__init__()
+        self.cloud = cloud
+        self.driver = self.open()
+
+    def open(self, settings=None, **setup):
+        """A new driver, as after a restart."""
+        settings = SETTINGS | (settings or {})
+        setup = {"endpoint": self.cloud.url, "credentials": CREDENTIALS, **setup}
+        driver = PLUGIN.open(Setup(settings=settings, **setup))
+        self.push_async_callback(driver.close)
+        return driver
+
+    async def settled(self, machine):
+        self.cloud.work.finish()
+        return await self.driver.get(machine.id)
+
+    async def machine(self, **fields):
+        return await self.settled(await self.driver.create(blueprint(**fields)))
+
+    async def change(self, machine, change):
+        return await self.settled(await self.driver.update(machine.id, change))
+
+    async def with_snapshot(self, **fields):
+        """A stopped machine with one snapshot."""
+        machine = await self.machine(**fields)
+        await self.driver.update(machine.id, TakeSnapshot(*stamp("before")))
+        return await self.change(machine, Stop())
+
+    async def remove(self, machine):
+        await self.driver.delete(machine.id)
+        assert await self.settled(machine) is None
+
+    def instance(self, machine):
+        return self.cloud.backend.get_instance(machine.id)
+
+    def volumes(self, machine):
+        """By device."""
+        mapping = self.instance(machine).block_device_mapping
+        return {d: self.cloud.backend.volumes[ebs.volume_id] for d, ebs in mapping.items()}

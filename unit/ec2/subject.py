@@ -1,0 +1,37 @@
+"""The conformance suite's view of a Rig."""
+
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from harness.ec2.cloud import AMI, REGION
+from vmoperator.conformance import Subject
+
+
+def subject(rig, *, moving=False):
+    """With `moving`, the drivers' role can turn out to be in another account."""
+    sts = rig.cloud.sts
+
+    @asynccontextmanager
+    async def elsewhere():
+        sts.role_account = "999999999999"
+        try:
+            yield
+        finally:
+            sts.role_account = None
+
+    sts.role_lasts = timedelta(0)  # So each request has new keys.
+    settings = {"roleArn": "arn:aws:iam::123456789012:role/vms"} if moving else {}
+    return Subject(
+        open=lambda: rig.open(settings),
+        image=AMI,
+        disk_mib=16 * 1024,
+        network=rig.cloud.subnet("a"),
+        second_network=rig.cloud.subnet("a", 1),
+        static_address="172.31.200.10/24",
+        gateway="172.31.200.1",
+        zone=f"{REGION}a",
+        profile={"families": ["m6i"]},
+        elsewhere=elsewhere if moving else None,
+        poll=0.001,
+        timeout=30,
+    )
