@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import aiohttp
 import httpx
@@ -33,6 +34,7 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    reason: str = ""
 
 
 class Transport:
@@ -62,19 +64,26 @@ class Transport:
         query: httpx.QueryParams | None = None,
         body: Json | None = None,
     ) -> Reply:
+        return await self.exchange(method, path, headers, params=query, json=body)
+
+    async def exchange(
+        self, method: str, path: str, headers: Mapping[str, str], **content: Any
+    ) -> Reply:
+        """`content` is the query and the body, as httpx.Request takes them."""
         try:
             request = httpx.Request(
                 method,
                 f"{str(self._base).rstrip('/')}{path}",
-                params=query,
-                json=body,
                 # No compression, so that the limit on a reply is a limit on memory.
                 headers={"User-Agent": names.MANAGER, "Accept-Encoding": "identity", **headers},
+                **content,
             )
+            request.read()  # or a file would be sent in chunks, which not every server takes
             async with asyncio.timeout(TIMEOUT):
                 response = await self._transport.handle_async_request(request)
                 try:
-                    return Reply(response.status_code, response.headers, await _read(response))
+                    status, reason = response.status_code, response.reason_phrase
+                    return Reply(status, response.headers, await _read(response), reason)
                 finally:
                     await response.aclose()
         except TimeoutError:

@@ -1,0 +1,7 @@
+"""The driver for Proxmox VE.
+
+Three facts shape it. The client picks a machine's vmid, and Proxmox hands a freed one to the next
+who asks: see `naming`. A clone takes a description but no other setting, so a create has several
+steps and may be cut between any two: see `creation`. Most changes are tasks, which fail after their
+request has succeeded: see `api`.
+"""

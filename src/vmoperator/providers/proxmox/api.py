@@ -1,0 +1,106 @@
+"""Requests to the Proxmox API, and the tasks that they start."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from vmoperator.providers.errors import CredentialsInvalid, InvalidReply
+from vmoperator.providers.http.transport import Reply, Transport
+from vmoperator.providers.plugin import Setup
+from vmoperator.providers.proxmox import failures, wire
+
+T = TypeVar("T")
+Parameters = Mapping[str, str | int]
+
+PATIENCE = 60.0
+"""How long a call waits for a task. The task goes on, and later reads show how it ended."""
+FIRST_LOOK, SLOWEST_LOOK = 0.05, 1.0
+
+
+def path(*segments: str | int) -> str:
+    return "".join(f"/{quote(str(segment), safe='')}" for segment in segments)
+
+
+class Api:
+    def __init__(self, setup: Setup) -> None:
+        keys = setup.credentials or {}
+        name, self._secret = keys.get("token-id", "").strip(), keys.get("token-secret", "").strip()
+        if not (name.isascii() and re.fullmatch(r"[!-~]+@[-.\w]+![-.\w]+", name)):
+            raise CredentialsInvalid(
+                "Proxmox needs a credentials Secret whose key token-id names an API token, such as"
+                " vmoperator@pve!operator."
+            )
+        if not re.fullmatch("[!-~]+", self._secret):
+            raise CredentialsInvalid(
+                "The key token-secret of the credentials Secret must hold the API token's secret."
+            )
+        self._headers = {"Authorization": f"PVEAPIToken={name}={self._secret}"}
+        self._fence = setup.fence
+        self._transport = Transport(setup.endpoint, setup.allowed, keys.get("ca.crt"))
+
+    async def get(self, shape: type[T], where: str, **query: str | int) -> T:
+        return self._read(shape, await self._send("GET", where, params=query))
+
+    async def write(
+        self, method: str, where: str, parameters: Parameters, file: tuple[str, bytes] | None = None
+    ) -> str | None:
+        """Returns the id of the task, if the request started one."""
+        self._fence()
+        content: dict[str, Any] = {"params" if method == "DELETE" else "data": parameters}
+        reply = await self._send(method, where, files=file and {"filename": file}, **content)
+        task = self._read(object, reply)
+        return task if isinstance(task, str) else None
+
+    async def finish(self, task: str | None, patience: float | None = None) -> bool:
+        """Wait for the task, and raise if it fails. False if it still runs."""
+        clock, pause = asyncio.get_running_loop().time, FIRST_LOOK
+        deadline = clock() + (PATIENCE if patience is None else patience)
+        while task and (found := await self.task_status(task)).status == "running":
+            if clock() >= deadline:
+                return False
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, SLOWEST_LOOK)
+        if task and not re.fullmatch("OK|WARNINGS: [0-9]+", found.exitstatus):
+            raise failures.of_task(self._redact(found.exitstatus))
+        return True
+
+    async def task_status(self, task: str) -> wire.TaskStatus:
+        # Its id names its node, which for an upload is not the one that gets the file.
+        if not (match := re.match("UPID:([^:]+):", task)):
+            raise InvalidReply("Proxmox's id for a task cannot be understood.")
+        return await self.get(wire.TaskStatus, path("nodes", match[1], "tasks", task, "status"))
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _send(self, method: str, where: str, **content: Any) -> Reply:
+        url = f"/api2/json{where}"
+        reply = await self._transport.exchange(method, url, self._headers, **content)
+        if reply.status == 200:
+            return reply
+        problem = wire.Problem()
+        with suppress(ValidationError):
+            problem = wire.Problem.model_validate_json(reply.body)
+        # Older releases give the message in the status line only.
+        words = [problem.message or reply.reason, *(f"{k}: {v}" for k, v in problem.errors.items())]
+        node = re.match("/nodes/([^/]+)", where)
+        text = self._redact(" ".join(" ".join(words).split()))
+        raise failures.of_request(reply.status, text, node[1] if node else None)
+
+    def _read(self, shape: type[T], reply: Reply) -> T:
+        try:
+            return wire.Answer[shape].model_validate_json(reply.body).data  # type: ignore[valid-type]
+        except ValidationError as invalid:
+            error = invalid.errors(include_input=False)[0]
+            raise InvalidReply(
+                "The reply does not have the shape of the Proxmox API's. Check spec.endpoint.",
+                self._redact(f"{'.'.join(map(str, error['loc'])) or 'the body'}: {error['type']}"),
+            ) from None
+
+    def _redact(self, text: str) -> str:
+        return text.replace(self._secret, "[redacted]")

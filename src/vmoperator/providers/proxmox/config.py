@@ -1,0 +1,115 @@
+"""A machine's configuration: flat text, much of it lists of the form `first,key=value`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from vmoperator.providers.proxmox import naming, wire
+from vmoperator.providers.proxmox.record import Record
+
+_DRIVE = re.compile("(ide|sata|scsi|virtio|efidisk|tpmstate)[0-9]+")
+_BYTES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_BEING_CLONED = "qmclone temporary file"
+
+
+def properties(text: str, first: str = "") -> dict[str, str]:
+    """`first` is the key of the value that comes without one."""
+    parts = (part.partition("=") for part in text.split(",") if part)
+    return dict((key, value) if equals else (first, key) for key, equals, value in parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Drive:
+    slot: str
+    options: Mapping[str, str]
+
+    @property
+    def volume(self) -> str:
+        return self.options.get("file") or self.options.get("volume", "")
+
+    @property
+    def storage(self) -> str | None:
+        storage, colon, _ = self.volume.partition(":")
+        return storage if colon and not storage.startswith("/") else None
+
+    @property
+    def is_cloud_init(self) -> bool:
+        return bool(re.search(r"[:/](vm-[0-9]+-)?cloudinit(\.\w+)?$", self.volume))
+
+    @property
+    def is_disk(self) -> bool:
+        firmware = self.slot.startswith(("efidisk", "tpmstate"))
+        return not (firmware or self.is_cloud_init or self.options.get("media") == "cdrom")
+
+    @property
+    def size_mib(self) -> int:
+        size = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([KMGT]?)", self.options.get("size", ""))
+        return int(float(size[1]) * _BYTES[size[2]]) // 2**20 if size else 0
+
+
+class Config:
+    def __init__(self, vmid: int, settings: wire.Settings) -> None:
+        self.vmid = vmid
+        self._settings = {key: str(value) for key, value in settings.items()}
+
+    def __getitem__(self, key: str) -> str:
+        """Empty if it is not set."""
+        return self._settings.get(key, "")
+
+    @property
+    def id(self) -> str:
+        return naming.machine_id(self.vmid, properties(self["smbios1"]).get("uuid", ""))
+
+    @cached_property
+    def record(self) -> Record:
+        found = Record.find(self["description"])
+        return found if found and found.vmid == self.vmid else Record(vmid=self.vmid)
+
+    @property
+    def is_placeholder(self) -> bool:
+        """All that there is until a clone has its first disk, and at the very end of a destroy."""
+        return self["description"].strip() == _BEING_CLONED or self["lock"] == "destroyed"
+
+    @property
+    def cpu(self) -> int:
+        return self.number("vcpus", self.number("sockets", 1) * self.number("cores", 1))
+
+    @property
+    def memory_mib(self) -> int:
+        current = properties(self["memory"], "current").get("current", "")
+        return int(current) if current.isdecimal() else 512
+
+    @cached_property
+    def drives(self) -> list[Drive]:
+        slots = sorted(filter(_DRIVE.fullmatch, self._settings), key=lambda s: (len(s), s))
+        return [Drive(slot, properties(self[slot], "file")) for slot in slots]
+
+    @property
+    def root(self) -> Drive | None:
+        """The first disk that it boots from."""
+        disks = {drive.slot: drive for drive in self.drives if drive.is_disk}
+        order = [*properties(self["boot"]).get("order", "").split(";"), self["bootdisk"], *disks]
+        return next((disks[slot] for slot in order if slot in disks), None)
+
+    @property
+    def data_disks(self) -> dict[str, Drive]:
+        """By serial number, which is the name."""
+        others = (drive for drive in self.drives if drive.is_disk and drive != self.root)
+        return {drive.options["serial"]: drive for drive in others if "serial" in drive.options}
+
+    @property
+    def cloud_init(self) -> Drive | None:
+        return next((drive for drive in self.drives if drive.is_cloud_init), None)
+
+    @property
+    def seed(self) -> Drive | None:
+        name = f":iso/{naming.seed_file(self.record.token or '')}"
+        return next((drive for drive in self.drives if drive.volume.endswith(name)), None)
+
+    def numbered(self, prefix: str) -> list[int]:
+        found = (re.fullmatch(f"{prefix}([0-9]+)", key) for key in self._settings)
+        return sorted(int(match[1]) for match in found if match)
+
+    def number(self, key: str, default: int = 0) -> int:
+        return int(self[key]) if self[key].isdecimal() else default

@@ -1,0 +1,147 @@
+"""A create: upload the user data, clone with the stamp, configure, start.
+
+The clone's description also holds an order, with all that only a create knows. So if the create is
+cut off after that, whichever change comes next can finish the machine.
+"""
+
+from contextlib import suppress
+
+from vmoperator.api.machine import Blueprint
+from vmoperator.api.proxmox import ProxmoxSettings
+from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.proxmox import (
+    claims,
+    cloudinit,
+    deletion,
+    hardware,
+    naming,
+    networks,
+    placement,
+    profile,
+    reporting,
+)
+from vmoperator.providers.proxmox.api import path
+from vmoperator.providers.proxmox.cluster import Cluster
+from vmoperator.providers.proxmox.failures import Busy
+from vmoperator.providers.proxmox.guest import Guest
+from vmoperator.providers.proxmox.record import Order, Record
+
+
+async def create(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Guest | None:
+    """None if another guest has the token's vmid. The operator then takes the next token."""
+    token, vmid = blueprint.token, naming.vmid(blueprint.token)
+    if not await cluster.holder(vmid):
+        await claims.require_no_other(cluster, token, blueprint.tags)
+        cluster = await _clone(cluster, settings, blueprint)
+    if not (guest := await claims.made_for(cluster, token)):
+        await deletion.remove_unused_seed(cluster, settings, token)
+        return None
+    if (order := guest.config.record.order) and reporting.state(guest)[0] == "Stopped":
+        await _complete(cluster, guest, order, blueprint)
+    return guest
+
+
+async def finish(guest: Guest) -> None:
+    """Carry out the order, if there still is one."""
+    if order := guest.config.record.order:
+        await _prepare(guest, order)
+        await guest.amend(order=None)
+
+
+async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Cluster:
+    """Returns the cluster as it is once the vmid is taken, be it by someone who was faster."""
+    api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
+    chosen = profile.parse(blueprint.profile)
+    storage = chosen.storage or settings.storage
+    place = await placement.choose(cluster, blueprint, storage)
+    record = Record(vmid=vmid, token=token, image=blueprint.image, tags=dict(blueprint.tags))
+    record.require_room()
+    order = _order(place, settings, blueprint, chosen)
+    parameters = {
+        "newid": str(vmid),
+        "name": blueprint.name,
+        "description": record.model_copy(update={"order": order}).within(),
+        "pool": settings.pool,
+        "target": place.target if place.target != place.source else None,
+        "storage": storage,
+        "full": "1" if storage else None,
+    }
+    if settings.seed_storage and order.seed:
+        await cloudinit.upload_seed(
+            api,
+            place.target,
+            settings.seed_storage,
+            blueprint,
+            order.networks,
+            settings.nameservers,
+        )
+
+    failure: ProviderError = Busy("the task qmclone runs")
+    try:
+        where = path("nodes", place.source, "qemu", place.template.vmid, "clone")
+        await api.finish(await api.write("POST", where, {k: v for k, v in parameters.items() if v}))
+    except ProviderError as error:
+        failure = error
+    cluster = await Cluster.survey(api)
+    if vmid in cluster.guests:
+        return cluster
+    if order.seed and isinstance(failure, Rejected):
+        await cloudinit.remove_seed(cluster, order.seed)
+    raise failure
+
+
+def _order(
+    place: placement.Placement,
+    settings: ProxmoxSettings,
+    blueprint: Blueprint,
+    chosen: profile.Profile,
+) -> Order:
+    """Also refuses all that can be refused before anything is made."""
+    template, seeded = place.template, blueprint.user_data is not None
+    networks.check(blueprint.networks, cloud_init=seeded or bool(template.cloud_init))
+    hardware.check_disks(template, blueprint.disk_mib, blueprint.data_disks)
+    drives = tuple(drive.slot for drive in template.drives)
+    if not seeded:
+        own = cloudinit.settings(template, blueprint.ssh_authorized_keys, settings.nameservers)
+        return Order(drives=drives, settings=chosen.settings | own)
+    if not settings.seed_storage:
+        raise Rejected("User data needs spec.proxmox.seedStorage in the ProviderConfig.")
+    return Order(
+        drives=drives,
+        settings=chosen.settings,
+        seed=cloudinit.seed_volume(settings.seed_storage, blueprint.token),
+        networks=blueprint.networks or networks.with_dhcp(template),
+    )
+
+
+async def _prepare(guest: Guest, order: Order) -> None:
+    config = guest.config
+    phase, message = reporting.state(guest)
+    if phase == "Failed":
+        raise ProviderError("The machine cannot be finished.", message)
+    nics = order.networks or networks.with_dhcp(config)
+    wanted, remove = networks.settings(config, nics, known_macs=bool(order.seed))
+    if order.seed and not config.seed:
+        slot = config.cloud_init.slot if config.cloud_init else hardware.free_slot(config)
+        wanted[slot] = f"{order.seed},media=cdrom"
+    # A template is often protected, and its clones inherit that.
+    await guest.configure(order.settings | wanted, [*remove, "protection"])
+
+
+async def _complete(cluster: Cluster, guest: Guest, order: Order, blueprint: Blueprint) -> None:
+    try:
+        hardware.check_size(cluster.nodes.get(guest.node), blueprint.cpu, blueprint.memory_mib)
+        await _prepare(guest, order)
+        await hardware.resize(guest, blueprint.cpu, blueprint.memory_mib)
+        if blueprint.networks:
+            await networks.rewire(guest, blueprint.networks)
+        await hardware.grow(guest, blueprint.disk_mib, blueprint.data_disks)
+    except Rejected:
+        # A rejected create must leave nothing, and this machine has never run.
+        if not await deletion.delete(cluster, guest):
+            raise Busy("the task qmdestroy runs") from None
+        raise
+    await guest.amend(order=None)
+    if blueprint.power_state == "Running":
+        with suppress(Rejected):  # The machine stays. The operator asks again, and is told.
+            await hardware.start(guest)

@@ -1,0 +1,104 @@
+"""A guest as a Machine."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+
+from vmoperator.api.machine import Address, Disk, Machine, MachinePhase
+from vmoperator.providers.errors import CredentialsRejected, ProviderError
+from vmoperator.providers.proxmox import networks, snapshots, wire
+from vmoperator.providers.proxmox.config import properties
+from vmoperator.providers.proxmox.guest import POWER_TASKS, Guest
+
+MAX_ADDRESSES = 16
+_HALTED = {"paused", "suspended", "io-error", "internal-error", "guest-panicked"}
+_YES = {"1", "on", "yes", "true"}
+
+
+async def describe(guest: Guest, before: Machine | None) -> Machine:
+    """`before` is what was last reported for its vmid."""
+    config, record = guest.config, guest.config.record
+    phase, message = state(guest)
+    known = before.addresses if before and before.id == config.id else ()
+    return Machine(
+        id=config.id,
+        phase=phase,
+        message=message,
+        name=config["name"],
+        image=record.image,
+        # A clone whose create was cut off has no size of its own yet. So the operator asks for
+        # one, and that change finishes the clone.
+        cpu=0 if record.order else config.cpu,
+        memory_mib=config.memory_mib,
+        addresses=await _addresses(guest, known) if phase == "Running" else (),
+        tags=record.tags,
+        zone=guest.node,
+        disk_mib=config.root.size_mib if config.root else None,
+        data_disks=tuple(Disk(name, drive.size_mib) for name, drive in config.data_disks.items()),
+        networks=networks.describe(config),
+        snapshots=await snapshots.describe(guest),
+        restores=record.restores,
+    )
+
+
+def state(guest: Guest) -> tuple[MachinePhase, str]:
+    """Backups, migrations and snapshots leave the phase alone, as the guest goes on running."""
+    config, lock, qemu = guest.config, guest.config["lock"], guest.power.qmpstatus
+    order = config.record.order
+    if "qmdestroy" in guest.tasks:
+        return "Deleting", ""
+    if lock == "clone" and not guest.stale_lock:
+        return "Provisioning", ""
+    if lock == "clone" or (order and not all(config[slot] for slot in order.drives)):
+        return "Failed", f"its clone was cut off; {removal(guest.node, config.vmid)}"
+    if guest.stale_lock:
+        return "Failed", f"a {lock} was cut off; as root on {guest.node}: qm unlock {config.vmid}"
+    if config.number("template"):
+        return "Failed", "it is a template"
+    if lock == "rollback" or guest.tasks & {*POWER_TASKS, "qmrollback", "qmconfig", "resize"}:
+        return "Updating", ""
+    if qemu in _HALTED and not lock:
+        return "Failed", f"QEMU has halted it ({qemu}); resume or stop it in Proxmox"
+    # To back up a stopped machine, Proxmox runs QEMU without starting the guest.
+    return "Running" if guest.running and qemu != "prelaunch" else "Stopped", ""
+
+
+def removal(node: str, vmid: int) -> str:
+    """No token may lift a lock."""
+    return f"as root on {node}: qm unlock {vmid}; qm destroy {vmid} --destroy-unreferenced-disks"
+
+
+async def _addresses(guest: Guest, known: tuple[Address, ...]) -> tuple[Address, ...]:
+    config = guest.config
+    found = [nic.address.partition("/")[0] for nic in networks.describe(config) if nic.address]
+    if properties(config["agent"], "enabled").get("enabled") in _YES:
+        # An agent falls silent while a backup freezes the guest, which has not lost its address.
+        reported = await _ask_agent(guest)
+        found += [entry.address for entry in known] if reported is None else reported
+    usable = dict.fromkeys(filter(None, map(_usable, found)))
+    return tuple(Address(type="InternalIP", address=ip) for ip in usable)[:MAX_ADDRESSES]
+
+
+async def _ask_agent(guest: Guest) -> list[str] | None:
+    """Whatever a guest says, or however long it takes, it must not fail a listing."""
+    try:
+        where = guest.path("agent", "network-get-interfaces")
+        interfaces = (await guest.api.get(wire.GuestInterfaces, where)).result
+    except CredentialsRejected:
+        raise
+    except ProviderError:
+        return None
+    return [
+        entry.address
+        for mac in networks.macs(guest.config)  # and so not the bridges of its containers
+        for interface in interfaces
+        if interface.mac.lower() == mac
+        for entry in interface.addresses
+    ]
+
+
+def _usable(text: str) -> str | None:
+    with suppress(ValueError):
+        ip = ip_address(text.partition("%")[0])
+        if not (ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast):
+            return str(ip)
+    return None

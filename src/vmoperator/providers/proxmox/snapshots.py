@@ -1,0 +1,87 @@
+"""Snapshots of all disks, without the memory."""
+
+from collections.abc import Mapping
+
+from vmoperator.api.machine import Snapshot, SnapshotPhase
+from vmoperator.providers.errors import Rejected
+from vmoperator.providers.proxmox import naming, wire
+from vmoperator.providers.proxmox.failures import Busy
+from vmoperator.providers.proxmox.guest import Guest
+from vmoperator.providers.proxmox.record import MAX_DESCRIPTION, Note
+
+SPENT_KEPT = 20
+"""A spent token matters only while a request with it may still be on its way."""
+ROLLBACK_PATIENCE = 3600.0
+"""Nothing shows afterwards that a rollback ran. One that we did not see end would be repeated."""
+
+_PHASES: Mapping[str, SnapshotPhase] = {"": "Ready", "prepare": "Creating", "delete": "Deleting"}
+
+
+async def describe(guest: Guest) -> tuple[Snapshot, ...]:
+    listed = await guest.api.get(list[wire.SnapshotEntry], guest.path("snapshot"))
+    entries = sorted((e for e in listed if e.name != "current"), key=lambda e: (e.snaptime, e.name))
+    return tuple(_snapshot(entry, guest.stale_lock) for entry in entries)
+
+
+async def take(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
+    name = naming.snapshot_name(token)
+    if name not in guest.config.record.spent_snapshots and not await _find(guest, name):
+        note = Note(tags=dict(tags))
+        await guest.run(
+            "POST", guest.path("snapshot"), {"snapname": name, "description": note.within()}
+        )
+
+
+async def delete(guest: Guest, name: str) -> None:
+    if await _find(guest, name):
+        await _spend(guest, name)
+        await guest.run("DELETE", guest.path("snapshot", name), {})
+
+
+async def cancel(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
+    name = naming.snapshot_name(token)
+    await _spend(guest, name)
+    snapshot = await _find(guest, name)
+    if snapshot and tags.items() <= snapshot.tags.items():
+        await guest.run("DELETE", guest.path("snapshot", name), {})
+
+
+async def restore(guest: Guest, snapshot_id: str, name: str) -> None:
+    """The guest never runs before the name is recorded, so a repeat loses nothing."""
+    record = guest.config.record
+    if name in record.restores:
+        return
+    if not await _find(guest, snapshot_id):
+        raise Rejected("The machine has no such snapshot.", snapshot_id)
+    guest.require_off()
+    restores = (*record.restores, name)
+    record.model_copy(update={"restores": restores}).require_room(guest.config["description"])
+    rollback = guest.path("snapshot", snapshot_id, "rollback")
+    if not await guest.run("POST", rollback, {}, ROLLBACK_PATIENCE):
+        raise Busy("the task qmrollback runs")
+    await guest.amend(restores=restores)
+
+
+async def _find(guest: Guest, name: str) -> Snapshot | None:
+    return next((snapshot for snapshot in await describe(guest) if snapshot.id == name), None)
+
+
+async def _spend(guest: Guest, name: str) -> None:
+    record, notes = guest.config.record, guest.config["description"]
+    if name in record.spent_snapshots:
+        return
+    spent = (*record.spent_snapshots, name)[-SPENT_KEPT:]
+    # Full notes must not keep a snapshot from being deleted.
+    while spent and (
+        len(record.model_copy(update={"spent_snapshots": spent}).within(notes)) > MAX_DESCRIPTION
+    ):
+        spent = spent[1:]
+    if spent:
+        await guest.amend(spent_snapshots=spent)
+
+
+def _snapshot(entry: wire.SnapshotEntry, task_died: bool) -> Snapshot:
+    tags = (Note.find(entry.description) or Note()).tags
+    if entry.snapstate and task_died:
+        return Snapshot(entry.name, "Failed", tags, "its task was cut off")
+    return Snapshot(entry.name, _PHASES.get(entry.snapstate, "Failed"), tags)

@@ -1,0 +1,95 @@
+"""The parts of Proxmox's replies that the driver reads.
+
+Perl sends a number or a string as it happens to hold it, and a truth value as 0 or 1.
+"""
+
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+
+
+class Wire(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+class Answer(Wire, Generic[T]):
+    data: T
+
+
+class Problem(Wire):
+    message: str = ""
+    errors: dict[str, str] = {}
+
+
+class Certificate(Wire):
+    filename: str = ""
+    fingerprint: str = ""
+
+
+class Member(Wire):
+    type: str
+    quorate: bool = True
+
+
+class Resource(Wire):
+    """A guest, a node, or a storage on one node. All but where it is comes from statistics, which
+    lag by some seconds and are missing for a node that is down."""
+
+    type: str
+    node: str = ""
+    status: str = ""
+    vmid: int = 0
+    name: str = ""
+    template: bool = False
+    lock: str = ""
+    maxcpu: float = 0
+    maxmem: int = 0
+    maxdisk: int = 0
+    storage: str = ""
+    shared: bool = False
+
+
+class Power(Wire):
+    status: str
+    qmpstatus: str = ""
+
+
+class Task(Wire):
+    upid: str
+    type: str
+    id: str = ""
+    endtime: int | None = None
+
+
+class TaskStatus(Wire):
+    status: str
+    exitstatus: str = ""
+
+
+class SnapshotEntry(Wire):
+    name: str
+    description: str = ""
+    snaptime: int = 0
+    snapstate: str = ""
+
+
+class Volume(Wire):
+    volid: str
+
+
+class GuestAddress(Wire):
+    address: str = Field(alias="ip-address")
+
+
+class GuestInterface(Wire):
+    mac: str = Field("", alias="hardware-address")
+    addresses: tuple[GuestAddress, ...] = Field((), alias="ip-addresses")
+
+
+class GuestInterfaces(Wire):
+    result: tuple[GuestInterface, ...]
+
+
+Settings = dict[str, Any]
