@@ -1,0 +1,95 @@
+"""Tasks that take time, and that a test can hold, fail or kill at each of their stages."""
+
+import asyncio
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from vmoperator.sandbox.fakepve_front import Refusal
+
+UNWATCHED = 5
+"""The seconds that a stage takes if nobody asks after its task."""
+
+
+class Killed(Exception):
+    """The worker gets no chance to clean up."""
+
+
+@dataclass
+class Task:
+    upid: str
+    node: str
+    type: str
+    id: str
+    exit_status: str | None = None
+    seen: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Tasks:
+    """A stage ends only once its task was seen running, so no test can pass by being slow."""
+
+    def __init__(self):
+        self.held = set()
+        self.failing = {}
+        """For a stage, the error with which it next ends."""
+        self.killed = set()
+        self.reached = set()
+        self._tasks = {}
+        self._workers = []
+        self._numbers = itertools.count(1)
+
+    def start(self, node, kind, subject, work):
+        upid = f"UPID:{node}:{next(self._numbers):08X}:00000000:00000000:{kind}:{subject}:a@pve!b:"
+        task = self._tasks[upid] = Task(upid, node, kind, str(subject))
+        self._workers.append(asyncio.create_task(self._run(task, work)))
+        return upid
+
+    async def stage(self, task, name):
+        self.reached.add(name)
+        task.seen.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(task.seen.wait(), UNWATCHED)
+        while name in self.held:  # noqa: ASYNC110 - a test changes it, from another thread
+            await asyncio.sleep(0.005)
+        if name in self.killed:
+            self.killed.remove(name)
+            raise Killed
+        if name in self.failing:
+            raise Refusal(500, self.failing.pop(name))
+
+    def status(self, node, upid):
+        task = self._tasks[upid]
+        if task.node != node:
+            raise Refusal(400, "Parameter verification failed.", {"upid": "no such task"})
+        task.seen.set()
+        if task.exit_status is None:
+            return {"status": "running"}
+        return {"status": "stopped", "exitstatus": task.exit_status}
+
+    def active(self, node):
+        """The last one stays listed after its end, as Proxmox updates this list a little later."""
+        here = [task for task in self._tasks.values() if task.node == node]
+        listed = (task for task in here if task.exit_status is None or task is here[-1])
+        return [{"upid": t.upid, "type": t.type, "id": t.id, "status": "RUNNING"} for t in listed]
+
+    def running(self):
+        return [task for task in list(self._tasks.values()) if task.exit_status is None]
+
+    async def close(self):
+        for worker in self._workers:
+            worker.cancel()
+        ended = await asyncio.gather(*self._workers, return_exceptions=True)
+        if bugs := [outcome for outcome in ended if isinstance(outcome, Exception)]:
+            raise bugs[0]
+
+    async def _run(self, task, work):
+        exit_status = "unexpected status"
+        try:
+            await work(task)
+            exit_status = "OK"
+        except Refusal as refusal:
+            exit_status = refusal.message
+        except Killed:
+            pass
+        finally:
+            task.exit_status = exit_status

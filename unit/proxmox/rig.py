@@ -1,0 +1,128 @@
+"""Drivers for one test, and an administrator who goes past them."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from vmoperator.api.machine import Owner
+from vmoperator.api.providerconfig import ProviderConfigSpec
+from vmoperator.core import identity
+from vmoperator.driver import AllowList, Blueprint
+from vmoperator.providers.proxmox import naming
+from vmoperator.providers.registry import Registry
+from vmoperator.sandbox import demo_proxmox
+from vmoperator.sandbox.fakepve import LOCAL_TEMPLATE, SHARED_TEMPLATE
+
+IMAGE = "debian-12-cloud"
+KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43}"
+TEMPLATES = (f"/nodes/pve1/qemu/{SHARED_TEMPLATE}", f"/nodes/pve2/qemu/{LOCAL_TEMPLATE}")
+
+
+def blueprint(name="web", uid="first", **fields):
+    owner = Owner("cluster", "team", name)
+    token = identity.first_token(owner, uid)
+    plain = Blueprint(token, name, IMAGE, 2, 2048, "Stopped", owner.stamp(token), zone="pve1")
+    return replace(plain, **fields)
+
+
+def vmid(of):
+    """Of a blueprint or a machine."""
+    return naming.vmid(of.token) if isinstance(of, Blueprint) else naming.vmid_in(of.id)
+
+
+async def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.005)
+
+
+class Rig:
+    def __init__(self, layer):
+        self.layer = layer
+        self.tasks = layer.tasks
+        self.fakepve = layer.fakepve
+        self.root = layer.fakepve.call
+        self._drivers = []
+        self._undo = []
+        self.driver = self.open()
+
+    def open(self, *, credentials=None, fence=lambda: None, allowed=(), path="", **settings):
+        spec = demo_proxmox.spec(self.layer)
+        spec["proxmox"] |= settings
+        spec["endpoint"] += path
+        keys = self.layer.credentials if credentials is None else credentials
+        driver = Registry(AllowList(allowed))(ProviderConfigSpec.model_validate(spec), keys, fence)
+        self._drivers.append(driver)
+        return driver
+
+    async def create(self, name="web", **fields):
+        return await self.driver.create(blueprint(name, **fields))
+
+    async def listed(self, tags=None, driver=None):
+        """The machines on every page, for the namespace unless told otherwise."""
+        tags, found, cursor = {"vmoperator-namespace": "team"} if tags is None else tags, [], None
+        for _ in range(100):
+            page = await (driver or self.driver).list(tags, (), cursor)
+            found += page.machines
+            if (cursor := page.cursor) is None:
+                return found
+        raise AssertionError("the pages do not end")
+
+    async def settle(self, driver, machine):
+        """The machine once no task runs. Asking after a task is what lets it end."""
+        while self.tasks.running():
+            await driver.get(machine.id)
+        return await driver.get(machine.id)
+
+    def stranger(self, number, node="pve1", **settings):
+        settings = {"name": "stranger", "scsi0": "local-lvm:1"} | settings
+        self.root("POST", f"/nodes/{node}/qemu", vmid=number, **settings)
+        return self.config(number)
+
+    def path(self, number):
+        return self.fakepve.machines()[number]
+
+    def config(self, number):
+        return self.root("GET", f"{self.path(number)}/config")
+
+    def edit(self, number, **settings):
+        self.root("PUT", f"{self.path(number)}/config", **settings)
+
+    def edit_template(self, **settings):
+        """For this test. None removes a setting."""
+        before = self.root("GET", f"{TEMPLATES[0]}/config")
+        self._undo.append({key: before.get(key) for key in settings})
+        self._set_template(settings)
+
+    def destroy(self, number):
+        path = self.path(number)
+        self.root("POST", f"{path}/status/stop")
+        if "/qemu/" in path:
+            self.root("PUT", f"{path}/config", protection=0)
+        self.root("DELETE", path, **{"destroy-unreferenced-disks": 1})
+        self.layer.locks.pop(number, None)
+        self.layer.moved.pop(number, None)
+
+    def writes(self):
+        return [call for call in self.layer.calls if call.method != "GET"]
+
+    def leftovers(self):
+        return [*self.fakepve.machines(), *self.fakepve.volumes(), *self.layer.placeholders]
+
+    async def close(self):
+        for driver in self._drivers:
+            await driver.close()
+
+    def clear(self):
+        for number in self.fakepve.machines():
+            self.destroy(number)
+        for volume in self.fakepve.volumes():
+            self.root("DELETE", f"/nodes/pve1/storage/{volume.partition(':')[0]}/content/{volume}")
+        for settings in reversed(self._undo):
+            self._set_template(settings)
+
+    def _set_template(self, settings):
+        given = {key: value for key, value in settings.items() if value is not None}
+        removed = {"delete": ",".join(settings.keys() - given.keys())} if given != settings else {}
+        self.root("PUT", f"{TEMPLATES[0]}/config", **given, **removed)
