@@ -25,7 +25,7 @@ def domain(order, nics=(), settings=None, kvm=False):
 def seeded(order, nics=(), nameservers=()):
     """The files, as a guest reads them from the disc."""
     iso, files = pycdlib.PyCdlib(), {}
-    iso.open_fp(BytesIO(seed.disc(seed.files(order, nics, nameservers))))
+    iso.open_fp(BytesIO(seed.disc(order, nics, nameservers)))
     assert iso.pvd.volume_identifier.strip() == b"cidata"
     for name in ("meta-data", "network-config", "user-data"):
         iso.get_file_from_iso_fp(content := BytesIO(), rr_path=f"/{name}")

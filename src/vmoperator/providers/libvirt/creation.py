@@ -38,7 +38,7 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     if blueprint.zone:
         raise Rejected("A libvirt host has no zones. Remove spec.zone.")
     settings = profile.parse(blueprint.profile)
-    disc = seed.disc(seed.files(blueprint, nics, host.settings.nameservers))
+    disc = seed.disc(blueprint, nics, host.settings.nameservers)
     volumes.check_data_disks(blueprint.data_disks)
     documents.free_targets((), 1 + len(blueprint.data_disks))
     kvm = host.has_kvm() and not host.settings.emulate
