@@ -27,6 +27,20 @@ jobs:
           cache: ${{ matrix.target }}
       - run: make ${{ matrix.target }}
 
+  emulated:
+    name: sweep ${{ matrix.backend }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        backend: [ec2, proxmox]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/setup
+      - run: make sweep BACKEND=${{ matrix.backend }} CLUSTER=embedded
+
   libvirt:
     name: test-libvirt
     runs-on: ubuntu-24.04
