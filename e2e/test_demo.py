@@ -39,6 +39,16 @@ def test_once_takes_a_machine_through_its_life_and_leaves_nothing(start_demo, tm
     assert list((tmp_path / "tmp").iterdir()) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", ["ec2", "proxmox"])
+def test_once_runs_on_an_emulator(start_demo, tmp_path, provider):
+    demo = start_demo("--once", f"--provider={provider}")
+    assert demo.wait(timeout=240) == 0
+    assert {"Running", "Gone"} <= set(phases(demo))
+    assert demo.logs().endswith("No machine is left at the provider.\n")
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
 def test_the_printed_commands_work_and_ctrl_c_leaves_nothing(start_demo, tmp_path):
     demo = start_demo()
     demo.wait_until(lambda: "Ctrl-C ends the demo" in demo.logs(), "invite commands", timeout=240)
