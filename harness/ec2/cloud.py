@@ -9,6 +9,7 @@ from functools import cache
 from moto.core.exceptions import ServiceException
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.amis import Ami
+from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
@@ -24,6 +25,7 @@ CREDENTIALS = {"AWS_ACCESS_KEY_ID": "AKIATEST", "AWS_SECRET_ACCESS_KEY": access.
 _accounts = itertools.count(1)
 _moto_lock = threading.RLock()  # moto is not safe for threads
 _moto = cache(create_backend_app)
+_catalog = {}
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
 
@@ -100,6 +102,9 @@ class Cloud:
             vpc, block = self.backend.get_default_vpc(), f"172.31.{200 + number}.0/24"
             return self.backend.create_subnet(vpc.id, block, availability_zone=REGION + zone).id
 
+    def instance_profile(self, name):
+        iam_backends[self._account]["aws"].create_instance_profile(name, "/", [])
+
     def _resources(self):
         backend = self.backend
         living = (instance.id for instance in self.instances())
@@ -143,6 +148,10 @@ class Cloud:
         if not _is_a_write(query.action):
             self.iam.authorize(query)
             rules.check(self.backend, query)
+            if query.action.startswith("DescribeInstanceType"):  # slow, and always the same
+                asked = request.get_data()
+                _catalog[asked] = _catalog.get(asked) or self._forward(request).get_data()
+                return Response(_catalog[asked])
             with self.lag.reading(query.action) as stale:
                 reply = self._forward(request)
             if query.action in READS and not stale:

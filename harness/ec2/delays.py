@@ -97,14 +97,21 @@ class Lag:
 
     def before_write(self):
         if self.reads and (current := [action for action in READS if action not in self._past]):
-            backend = self._backend
-            shared = [backend, *backend.describe_subnets(), *backend.describe_security_groups()]
-            state = {name: getattr(backend, name) for name in _STATE}
-            past = copy.deepcopy(state, {id(each): each for each in shared})
-            for reservation in past["reservations"].values():
-                for instance in reservation.instances:
-                    instance._private_ips = set()  # or the copy's end would free them
-            self._past |= dict.fromkeys(current, (past, self.reads))
+            self._past |= dict.fromkeys(current, (self.moment(), self.reads))
+
+    def moment(self):
+        backend = self._backend
+        shared = [backend, *backend.describe_subnets(), *backend.describe_security_groups()]
+        state = {name: getattr(backend, name) for name in _STATE}
+        past = copy.deepcopy(state, {id(each): each for each in shared})
+        for reservation in past["reservations"].values():
+            for instance in reservation.instances:
+                instance._private_ips = set()  # or the copy's end would free them
+        return past
+
+    def fall_back_to(self, past, reads=1):
+        """A read may be staler than the one before it."""
+        self._past = dict.fromkeys(READS, (past, reads))
 
     def catch_up(self):
         self.reads = 0

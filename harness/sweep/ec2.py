@@ -81,7 +81,7 @@ class Ec2Backend:
                 if device == instance.root_device_name
             ],
             "devices in snapshots": sorted(devices.values()),
-            "restores": list(records.restores(tags, records.DONE).values()),
+            "restores": records.restores(tags),
         }
 
 

@@ -1,15 +1,28 @@
-"""The conformance suite's view of a Rig."""
+"""Runs a check of the conformance suite on a Rig."""
 
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
+import pytest
+
 from harness.ec2.cloud import AMI, REGION
-from vmoperator.conformance import Subject
+from vmoperator.conformance import Skipped, Subject
 
 
-def subject(rig, *, moving=False):
-    """With `moving`, the drivers' role can turn out to be in another account."""
-    sts = rig.cloud.sts
+async def run(check, rig):
+    try:
+        await check.run(_subject(rig, check.name))
+    except Skipped as why:
+        pytest.skip(str(why))
+    rig.cloud.work.finish()
+    assert rig.cloud.leftovers() == []
+
+
+def _subject(rig, check):
+    sts, moving = rig.cloud.sts, "site" in check
+    if "lost-its-stamp" in check:  # It must delete a machine that the policy no longer covers.
+        ending = {"Sid": "Suite", "Action": "ec2:TerminateInstances", "Resource": "*"}
+        rig.cloud.iam.statements = [*rig.cloud.iam.statements, ending]
 
     @asynccontextmanager
     async def elsewhere():
@@ -20,7 +33,8 @@ def subject(rig, *, moving=False):
             sts.role_account = None
 
     sts.role_lasts = timedelta(0)  # So each request has new keys.
-    settings = {"roleArn": "arn:aws:iam::123456789012:role/vms"} if moving else {}
+    role = {"roleArn": "arn:aws:iam::123456789012:role/vms", "requestTimeout": "2s"}
+    settings = role if moving else {}
     return Subject(
         open=lambda: rig.open(settings),
         image=AMI,

@@ -1,13 +1,9 @@
 import pytest
 
-from unit.ec2.subject import subject
-from vmoperator.conformance import CHECKS, Skipped
+from unit.ec2.subject import run
+from vmoperator.conformance import CHECKS
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=str)
-async def test_the_driver_conforms(rig, cloud, check):
-    try:
-        await check.run(subject(rig, moving="site" in check.name))
-    except Skipped as why:
-        pytest.skip(str(why))
-    assert cloud.leftovers() == []
+async def test_the_driver_conforms(rig, check):
+    await run(check, rig)

@@ -55,11 +55,18 @@ class Account:
         self._fence = setup.fence
         self._identified: Keys | None = None
         self.site = ""
+        self.volumes_due: dict[str, float] = {}
+        """By instance: when the volumes that were ordered, and not yet seen, must have shown."""
 
     @property
     def doubt(self) -> float:
         """For how long a request that was sent may still turn out to have had an effect."""
         return self.timeout + self.window
+
+    def awaits_volume(self, instance_id: str) -> bool:
+        """After a restart this is not known, but the operator then waits as long by itself."""
+        self.volumes_due = {i: due for i, due in self.volumes_due.items() if due > now()}
+        return instance_id in self.volumes_due
 
     async def identify(self) -> Keys:
         keys = await self._identity.keys()

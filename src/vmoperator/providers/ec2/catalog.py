@@ -9,6 +9,10 @@ from vmoperator.providers.ec2.shapes import Image, Instance, InstanceType, Insta
 from vmoperator.providers.errors import InvalidReply, Rejected
 
 
+class UnknownType(InvalidReply):
+    pass
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
     cpu: int
@@ -59,16 +63,17 @@ class Catalog:
         return min(fitting, key=lambda kind: kind.size).name
 
     async def size_of(self, name: str) -> tuple[int, int]:
-        for kind in await self._of([name.partition(".")[0]]):
+        family = name.partition(".")[0]
+        for kind in await self._of([family]):
             if kind.name == name:
                 return kind.size
-        self._types.clear()  # It may be newer than they are.
-        raise InvalidReply("EC2 does not describe the type of one of its instances.", name)
+        self._types.pop(family, None)  # It may be newer than that answer.
+        raise UnknownType("EC2 does not describe the type of this instance.", name)
 
     async def _of(self, families: Sequence[str]) -> list[InstanceType]:
         known = dict(self._types)
         if unknown := [family for family in families if family not in known]:
-            wanted = filters({"instance-type": _patterns(unknown)})
+            wanted = filters({"instance-type": [f"{family}.*" for family in unknown]})
             pages = await self._account.pages(
                 "DescribeInstanceTypes", InstanceTypes, Filters=wanted, MaxResults=100
             )
@@ -92,7 +97,3 @@ class Catalog:
                 each.instance_type for page in pages for each in page.instance_type_offerings
             }
         return self._offered[zone, families]
-
-
-def _patterns(families: Sequence[str]) -> list[str]:
-    return [f"{family}.*" for family in families]

@@ -39,6 +39,14 @@ async def retag(view: View, change: Retag) -> None:
     differing = {key: value for key, value in change.tags.items() if view.tags.get(key) != value}
     if not differing:
         return
+    after = {key: value for key, value in {**view.tags, **differing}.items() if value is not None}
+    mark = records.owner_mark(after) or ""
+    # So that the snapshots of a released machine are not swept up with its old owner's.
+    if parts := [
+        p.snapshot_id for p in view.snapshots if p.tags.get(records.MACHINE_OWNER) != mark
+    ]:
+        marked = tag_list({records.MACHINE_OWNER: mark})
+        await view.account.write("CreateTags", Resources=parts, Tags=marked)
     resources = [view.id, *view.disks.values()]
     # Removals come first, to make room among the 50.
     if removed := [{"Key": key} for key, value in differing.items() if value is None]:

@@ -50,11 +50,11 @@ class Creator:
             self._mismatched.pop(token, None)
             instance = min(found, key=lambda each: each.state.name == "terminated")
         elif (instance := await self._run(blueprint, asked_at)) is None:
-            await deletion.sweep_token(account, token)
+            await deletion.sweep_owner(account, blueprint.tags)
             return None
         if instance.state.name == "terminated":
             self._report_failed_launch(instance)
-            await deletion.sweep_token(account, token)
+            await deletion.sweep_owner(account, blueprint.tags)
             return None
         if found:
             return (await view.views(account, [instance]))[0]
@@ -90,8 +90,8 @@ class Creator:
                     raise _may_exist() from None
                 del self._mismatched[token]
                 return None
-            if took_no_effect(error) and not earlier:
-                _sent.pop(key, None)
+            if took_no_effect(error):
+                _sent[key] = earlier or _Sent(planned.zone, looked_at)
             raise
         return reply.instances[0]
 

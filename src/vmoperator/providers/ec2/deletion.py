@@ -1,10 +1,13 @@
 """Deletion, of an instance and of what terminating it would leave behind."""
 
+from collections.abc import Mapping
+
 from vmoperator.api import names
 from vmoperator.providers.ec2 import reading, records, snapshots, volumes
 from vmoperator.providers.ec2.account import Account
-from vmoperator.providers.ec2.shapes import EbsSnapshot, Volume
+from vmoperator.providers.ec2.shapes import EbsSnapshot, Protection, Volume
 from vmoperator.providers.ec2.view import View
+from vmoperator.providers.errors import ProviderError, Rejected
 
 
 async def terminate(view: View) -> None:
@@ -12,6 +15,13 @@ async def terminate(view: View) -> None:
     account, instance = view.account, view.instance
     if view.state == "shutting-down":
         return
+    if view.tokens.awaits_any_but(s.token for s in view.sets()) or account.awaits_volume(view.id):
+        raise ProviderError(
+            "An earlier request may have made a volume or a snapshot for this machine. The operator"
+            " waits for it to show until spec.ec2.consistencyWindow has passed."
+        )
+    if view.snapshots and await _is_protected(view):
+        raise Rejected("The instance has EC2's termination protection. Switch that off.")
     await snapshots.delete_parts(account, view.snapshots)
     loose = await volumes.loose(view)
     await volumes.delete(account, (v for v in loose if v.state in ("available", "error")))
@@ -19,10 +29,18 @@ async def terminate(view: View) -> None:
     adopted = instance.client_token != view.tags.get(names.TOKEN_TAG)
     if adopted and (request := instance.spot_instance_request_id):
         # If it is a persistent one, it would launch another instance.
-        await account.write("CancelSpotInstanceRequests", SpotInstanceRequestIds=[request])
+        expired = "InvalidSpotInstanceRequestID.NotFound"
+        await account.write("CancelSpotInstanceRequests", expired, SpotInstanceRequestIds=[request])
     await account.write("TerminateInstances", InstanceIds=[view.id])
     view.snapshots = []
     await view.until("that the instance terminates", lambda: view.state == "shutting-down")
+
+
+async def _is_protected(view: View) -> bool:
+    """EC2 would say so itself, but only after the snapshots are lost."""
+    request = {"InstanceId": view.id, "Attribute": "disableApiTermination"}
+    reply = await view.account.read("DescribeInstanceAttribute", Protection, **request)
+    return reply.disable_api_termination.value
 
 
 async def sweep_instance(account: Account, instance_id: str) -> None:
@@ -33,17 +51,19 @@ async def sweep_instance(account: Account, instance_id: str) -> None:
         await _sweep(account, parts, loose)
 
 
-async def sweep_token(account: Account, token: str) -> None:
-    """The same by token, for an instance that a person or a spot interruption terminated."""
-    parts = await reading.snapshots(account, {f"tag:{records.MACHINE_TOKEN}": [token]})
-    wanted = {f"tag:{names.TOKEN_TAG}": [token], "tag-key": [records.LOOSE]}
-    await _sweep(account, parts, await reading.volumes(account, wanted))
+async def sweep_owner(account: Account, stamp: Mapping[str, str]) -> None:
+    """The same by owner, for an instance that a person or a spot interruption terminated."""
+    if mark := records.owner_mark(stamp):
+        parts = await reading.snapshots(account, {f"tag:{records.MACHINE_OWNER}": [mark]})
+        wanted = {f"tag:{names.NAME_TAG}": [stamp[names.NAME_TAG]], "tag-key": [records.LOOSE]}
+        loose = await reading.volumes(account, wanted)
+        await _sweep(account, parts, [v for v in loose if records.owner_mark(v.tags) == mark])
 
 
 async def _sweep(account: Account, parts: list[EbsSnapshot], loose: list[Volume]) -> None:
-    """An instance that lives without its stamp was released, and keeps what it has."""
     owners = {part.tags.get(records.SNAPSHOT_OF, "") for part in parts}
     owners |= {volume.tags.get(records.LOOSE, "") for volume in loose}
     gone = {i for i in owners if reading.is_id(i) and await reading.instance(account, i) is None}
-    await snapshots.delete_parts(account, (p for p in parts if p.tags[records.SNAPSHOT_OF] in gone))
-    await volumes.delete(account, (v for v in loose if v.tags[records.LOOSE] in gone))
+    parts = [part for part in parts if part.tags.get(records.SNAPSHOT_OF) in gone]
+    await snapshots.delete_parts(account, parts)
+    await volumes.delete(account, (v for v in loose if v.tags.get(records.LOOSE) in gone))

@@ -12,7 +12,7 @@ ADD = "add"
 
 
 async def grow(view: View, change: GrowDisks) -> None:
-    if any(volume not in view.volumes for volume in view.disks.values()):
+    if not view.shows_all_volumes:
         raise ProviderError("EC2 does not show all of the instance's volumes yet.")
     if change.disk_mib:
         await _enlarge(view, view.instance.root_device_name, gibibytes(change.disk_mib))
@@ -30,6 +30,9 @@ async def grow(view: View, change: GrowDisks) -> None:
 async def _add(view: View, disk: Disk, device: str) -> None:
     purpose = f"{ADD} {device}"
     volume = view.volume_at(device) or volumes.with_purpose(await volumes.loose(view), purpose)
+    there = view.instance.devices.get(device)
+    if there and not (volume and volume.volume_id == there.volume_id):
+        raise Rejected(f"Somebody else's volume is attached at {device}. Detach it.")
     if volume is None:
         settings: Json = {"Size": gibibytes(disk.size_mib), "VolumeType": VOLUME_TYPE}
         if (root := view.volume_at(view.instance.root_device_name)) and root.kms_key_id:

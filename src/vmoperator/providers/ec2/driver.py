@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import assert_never
 from weakref import WeakValueDictionary
 
@@ -23,7 +24,7 @@ from vmoperator.api.machine import Blueprint, Machine
 from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.ec2 import changes, deletion, disks, reading, records, restore, snapshots
 from vmoperator.providers.ec2.account import Account
-from vmoperator.providers.ec2.catalog import Catalog
+from vmoperator.providers.ec2.catalog import Catalog, UnknownType
 from vmoperator.providers.ec2.creation import Creator
 from vmoperator.providers.ec2.plugin import CAPABILITIES
 from vmoperator.providers.ec2.power import Power
@@ -51,7 +52,11 @@ class Ec2Driver:
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         instances, cursor = await reading.page(self._account, tags, ids, cursor)
-        return Page([await self._report(v) for v in await views(self._account, instances)], cursor)
+        machines = []
+        for view in await views(self._account, instances):
+            with suppress(UnknownType):  # `get` tells its object, and the others go on.
+                machines.append(await self._report(view))
+        return Page(machines, cursor)
 
     async def get(self, machine_id: str) -> Machine | None:
         view = await look(self._account, machine_id)
@@ -85,7 +90,7 @@ class Ec2Driver:
             ours = stamp.items() <= instance.tags.items() and instance.state.name != "terminated"
             if ours and (dying := await self.delete(instance.instance_id)):
                 return dying
-        await deletion.sweep_token(self._account, token)
+        await deletion.sweep_owner(self._account, stamp)
         return None
 
     async def close(self) -> None:

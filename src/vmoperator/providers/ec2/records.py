@@ -13,13 +13,15 @@ from vmoperator.api.machine import Nic
 from vmoperator.core.identity import digest
 
 MAX_VALUE = 256
+OWNER_TAGS = (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)
 
 # On an instance.
 SIZE = "vmoperator-size"
 DISKS = "vmoperator-disks-"
 ADDRESSES = "vmoperator-addresses-"
 SNAPSHOT_TOKENS = "vmoperator-snapshot-tokens"
-RESTORE = "vmoperator-restore-"
+RESTORING = "vmoperator-restoring"
+RESTORED = "vmoperator-restored-"
 
 # On a volume, for as long as terminating the instance might leave it behind.
 LOOSE = "vmoperator-loose"
@@ -30,7 +32,7 @@ REPLACED = "replaced"
 
 # On an EBS snapshot.
 SNAPSHOT_OF = "vmoperator-snapshot-of"
-MACHINE_TOKEN = "vmoperator-machine-token"
+MACHINE_OWNER = "vmoperator-machine-owner"
 SET = "vmoperator-set"
 """Names the request that made it, and the volume that is the root."""
 DEVICE_OF = "vmoperator-device-of-"
@@ -66,7 +68,9 @@ class Size:
     @classmethod
     def read(cls, tags: Mapping[str, str]) -> "Size | None":
         found = re.fullmatch(r"(\S+) ([0-9]+) ([0-9]+)((?: [a-z0-9-]+)*)", tags.get(SIZE, ""))
-        return found and cls(found[1], int(found[2]), int(found[3]), tuple(found[4].split()))
+        if found is None:
+            return None
+        return cls(found[1], int(found[2]), int(found[3]), tuple(found[4].split()))
 
     def tags(self) -> dict[str, str]:
         words = (self.instance_type, self.cpu, self.memory_mib, *self.families)
@@ -121,6 +125,9 @@ class SnapshotTokens:
     def is_under_way(self, token: str) -> bool:
         return bool(self._due.get(_short(token)))
 
+    def awaits_any_but(self, tokens: Iterable[str]) -> bool:
+        return bool({key for key, due in self._due.items() if due} - set(map(_short, tokens)))
+
     def spent(self, token: str) -> dict[str, str]:
         return self._with(token, _short(token))
 
@@ -140,10 +147,39 @@ def _short(token: str) -> str:
     return digest(token, length=8)
 
 
-BEGUN, DONE = "begun ", "done "
+def restores(tags: Mapping[str, str]) -> list[str]:
+    """The names of those that have finished."""
+    return list(under(RESTORED, tags).values())
 
 
-def restores(tags: Mapping[str, str], stage: str) -> dict[str, str]:
-    """The names of the restores at that stage, by their keys."""
-    found = under(RESTORE, tags).items()
-    return {key: value.removeprefix(stage) for key, value in found if value.startswith(stage)}
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """The last restore that began. It is under way until it has a tag under RESTORED.
+
+    That tag is never written over, so no stale read can make a restore run twice.
+    """
+
+    key: str
+    disks: int
+    root: str
+    """The id of the new root volume."""
+    name: str
+
+    @classmethod
+    def under_way(cls, tags: Mapping[str, str]) -> "Swap | None":
+        found = re.fullmatch(r"(\S+) ([0-9]+) (\S+) (.*)", tags.get(RESTORING, ""), re.DOTALL)
+        if found is None or RESTORED + found[1] in tags:
+            return None
+        return cls(found[1], int(found[2]), found[3], found[4])
+
+    def begun(self) -> dict[str, str]:
+        return {RESTORING: f"{self.key} {self.disks} {self.root} {self.name}"}
+
+    def done(self) -> dict[str, str]:
+        return {RESTORED + self.key: self.name}
+
+
+def owner_mark(tags: Mapping[str, str]) -> str | None:
+    """Stands for the owner in this stamp, who unlike the token outlasts a restore from backup."""
+    parts = [tags[key] for key in OWNER_TAGS if key in tags]
+    return digest(*parts, length=32) if len(parts) == len(OWNER_TAGS) else None

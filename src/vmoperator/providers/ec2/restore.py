@@ -21,40 +21,41 @@ MAX_TAGS = 50
 
 
 async def restore(view: View, change: Restore) -> None:
-    if change.name in records.restores(view.tags, records.DONE).values():
+    if change.name in records.restores(view.tags):
         return
     if view.state != "stopped":
         raise ProviderError("Only a stopped instance can be restored.")
     source = _source(view, change.snapshot_id)
     key = digest(change.name, change.snapshot_id, length=12)
     try:
-        loose, made = await volumes.loose(view), []
+        loose, made = await volumes.loose(view), {}
         for device, part in source.parts.items():
             purpose, settings = f"{key} {device}", _settings(part, view.volume_at(device))
             found = volumes.with_purpose(loose, purpose)
-            made.append(found or await volumes.make(view, purpose, settings))
-        await volumes.await_made(view, made)
-        await view.note({records.RESTORE + key: records.BEGUN + change.name})
+            made[device] = found or await volumes.make(view, purpose, settings)
+        ready = await volumes.await_made(view, made.values())
+        root = made[view.instance.root_device_name].volume_id
+        await view.note(records.Swap(key, len(made), root, change.name).begun())
     except Rejected:
         await drop_unbegun(view)
         raise
-    await finish(view, made)
+    await finish(view, ready)
 
 
 async def finish(view: View, known: list[Volume] | None = None) -> None:
-    if view.state != "stopped":
+    if view.state != "stopped" or (swap := records.Swap.under_way(view.tags)) is None:
         return
-    for key, name in records.restores(view.tags, records.BEGUN).items():
-        try:
-            await _swap(view, key, known or await volumes.loose(view))
-            await view.note({records.RESTORE + key: records.DONE + name})
-        except Rejected as error:  # which would say that nothing has happened
-            raise ProviderError("A restore is stuck halfway.", str(error)) from None
+    try:
+        await _swap(view, swap, known or await volumes.loose(view))
+        await view.note(swap.done())
+    except Rejected as error:  # which would say that nothing has happened
+        raise ProviderError("A restore is stuck halfway.", str(error)) from None
 
 
 async def drop_unbegun(view: View) -> None:
     """Delete the volumes of restores that were given up before they began."""
-    keep = {ADD, records.REPLACED, *records.under(records.RESTORE, view.tags)}
+    swap = records.Swap.under_way(view.tags)
+    keep = {ADD, records.REPLACED, swap and swap.key}
     spare = (v for v in await volumes.loose(view) if _job(v)[0] not in keep)
     await volumes.delete(view.account, (v for v in spare if v.state in ("available", "error")))
 
@@ -67,10 +68,10 @@ def _source(view: View, snapshot_id: str) -> SnapshotSet:
         raise ProviderError("The snapshot is not complete yet.")
     if taken := sorted(source.parts.keys() & view.instance.devices.keys() - view.disks.keys()):
         raise Rejected(f"Somebody else's volume is attached at {taken[0]}. Detach it.")
-    if sum(not key.startswith("aws:") for key in view.tags) >= MAX_TAGS:
+    if sum(not key.startswith("aws:") for key in {*view.tags, records.RESTORING}) >= MAX_TAGS:
         raise Rejected(
-            f"A restore is recorded in a tag, and the instance has {MAX_TAGS}. Remove some, such as"
-            f" the {records.RESTORE}* of VirtualMachineRestores that no longer exist."
+            "A restore is recorded in a tag, and the instance has no room for it. Remove some, such"
+            f" as the {records.RESTORED}* of VirtualMachineRestores that no longer exist."
         )
     return source
 
@@ -93,13 +94,20 @@ def _job(volume: Volume) -> tuple[str, str]:
     return key, device
 
 
-async def _swap(view: View, key: str, loose: list[Volume]) -> None:
-    devices = {device for job, device in map(_job, loose) if job == key}
+async def _swap(view: View, swap: records.Swap, loose: list[Volume]) -> None:
+    root = view.instance.root_device_name
+    devices = {device for key, device in map(_job, loose) if key == swap.key}
+    settled = not devices and view.disks.get(root) == swap.root
+    if len(devices) != swap.disks and not settled:
+        raise ProviderError(
+            "EC2 does not show all volumes of a restore that has begun. If one was deleted, remove"
+            f" the tag {records.RESTORING} from the instance."
+        )
     # The root first: EC2 refuses that if the instance runs after all.
-    order = sorted(devices, key=lambda device: (device != view.instance.root_device_name, device))
+    order = sorted(devices, key=lambda device: (device != root, device))
     replaced = {v.volume_id for v in loose if _job(v)[0] == records.REPLACED}
     for device in order:
-        new = volumes.with_purpose(loose, f"{key} {device}")
+        new = volumes.with_purpose(loose, f"{swap.key} {device}")
         assert new is not None
         if (old := view.instance.devices.get(device)) and old.volume_id != new.volume_id:
             marks = tag_list({records.LOOSE: view.id, records.PURPOSE: records.REPLACED})

@@ -62,16 +62,16 @@ class Service:
         except ClientError as error:
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
             said = error.response.get("Error", {})
-            code = str(said.get("Code") or "")
+            code, message = (str(said.get(part) or "") for part in ("Code", "Message"))
             # For a reply that is not XML, the SDK makes a code of the status.
-            refusal = failures.Refusal(status, code * (not code.isdecimal()), said.get("Message"))
+            refusal = failures.Refusal(status, "" if code.isdecimal() else code, message)
             raise failures.translate(name, refusal) from refusal
         except BotoCoreError as error:  # Its text may quote the request, and so the user data.
             raise Rejected(
                 f"The AWS SDK cannot send {name}. Check spec.ec2 and spec.endpoint.",
                 type(error).__name__,
             ) from None
-        except (ResponseParserError, KeyError, ValueError):
+        except (ResponseParserError, KeyError, TypeError, ValueError):
             raise failures.not_aws(name) from None
 
     async def close(self) -> None:
@@ -100,9 +100,7 @@ class Service:
     async def _send(self, request: Any, **_: Any) -> Any:
         if self._transport is None:
             authorities = (self._setup.credentials or {}).get("ca.crt")
-            self._transport = Transport(
-                request.url, self._setup.allowed, authorities
-            )
+            self._transport = Transport(request.url, self._setup.allowed, authorities)
         headers = {k: v.decode() if isinstance(v, bytes) else v for k, v in request.headers.items()}
         path = "/" if request.url.endswith("/") else ""  # as it was signed
         reply = await self._transport.exchange("POST", path, headers, content=request.body.encode())

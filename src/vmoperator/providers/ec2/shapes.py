@@ -195,6 +195,14 @@ class Offerings(Paged):
     instance_type_offerings: tuple[Offering, ...]
 
 
+class Flag(Shape):
+    value: bool = False
+
+
+class Protection(Shape):
+    disable_api_termination: Flag
+
+
 class Caller(Shape):
     account: str
 

@@ -17,7 +17,7 @@ from vmoperator.providers.errors import ProviderError, Rejected
 
 async def take(view: View, change: TakeSnapshot) -> None:
     token = change.token
-    if view.tokens.is_spent(token) or await _look_for(view, token):
+    if view.tokens.is_spent(token) or _parts(view, token):
         return
     request = _request(view, change)
     # Noted first: if the reply is lost, the snapshots may not show for a while.
@@ -41,7 +41,7 @@ async def delete(view: View, snapshot_id: str) -> None:
 
 
 async def cancel(view: View, change: CancelSnapshot) -> None:
-    parts = await _look_for(view, change.token)
+    parts = _parts(view, change.token)
     await view.note(view.tokens.spent(change.token))
     await _remove(view, (part for part in parts if change.tags.items() <= part.tags.items()))
 
@@ -54,12 +54,12 @@ async def delete_parts(account: Account, parts: Iterable[EbsSnapshot]) -> None:
         )
 
 
-async def _look_for(view: View, token: str) -> list[EbsSnapshot]:
-    """The token's EBS snapshots, once no earlier request can add to them."""
-    async for _ in view.account.patience("what became of an earlier request for a snapshot"):
-        if any(each.token == token for each in view.sets()) or not view.tokens.is_under_way(token):
-            break
-        await view.read_snapshots()
+def _parts(view: View, token: str) -> list[EbsSnapshot]:
+    if view.tokens.is_under_way(token) and not any(each.token == token for each in view.sets()):
+        raise ProviderError(
+            "An earlier request may have taken this snapshot. The operator waits for it to show"
+            " until spec.ec2.consistencyWindow has passed."
+        )
     return [part for part in view.snapshots if part.tags.get(names.TOKEN_TAG) == token]
 
 
@@ -70,7 +70,7 @@ def _request(view: View, change: TakeSnapshot) -> Json:
     tags = {
         **change.tags,
         records.SNAPSHOT_OF: view.id,
-        records.MACHINE_TOKEN: view.tags.get(names.TOKEN_TAG, ""),
+        records.MACHINE_OWNER: records.owner_mark(view.tags) or "",
         records.SET: f"{secrets.token_hex(4)} {root}",
         **{records.DEVICE_OF + volume: device for device, volume in disks.items()},
     }

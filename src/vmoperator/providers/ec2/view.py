@@ -81,9 +81,19 @@ class View:
 
         Any other was attached by somebody else, such as a CSI driver, and is left alone.
         """
-        own = {self.instance.root_device_name, *records.disk_devices(self.tags).values()}
-        devices = self.instance.devices.items()
-        return {d: ebs.volume_id for d, ebs in devices if d in own or ebs.delete_on_termination}
+        token, named = self.tags.get(names.TOKEN_TAG), records.disk_devices(self.tags).values()
+        own = {}
+        for device, ebs in self.instance.devices.items():
+            volume = self.volumes.get(ebs.volume_id)
+            stamped = device in named and volume and volume.tags.get(names.TOKEN_TAG) == token
+            if stamped or ebs.delete_on_termination or device == self.instance.root_device_name:
+                own[device] = ebs.volume_id
+        return own
+
+    @property
+    def shows_all_volumes(self) -> bool:
+        attached = (ebs for ebs in self.instance.devices.values() if ebs.status == "attached")
+        return all(ebs.volume_id in self.volumes for ebs in attached)
 
     def volume_at(self, device: str) -> Volume | None:
         return self.volumes.get(self.disks.get(device, ""))
@@ -142,7 +152,7 @@ class View:
             ),
             networks=tuple(records.nic(self.tags, n.subnet_id, n.private_ip_address) for n in nics),
             snapshots=tuple(each.report(tokens) for each in self.sets()),
-            restores=tuple(records.restores(self.tags, records.DONE).values()),
+            restores=tuple(records.restores(self.tags)),
             instance_type=instance.instance_type,
         )
 
@@ -151,8 +161,8 @@ class View:
         if phase == "Running" and self.instance.root_device_type == "ebs" and not self.disks:
             return "Provisioning"
         # A volume that does not show yet must not pass for a missing disk.
-        unseen = any(volume not in self.volumes for volume in self.disks.values())
-        return "Updating" if unseen and phase in ("Running", "Stopped") else phase
+        unsure = phase in ("Running", "Stopped") and not self.shows_all_volumes
+        return "Updating" if unsure else phase
 
 
 async def views(account: Account, instances: Sequence[Instance]) -> list[View]:

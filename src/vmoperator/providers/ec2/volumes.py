@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from vmoperator.api.base import Json
 from vmoperator.core.identity import digest
 from vmoperator.providers.ec2 import reading, records
-from vmoperator.providers.ec2.account import Account, tags_for
+from vmoperator.providers.ec2.account import Account, now, tags_for
 from vmoperator.providers.ec2.failures import code_of
 from vmoperator.providers.ec2.shapes import Volume
 from vmoperator.providers.ec2.view import View
@@ -31,6 +31,7 @@ def with_purpose(volumes: Iterable[Volume], purpose: str) -> Volume | None:
 async def make(view: View, purpose: str, settings: Json) -> Volume:
     """The one volume for this purpose, even if an earlier request for it does not show yet."""
     tags = records.copyable(view.tags) | {records.LOOSE: view.id, records.PURPOSE: purpose}
+    view.account.volumes_due[view.id] = now() + view.account.doubt
     for attempt in range(TOKENS):
         try:
             volume = await view.account.make(
@@ -52,7 +53,7 @@ async def make(view: View, purpose: str, settings: Json) -> Volume:
     raise ProviderError("EC2 keeps losing a new volume. Check that its KMS key may be used.")
 
 
-async def await_made(view: View, volumes: Collection[Volume]) -> None:
+async def await_made(view: View, volumes: Collection[Volume]) -> list[Volume]:
     ids = {volume.volume_id for volume in volumes}
     async for _ in view.account.patience("a new volume as available"):
         found = await reading.volumes(view.account, {"volume-id": ids})
@@ -60,7 +61,9 @@ async def await_made(view: View, volumes: Collection[Volume]) -> None:
             await delete(view.account, broken)
             raise ProviderError("EC2 failed to make a volume.")
         if {volume.volume_id for volume in found if volume.state != "creating"} == ids:
-            return
+            break
+    view.account.volumes_due.pop(view.id, None)
+    return found
 
 
 async def attach(view: View, volume: Volume, device: str) -> None:
