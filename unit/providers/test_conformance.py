@@ -154,6 +154,32 @@ async def test_throttling_is_no_failure(mock):
     assert (await mock.ok("GET", "/_mock/faults"))["rules"][0]["hits"]
 
 
+async def test_a_busy_provider_is_asked_again_until_the_timeout(mock):
+    waits = [0, 0]
+
+    class Busy(HttpDriver):
+        async def create(self, blueprint):
+            if waits:
+                raise api.ProviderError("No capacity.", retry_after=waits.pop())
+            return await super().create(blueprint)
+
+    await CHECK["retag-merges"].run(subject(mock, Busy))
+    waits.append(600)
+    with pytest.raises(Failed, match="No capacity"):
+        await CHECK["retag-merges"].run(subject(mock, Busy))
+
+
+async def test_a_released_machine_is_removed_where_only_stamped_ones_may_be(mock):
+    class LeastPolicy(HttpDriver):
+        async def delete(self, machine_id):
+            if (machine := await self.get(machine_id)) and machine.unstamped:
+                raise api.CredentialsRejected("Not allowed.")
+            return await super().delete(machine_id)
+
+    await CHECK["cancel-spares-a-machine-that-lost-its-stamp"].run(subject(mock, LeastPolicy))
+    assert await mock.listed() == []
+
+
 class Stuck:
     """Its one machine shows up after `hidden` seconds, and then stays in Provisioning for ever."""
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from vmoperator.conformance.outcomes import Leaked
 from vmoperator.conformance.trial import Trial
-from vmoperator.driver import ProviderError, Rejected
+from vmoperator.driver import CredentialsRejected, ProviderError, Rejected, Retag
 
 
 async def clean_up(trial: Trial, earlier: str) -> None:
@@ -69,7 +69,11 @@ async def _cancel(trial: Trial, token: str) -> None:
 async def _delete(trial: Trial, machine_id: str) -> None:
     async for _ in trial.patience("delete does not end"):
         with suppress(ProviderError):
-            await trial.driver.delete(machine_id)
+            try:
+                await trial.driver.delete(machine_id)
+            except CredentialsRejected:
+                # One check takes the stamp off, and a cloud's policy may allow only stamped ones.
+                await trial.driver.update(machine_id, Retag(trial.ours))
             if await trial.driver.get(machine_id) is None:
                 trial.ledger.machines.discard(machine_id)
                 return

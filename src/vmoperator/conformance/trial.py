@@ -21,6 +21,7 @@ from vmoperator.driver import (
     Info,
     Machine,
     Nic,
+    ProviderError,
     Stop,
 )
 
@@ -76,7 +77,7 @@ class Trial:
 
     async def build(self, blueprint: Blueprint) -> Machine:
         """Create the machine, and wait until it is as ordered."""
-        made = await self.driver.create(blueprint)
+        made = await self._create(blueprint)
         if made is None:
             raise Failed("create says that a token is spent which was never used up")
         carries("a new machine's tags", made.tags, blueprint.tags)
@@ -162,6 +163,18 @@ class Trial:
     async def outwait_window(self) -> None:
         """Before this, that something is absent proves nothing."""
         await asyncio.sleep(self._end_of_window() - now())
+
+    async def _create(self, blueprint: Blueprint) -> Machine | None:
+        """A provider may be busy for a while: with a long clone, or with no capacity."""
+        deadline = now() + self.subject.timeout
+        while True:
+            try:
+                return await self.driver.create(blueprint)
+            except ProviderError as error:
+                pause = max(error.retry_after, self.subject.poll)
+                if error.reason is not ProviderError.reason or now() + pause > deadline:
+                    raise
+            await asyncio.sleep(pause)
 
     def _end_of_window(self) -> float:
         # The provider's clock is not ours, so a window gets a little slack.
