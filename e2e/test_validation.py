@@ -36,6 +36,14 @@ def config(endpoint="https://vms.example.com", **spec):
     return provider_config(endpoint, **spec)
 
 
+def aws(**block):
+    return config(None, type="ec2", ec2=REGION | block)
+
+
+def pve(**block):
+    return config("https://pve.example.com:8006", type="proxmox", proxmox=block)
+
+
 def host(endpoint="qemu+ssh://me@host.example.com/system", **spec):
     return provider_config(endpoint, type="libvirt", **spec)
 
@@ -129,6 +137,15 @@ REFUSED = [
     (config(ec2=REGION), "spec.ec2", "type: ec2"),
     (config("http://pve.example.com", type="proxmox"), "spec.endpoint", "https://pve.example.com"),
     (config(proxmox={}), "spec.proxmox", "type: proxmox"),
+    (aws(region="Frankfurt"), "spec.ec2.region", "eu-west-1"),
+    (aws(families=["m7i.large"]), "spec.ec2.families[0]", "m7i"),
+    (aws(roleArn="vmoperator"), "spec.ec2.roleArn", "arn:aws:iam::123456789012:role/vmoperator"),
+    (aws(consistencyWindow="1h"), "spec.ec2.consistencyWindow", "3m"),
+    (aws(requestTimeout="0s"), "spec.ec2.requestTimeout", "30s"),
+    (pve(pool="my pool"), "spec.proxmox.pool", "vmoperator"),
+    (pve(storage="local:iso"), "spec.proxmox.storage", "local-lvm"),
+    (pve(nameservers=["dns"]), "spec.proxmox.nameservers[0]", "192.0.2.53"),
+    (pve(requestTimeoutSeconds=0), "spec.proxmox.requestTimeoutSeconds", "30"),
     (config(settings={"pool": "vms"}), "spec.settings", "libvirt"),
     (host(libvirt={"nameservers": ["dns"]}), "spec.libvirt.nameservers[0]", "192.0.2.53"),
     (vm(image=None), "spec.image", "debian-12"),
