@@ -38,8 +38,8 @@ _STATISTICS = ("name", "template", "status", "maxcpu", "maxmem", "maxdisk")
 
 
 class Layer(Front):
-    def __init__(self, fakepve):
-        super().__init__(fakepve)
+    def __init__(self, fakepve, secret=None):
+        super().__init__(fakepve, secret)
         self.role = Role()
         self.tasks = Tasks()
         self.calls = []
@@ -51,6 +51,8 @@ class Layer(Front):
         """The node of each."""
         self.moved = {}
         """The node of each machine that is not where fakepve has it."""
+        self.unfinished = set()
+        """Snapshots that are listed as still being prepared."""
         self.offline = set()
         self.unreachable = set()
         """Nodes that do not answer, though the cluster has not noticed."""
@@ -124,7 +126,7 @@ class Layer(Front):
         if vmid in self.placeholders:
             return _PLACEHOLDER
         path = re.match(".*/qemu/[0-9]+", call.path)[0]
-        config = await super().answer(Call("GET", f"{path}/config"))
+        config = await super().answer(Call("GET", f"{path}/config", call.parameters))
         if lock := self.locks.get(vmid):
             config |= {"lock": lock, "digest": f"{lock}{config['digest']}"[:40]}
         return config
@@ -143,6 +145,9 @@ class Layer(Front):
                 return self.tasks.status(node, upid)
             case ["nodes", _, "qemu", _, "config"]:
                 return await self._settings(call, vmid)
+            case ["nodes", _, "qemu", _, "snapshot"]:
+                state = {name: {"snapstate": "prepare"} for name in self.unfinished}
+                return [entry | state.get(entry["name"], {}) for entry in await self.forward(call)]
         return await super().answer(call)
 
     async def _resources(self):

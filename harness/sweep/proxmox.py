@@ -5,9 +5,11 @@ next operator to find. The machine has user data and disks, which take a request
 """
 
 import contextlib
+import functools
 import json
 import re
 import tempfile
+import uuid
 from pathlib import Path
 
 from harness.manifests import credentials, provider_config, user_data, virtual_machine
@@ -16,6 +18,7 @@ from harness.sweep.calls import Call, Effect
 from vmoperator.providers.proxmox.api import Api
 from vmoperator.providers.proxmox.driver import ProxmoxDriver
 from vmoperator.sandbox import demo_proxmox
+from vmoperator.sandbox.certificates import Certificates
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.fakepve import Fakepve
 
@@ -101,11 +104,18 @@ def _note(described):
     return json.loads(described["description"].removeprefix("vmoperator: "))
 
 
+@functools.cache
+def _identity(directory):
+    """The Secret is in the states that are compared, so every trial gets the same."""
+    return Certificates(Path(tempfile.mkdtemp(dir=directory))), str(uuid.uuid4())
+
+
 @contextlib.contextmanager
 def open_backend(cluster):
+    certificates, secret = _identity(cluster.directory)
     with (
         tempfile.TemporaryDirectory(dir=cluster.directory) as directory,
-        Fakepve(Path(directory)) as fakepve,
-        Layer(fakepve) as layer,
+        Fakepve(Path(directory), certificates) as fakepve,
+        Layer(fakepve, secret) as layer,
     ):
         yield ProxmoxBackend(layer)

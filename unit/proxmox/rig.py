@@ -47,10 +47,9 @@ class Rig:
         self._undo = []
         self.driver = self.open()
 
-    def open(self, *, credentials=None, fence=lambda: None, allowed=(), path="", **settings):
+    def open(self, *, credentials=None, fence=lambda: None, allowed=(), **settings):
         spec = demo_proxmox.spec(self.layer)
         spec["proxmox"] |= settings
-        spec["endpoint"] += path
         keys = self.layer.credentials if credentials is None else credentials
         driver = Registry(AllowList(allowed))(ProviderConfigSpec.model_validate(spec), keys, fence)
         self._drivers.append(driver)
@@ -76,9 +75,15 @@ class Rig:
         return await driver.get(machine.id)
 
     def stranger(self, number, node="pve1", **settings):
+        self.layer.role.outside_the_pool.add(number)
         settings = {"name": "stranger", "scsi0": "local-lvm:1"} | settings
         self.root("POST", f"/nodes/{node}/qemu", vmid=number, **settings)
         return self.config(number)
+
+    def adoptable(self, number, **settings):
+        config = self.stranger(number, **settings)
+        self.layer.role.outside_the_pool.remove(number)
+        return config
 
     def path(self, number):
         return self.fakepve.machines()[number]
@@ -98,8 +103,7 @@ class Rig:
     def destroy(self, number):
         path = self.path(number)
         self.root("POST", f"{path}/status/stop")
-        if "/qemu/" in path:
-            self.root("PUT", f"{path}/config", protection=0)
+        self.root("PUT", f"{path}/config", protection=0)
         self.root("DELETE", path, **{"destroy-unreferenced-disks": 1})
         self.layer.locks.pop(number, None)
         self.layer.moved.pop(number, None)

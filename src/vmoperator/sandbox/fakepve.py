@@ -40,10 +40,10 @@ def _template(vmid: int, name: str, node: str, storage: str) -> Json:
 class Fakepve(Process):
     """`call` acts as root, and so can see and do what the operator's token cannot."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, certificates: Certificates | None = None) -> None:
         if not find_spec("fakepve"):
             raise NoBinaries("The emulator is missing: pip install 'vmoperator[emulators]'")
-        self.certificates = Certificates(directory)
+        self.certificates = certificates or Certificates(directory)
         self._password = secrets.token_hex(16)
         guests = directory / "guests.json"
         templates = [

@@ -40,12 +40,12 @@ class Refusal(Exception):
 class Front:
     """It serves from a thread of its own, while the context lasts."""
 
-    def __init__(self, fakepve: Fakepve) -> None:
+    def __init__(self, fakepve: Fakepve, secret: str | None = None) -> None:
         self.fakepve = fakepve
         self.fingerprint = bytes(range(32)).hex(":").upper()
         self.credentials = {
             "token-id": TOKEN_ID,
-            "token-secret": str(uuid.uuid4()),
+            "token-secret": secret or str(uuid.uuid4()),
             "ca.crt": fakepve.certificates.authority,
         }
         self._authorization = f"PVEAPIToken={TOKEN_ID}={self.credentials['token-secret']}"
@@ -83,7 +83,7 @@ class Front:
         machine = re.fullmatch("(/nodes/[^/]+/qemu/([0-9]+))/(.+)", call.path)
         match (call.method, *machine.groups()) if machine else ():
             case "GET", path, _, "config":
-                return await self._config(path)
+                return await self._config(path, "current" in call.parameters)
             case "PUT" | "POST", _, vmid, "config":
                 made = {key: _made(vmid, key, value) for key, value in call.parameters.items()}
                 return await self.forward(replace(call, parameters=made))
@@ -110,11 +110,11 @@ class Front:
             raise Refusal(reply.status, body["message"].strip(), body.get("errors"))
         return body["data"]
 
-    async def _config(self, path: str) -> Json:
-        """With the changes that wait for the next start, as Proxmox gives it."""
+    async def _config(self, path: str, current: bool = True) -> Json:
+        """Proxmox plugs a disk into a running machine, where fakepve lets it wait."""
         config: Json = await self.forward(Call("GET", f"{path}/config"))
         for entry in await self.forward(Call("GET", f"{path}/pending")):
-            if "pending" in entry:
+            if "pending" in entry and (entry["key"].startswith("scsi") or not current):
                 config[entry["key"]] = entry["pending"]
         return config
 

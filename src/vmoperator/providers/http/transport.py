@@ -40,12 +40,19 @@ class Reply:
 class Transport:
     """Verifies TLS, follows no redirect, and uses no proxy from the environment."""
 
-    def __init__(self, endpoint: str, allowed: AllowList, authorities: str | None) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        allowed: AllowList,
+        authorities: str | None,
+        timeout: float | None = None,
+    ) -> None:
         try:
             self._base = httpx.URL(endpoint)
         except httpx.InvalidURL as error:
             raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
         self._allowed = allowed
+        self._timeout = timeout
         tls = _trusting(authorities) if authorities else _system_trust()
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -70,6 +77,7 @@ class Transport:
         self, method: str, path: str, headers: Mapping[str, str], **content: Any
     ) -> Reply:
         """`content` is the query and the body, as httpx.Request takes them."""
+        timeout = self._timeout or TIMEOUT
         try:
             request = httpx.Request(
                 method,
@@ -79,7 +87,7 @@ class Transport:
                 **content,
             )
             request.read()  # or a file would be sent in chunks, which not every server takes
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(timeout):
                 response = await self._transport.handle_async_request(request)
                 try:
                     status, reason = response.status_code, response.reason_phrase
@@ -87,7 +95,7 @@ class Transport:
                 finally:
                     await response.aclose()
         except TimeoutError:
-            raise self._unreachable(f"no complete reply within {TIMEOUT:g} s") from None
+            raise self._unreachable(f"no complete reply within {timeout:g} s") from None
         except httpx.InvalidURL:
             raise InvalidReply("The provider's ids are too long for a URL.") from None
         except httpx.TransportError as error:

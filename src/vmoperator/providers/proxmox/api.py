@@ -7,12 +7,15 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import structlog
 from pydantic import ValidationError
 
-from vmoperator.providers.errors import CredentialsInvalid, InvalidReply
+from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, Unreachable
 from vmoperator.providers.http.transport import Reply, Transport
 from vmoperator.providers.plugin import Setup
 from vmoperator.providers.proxmox import failures, wire
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 Parameters = Mapping[str, str | int]
@@ -58,14 +61,18 @@ class Api:
 
     async def finish(self, task: str | None, patience: float | None = None) -> bool:
         """Wait for the task, and raise if it fails. False if it still runs."""
+        if task is None:
+            return True
         clock, pause = asyncio.get_running_loop().time, FIRST_LOOK
         deadline = clock() + (PATIENCE if patience is None else patience)
-        while task and (found := await self.task_status(task)).status == "running":
+        while (found := await self.task_status(task)).status == "running":
             if clock() >= deadline:
                 return False
             await asyncio.sleep(pause)
             pause = min(2 * pause, SLOWEST_LOOK)
-        if task and not re.fullmatch("OK|WARNINGS: [0-9]+", found.exitstatus):
+        if found.exitstatus.startswith("WARNINGS"):  # such as of a disk that a destroy has left
+            log.warning("a Proxmox task ended with warnings; see its log there", task=task)
+        elif found.exitstatus != "OK":
             raise failures.of_task(self._redact(found.exitstatus))
         return True
 
@@ -80,7 +87,13 @@ class Api:
 
     async def _send(self, method: str, where: str, **content: Any) -> Reply:
         url = f"/api2/json{where}"
-        reply = await self._transport.exchange(method, url, self._headers, **content)
+        named = re.match("/nodes/(?!localhost/)([^/]+)", where)
+        node = named[1] if named else None
+        try:
+            reply = await self._transport.exchange(method, url, self._headers, **content)
+        except Unreachable as error:
+            # The endpoint has just answered, and waits longer than we do for a node that hangs.
+            raise failures.NodeDown(node, error.verdict.detail) if node else error from None
         if reply.status == 200:
             return reply
         problem = wire.Problem()
@@ -88,9 +101,8 @@ class Api:
             problem = wire.Problem.model_validate_json(reply.body)
         # Older releases give the message in the status line only.
         words = [problem.message or reply.reason, *(f"{k}: {v}" for k, v in problem.errors.items())]
-        node = re.match("/nodes/([^/]+)", where)
         text = self._redact(" ".join(" ".join(words).split()))
-        raise failures.of_request(reply.status, text, node[1] if node else None)
+        raise failures.of_request(reply.status, text, node)
 
     def _read(self, shape: type[T], reply: Reply) -> T:
         try:

@@ -29,6 +29,11 @@ def settings(template: Config, keys: Sequence[str], nameservers: Sequence[str]) 
             f"the template has no CloudInit drive; run: qm set {template.vmid} --ide2"
             " STORAGE:cloudinit",
         )
+    if keys and template.has_snippet("user"):
+        raise Rejected(
+            "The guest would not get its keys.",
+            "the template's cicustom has user data of its own; put the keys there",
+        )
     wanted = {
         # The value is percent-encoded in itself, and once more in the request.
         "sshkeys": quote("\n".join(map(_plain, keys)), safe=""),

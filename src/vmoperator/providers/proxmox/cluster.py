@@ -19,8 +19,9 @@ async def site(api: Api) -> str:
 
 
 async def read_config(api: Api, node: str, vmid: int) -> Config:
-    settings = await api.get(wire.Settings, path("nodes", node, "qemu", vmid, "config"))
-    return Config(vmid, settings)
+    """What holds now, without the changes that wait for the next start."""
+    where = path("nodes", node, "qemu", vmid, "config")
+    return Config(vmid, await api.get(wire.Settings, where, current=1))
 
 
 class Cluster:
@@ -40,14 +41,13 @@ class Cluster:
     def is_up(self, node: str) -> bool:
         return node not in self._down
 
+    def give_up_on(self, node: str) -> None:
+        self._down.add(node)
+
     async def config(self, guest: wire.Resource) -> Config:
         if not self.is_up(guest.node):
             raise NodeDown(guest.node)
-        try:
-            return await read_config(self.api, guest.node, guest.vmid)
-        except NodeDown:
-            self._down.add(guest.node)  # Each further try could take seconds.
-            raise
+        return await read_config(self.api, guest.node, guest.vmid)
 
     async def holder(self, vmid: int) -> wire.Resource | None:
         """The guest with that vmid. None only if it is certain that there is none."""

@@ -102,6 +102,10 @@ class Config:
     def cloud_init(self) -> Drive | None:
         return next((drive for drive in self.drives if drive.is_cloud_init), None)
 
+    def has_snippet(self, kind: str) -> bool:
+        """It replaces the `user` or `network` data that Proxmox would make from the settings."""
+        return kind in properties(self["cicustom"])
+
     @property
     def seed(self) -> Drive | None:
         name = f":iso/{naming.seed_file(self.record.token or '')}"

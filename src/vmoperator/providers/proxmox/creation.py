@@ -98,7 +98,7 @@ def _order(
 ) -> Order:
     """Also refuses all that can be refused before anything is made."""
     template, seeded = place.template, blueprint.user_data is not None
-    networks.check(blueprint.networks, cloud_init=seeded or bool(template.cloud_init))
+    networks.check(blueprint.networks, template, seeded=seeded)
     hardware.check_disks(template, blueprint.disk_mib, blueprint.data_disks)
     drives = tuple(drive.slot for drive in template.drives)
     if not seeded:

@@ -7,6 +7,7 @@ from vmoperator.providers.errors import (
     InvalidReply,
     ProviderError,
     Rejected,
+    Throttled,
     Unreachable,
 )
 
@@ -59,6 +60,13 @@ def of_request(status: int, words: str, node: str | None) -> ProviderError:
     if status == 403:
         return CredentialsRejected(
             "The API token lacks a privilege. Grant it to both the token and its user.", detail
+        )
+    if status == 429:
+        return Throttled(
+            "A proxy before Proxmox asks for fewer calls. If this lasts, lower spec.rateLimit of"
+            " the ProviderConfig.",
+            detail,
+            retry_after=1,
         )
     if status in (595, 596) and node:  # the node that we talk to could not pass the request on
         return NodeDown(node, detail)

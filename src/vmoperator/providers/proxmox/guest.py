@@ -97,7 +97,7 @@ class Guest:
             await self.configure({"description": record.within(self.config["description"])})
 
     def require_idle(self) -> None:
-        # A hibernated machine has a lock too, but can be started and destroyed.
+        # A hibernated machine has a lock too, but can be destroyed.
         if (lock := self.config["lock"]) not in ("", "suspended"):
             raise Busy(f"it is locked for {lock}")
         if self.tasks:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from decimal import Decimal
 
 from vmoperator.api.machine import Disk
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.proxmox import wire
-from vmoperator.providers.proxmox.config import Config, Drive
+from vmoperator.providers.proxmox.config import Config, Drive, properties
 from vmoperator.providers.proxmox.guest import Guest
 
 SHUTDOWN_PATIENCE = 5.0
@@ -74,9 +74,10 @@ async def grow(guest: Guest, disk_mib: int | None, data_disks: Sequence[Disk]) -
             await _add(guest, root, disk)
 
 
-def free_slot(config: Config) -> str:
-    if free := set(range(SCSI_SLOTS)).difference(config.numbered("scsi")):
-        return f"scsi{min(free)}"
+def free_slot(config: Config, reserved: Container[str] = ()) -> str:
+    for slot in (f"scsi{n}" for n in range(SCSI_SLOTS)):
+        if not config[slot] and slot not in reserved:
+            return slot
     raise Rejected("No disk can be added.", f"all {SCSI_SLOTS} SCSI slots are in use")
 
 
@@ -94,11 +95,15 @@ async def _add(guest: Guest, root: Drive, disk: Disk) -> None:
             "The disk would not appear until the next start.",
             "hotplug of disks is off for this machine; stop it to add one",
         )
+    listed = await guest.api.get(list[wire.Pending], guest.path("pending"))
+    waiting = {entry.key: properties(entry.pending) for entry in listed if entry.pending}
+    if any(options.get("serial") == disk.name for options in waiting.values()):
+        raise ProviderError(f'The disk "{disk.name}" was not plugged in. Restart the machine.')
     gib = Decimal(_in_extents(disk.size_mib)) / 1024
     drive = f"{root.storage}:{gib:f},serial={disk.name}"
     if root.volume.endswith(".qcow2"):  # A raw file would end the machine's snapshots.
         drive += ",format=qcow2"
-    await guest.configure({free_slot(guest.config): drive}, as_task=True)
+    await guest.configure({free_slot(guest.config, waiting): drive}, as_task=True)
 
 
 def _in_extents(size_mib: int) -> int:

@@ -4,6 +4,7 @@ One request names every guest, but tags and addresses take several for each. So 
 when it is new, when its line in that list changes, while it is in transition, and else in its turn.
 """
 
+import asyncio
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,14 +12,17 @@ from dataclasses import dataclass, replace
 
 from vmoperator.api.machine import Machine
 from vmoperator.providers.driver import Page
+from vmoperator.providers.errors import ProviderError, Throttled
 from vmoperator.providers.proxmox import naming, reporting, wire
 from vmoperator.providers.proxmox.cluster import Cluster
-from vmoperator.providers.proxmox.failures import Moved, NodeDown
+from vmoperator.providers.proxmox.failures import NodeDown
 from vmoperator.providers.proxmox.guest import Guest
 
 READS_PER_PAGE = 25
 READS_IN_TURN = 5
 """How many unchanged guests each listing reads again."""
+BUDGET = 5.0
+"""After so many seconds a call makes do with what it knows. Each silent guest agent takes three."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +66,12 @@ class Listing:
             for vmid in sorted(self._entries, key=lambda v: self._entries[v].turn)[:READS_IN_TURN]:
                 self._make_due(vmid)
 
-        machines, reads = [], 0
+        machines, reads, deadline = [], 0, _now() + BUDGET
         for vmid, line in sorted(cluster.guests.items()):
             if vmid <= after or line.type != "qemu" or not cluster.is_up(line.node):
                 continue
             entry = self._entries.get(vmid)
-            if entry is None or _is_due(entry, line, tags):
+            if entry is None or (_is_due(entry, line, tags) and not _makes_do(entry, deadline)):
                 entry, reads = await self._read(cluster, line, tags), reads + 1
             if entry.machine and entry.matches(tags):
                 machines.append(entry.machine)
@@ -80,7 +84,11 @@ class Listing:
     ) -> list[Machine]:
         vmids = set(map(naming.vmid_in, ids))
         lines = (g for g in cluster.guests.values() if g.vmid in vmids and g.type == "qemu")
-        entries = [await self._read(cluster, line, tags) for line in lines]
+        entries, deadline = [], _now() + BUDGET
+        known = [(self._entries.get(line.vmid, _Entry(0)), line) for line in lines]
+        for entry, line in sorted(known, key=lambda pair: pair[0].turn):
+            stays = _makes_do(entry, deadline)
+            entries.append(entry if stays else await self._read(cluster, line, tags))
         return [e.machine for e in entries if e.machine and e.machine.id in ids and e.matches(tags)]
 
     async def _read(self, cluster: Cluster, line: wire.Resource, tags: Mapping[str, str]) -> _Entry:
@@ -94,7 +102,11 @@ class Listing:
                 await self.describe(cluster, await Guest.at(cluster.api, line.node, config), turn)
             else:
                 self._keep(line.vmid, _Entry(turn, line, config.record.tags))
-        except (Moved, NodeDown):
+        except Throttled:
+            raise
+        except ProviderError as error:
+            if isinstance(error, NodeDown):  # Each further try could take seconds.
+                cluster.give_up_on(line.node)
             self._keep(line.vmid, _Entry(turn))
         return self._entries[line.vmid]
 
@@ -105,6 +117,14 @@ class Listing:
     def _make_due(self, vmid: int) -> None:
         if entry := self._entries.get(vmid):
             self._entries[vmid] = replace(entry, line=None, turn=next(self._turns))
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def _makes_do(entry: _Entry, deadline: float) -> bool:
+    return entry.machine is not None and _now() >= deadline
 
 
 def _is_due(entry: _Entry, line: wire.Resource, tags: Mapping[str, str]) -> bool:

@@ -28,14 +28,15 @@ def with_dhcp(template: Config) -> tuple[Nic, ...]:
     return tuple(Nic(nic.network) for nic in describe(template))
 
 
-def check(nics: Sequence[Nic], *, cloud_init: bool) -> None:
+def check(nics: Sequence[Nic], config: Config, *, seeded: bool) -> None:
     for nic in nics:
         _attachment(nic)
         _addressing(nic)
-    if not cloud_init and any(nic.address for nic in nics):
+    told = seeded or (config.cloud_init and not config.has_snippet("network"))
+    if not told and any(nic.address for nic in nics):
         raise Rejected(
             "Only cloud-init can tell a guest its address.",
-            "a static address needs a CloudInit drive; add one to the template or the machine",
+            "a static address needs a CloudInit drive, and no network in cicustom",
         )
 
 
@@ -43,7 +44,7 @@ async def rewire(guest: Guest, nics: Sequence[Nic]) -> None:
     config = guest.config
     if (present := describe(config)) == tuple(nics):
         return
-    check(nics, cloud_init=bool(config.cloud_init or config.seed))
+    check(nics, config, seeded=bool(config.seed))
     if config.seed and list(map(_addressing, present)) != list(map(_addressing, nics)):
         raise Rejected(
             "The addresses are on the disc with the user data, which cannot be written again.",

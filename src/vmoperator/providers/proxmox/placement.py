@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from vmoperator.api.machine import Blueprint
-from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import hardware, wire
+from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.proxmox import hardware, naming, wire
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.config import Config
 from vmoperator.providers.proxmox.failures import NodeDown
@@ -27,45 +27,60 @@ async def choose(cluster: Cluster, blueprint: Blueprint, storage: str | None) ->
     if zone and not cluster.is_up(zone):
         raise NodeDown(zone)
 
-    templates = _templates(cluster, blueprint.image)
     reach: dict[str, Placement] = {}
-    for line in (line for line in templates if cluster.is_up(line.node)):
-        template = await cluster.config(line)
-        reach[line.node] = Placement(template, line.node, line.node)
+    for source, template in (await _templates(cluster, blueprint.image)).items():
+        reach[source] = Placement(template, source, source)
         for node in _shared_with(cluster, template, storage):
-            reach.setdefault(node, Placement(template, line.node, node))
+            reach.setdefault(node, Placement(template, source, node))
 
     nodes = [cluster.nodes[n] for n in sorted(reach) if cluster.is_up(n) and zone in (None, n)]
     if not nodes:
-        if down := [line.node for line in templates if not cluster.is_up(line.node)]:
-            raise NodeDown(down[0])
-        raise Rejected(
-            "Proxmox clones to another node only on shared storage.",
-            f'the template "{blueprint.image}" cannot be cloned to "{zone}"; put it on shared'
-            " storage, or a template of that name on the node",
-        )
+        raise _no_template(cluster, blueprint.image, zone if reach else None)
     best = max(nodes, key=lambda node: (node.maxcpu >= blueprint.cpu, _unused(cluster, node)))
     hardware.check_size(best, blueprint.cpu, blueprint.memory_mib)
     return reach[best.node]
 
 
-def _templates(cluster: Cluster, image: str) -> list[wire.Resource]:
-    machines = [line for line in cluster.guests.values() if line.type == "qemu"]
-    found = [line for line in machines if line.template and image in (line.name, str(line.vmid))]
-    if len({line.node for line in found}) < len(found):
-        vmids = ", ".join(sorted(str(line.vmid) for line in found))
-        raise Rejected(
-            "Name the template by its vmid.", f'the templates {vmids} are all named "{image}"'
+async def _templates(cluster: Cluster, image: str) -> dict[str, Config]:
+    """By node. The list of resources may not know yet that a machine has become one."""
+    found: dict[str, Config] = {}
+    for line in _machines(cluster):
+        if image in (line.name, str(line.vmid)) and cluster.is_up(line.node):
+            if not (config := await cluster.config(line)).number("template"):
+                continue
+            if (first := found.setdefault(line.node, config)) is not config:
+                raise Rejected(
+                    "Name the template by its vmid.",
+                    f'the templates {first.vmid} and {config.vmid} are both named "{image}"',
+                )
+    return found
+
+
+def _no_template(cluster: Cluster, image: str, zone: str | None) -> ProviderError:
+    """`zone` is given if there is a template, but not for that node."""
+    for line in _machines(cluster):
+        if image in (line.name, str(line.vmid)) or not (line.name or image.isdecimal()):
+            if not cluster.is_up(line.node):
+                return NodeDown(line.node, f'it may have the template "{image}"')
+            if not line.name and line.vmid < naming.FIRST_VMID:
+                return ProviderError(
+                    f'No template "{image}" is known yet, but some guests still lack their names.'
+                    f" If this lasts, check pvestatd on {line.node}."
+                )
+    if zone:
+        return Rejected(
+            "Proxmox clones to another node only on shared storage.",
+            f'the template "{image}" cannot be cloned to "{zone}"; put it on shared storage, or a'
+            " template of that name on the node",
         )
-    if found:
-        return found
-    # The names of the guests on a node that is down are not known.
-    if down := [line.node for line in machines if not (line.name or cluster.is_up(line.node))]:
-        raise NodeDown(down[0], f'no other node has a template "{image}"')
-    raise Rejected(
+    return Rejected(
         "Correct spec.image, or its alias.",
         f'the API token sees no template with the name or the vmid "{image}"',
     )
+
+
+def _machines(cluster: Cluster) -> list[wire.Resource]:
+    return [line for _, line in sorted(cluster.guests.items()) if line.type == "qemu"]
 
 
 def _shared_with(cluster: Cluster, template: Config, storage: str | None) -> list[str]:

@@ -52,6 +52,8 @@ def state(guest: Guest) -> tuple[MachinePhase, str]:
         return "Failed", f"its clone was cut off; {removal(guest.node, config.vmid)}"
     if guest.stale_lock:
         return "Failed", f"a {lock} was cut off; as root on {guest.node}: qm unlock {config.vmid}"
+    if lock == "suspended":
+        return "Failed", "it is hibernated; resume it in Proxmox"
     if config.number("template"):
         return "Failed", "it is a template"
     if lock == "rollback" or guest.tasks & {*POWER_TASKS, "qmrollback", "qmconfig", "resize"}:

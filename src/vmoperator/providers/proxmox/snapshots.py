@@ -6,7 +6,7 @@ from vmoperator.api.machine import Snapshot, SnapshotPhase
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.proxmox import naming, wire
 from vmoperator.providers.proxmox.failures import Busy
-from vmoperator.providers.proxmox.guest import Guest
+from vmoperator.providers.proxmox.guest import Guest, running_tasks
 from vmoperator.providers.proxmox.record import MAX_DESCRIPTION, Note
 
 SPENT_KEPT = 20
@@ -18,9 +18,12 @@ _PHASES: Mapping[str, SnapshotPhase] = {"": "Ready", "prepare": "Creating", "del
 
 
 async def describe(guest: Guest) -> tuple[Snapshot, ...]:
-    listed = await guest.api.get(list[wire.SnapshotEntry], guest.path("snapshot"))
-    entries = sorted((e for e in listed if e.name != "current"), key=lambda e: (e.snaptime, e.name))
-    return tuple(_snapshot(entry, guest.stale_lock) for entry in entries)
+    entries, abandoned = await _entries(guest), set()
+    unfinished = {entry.name for entry in entries if entry.snapstate}
+    # What is unfinished both before and after a moment with no task will stay so.
+    if unfinished and not await running_tasks(guest.api, guest.node, guest.config.vmid, ""):
+        entries, abandoned = await _entries(guest), unfinished
+    return tuple(_snapshot(entry, entry.name in abandoned) for entry in entries)
 
 
 async def take(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
@@ -33,9 +36,9 @@ async def take(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
 
 
 async def delete(guest: Guest, name: str) -> None:
-    if await _find(guest, name):
+    if snapshot := await _find(guest, name):
         await _spend(guest, name)
-        await guest.run("DELETE", guest.path("snapshot", name), {})
+        await _remove(guest, snapshot)
 
 
 async def cancel(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
@@ -43,7 +46,7 @@ async def cancel(guest: Guest, token: str, tags: Mapping[str, str]) -> None:
     await _spend(guest, name)
     snapshot = await _find(guest, name)
     if snapshot and tags.items() <= snapshot.tags.items():
-        await guest.run("DELETE", guest.path("snapshot", name), {})
+        await _remove(guest, snapshot)
 
 
 async def restore(guest: Guest, snapshot_id: str, name: str) -> None:
@@ -60,6 +63,17 @@ async def restore(guest: Guest, snapshot_id: str, name: str) -> None:
     if not await guest.run("POST", rollback, {}, ROLLBACK_PATIENCE):
         raise Busy("the task qmrollback runs")
     await guest.amend(restores=restores)
+
+
+async def _entries(guest: Guest) -> list[wire.SnapshotEntry]:
+    listed = await guest.api.get(list[wire.SnapshotEntry], guest.path("snapshot"))
+    return sorted((e for e in listed if e.name != "current"), key=lambda e: (e.snaptime, e.name))
+
+
+async def _remove(guest: Guest, snapshot: Snapshot) -> None:
+    # One that was cut off is missing from some of the disks.
+    force = int(snapshot.phase == "Failed")
+    await guest.run("DELETE", guest.path("snapshot", snapshot.id), {"force": force})
 
 
 async def _find(guest: Guest, name: str) -> Snapshot | None:

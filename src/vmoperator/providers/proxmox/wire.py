@@ -75,6 +75,11 @@ class SnapshotEntry(Wire):
     snapstate: str = ""
 
 
+class Pending(Wire):
+    key: str
+    pending: str = ""
+
+
 class Volume(Wire):
     volid: str
 

@@ -1,0 +1,111 @@
+"""The token, the authority, the role and the schema."""
+
+import sys
+
+import pytest
+
+from harness.proxmox import schema
+from unit.proxmox.rig import blueprint, vmid
+from vmoperator import driver as d
+from vmoperator.providers.http import transport
+from vmoperator.sandbox.certificates import Certificates
+from vmoperator.sandbox.fakepve_front import Call, Refusal
+
+
+async def test_the_documented_role_is_enough_and_has_nothing_to_spare(rig):
+    machine = await rig.create(power_state="Running", user_data="#!/bin/sh", disk_mib=4096)
+    await rig.driver.update(machine.id, d.TakeSnapshot("one", {}))
+    role = rig.layer.role
+    role.outside_the_pool.add(vmid(machine))
+    with pytest.raises(d.CredentialsRejected, match=r"VM\.PowerMgmt"):
+        await rig.driver.delete(machine.id)
+    role.outside_the_pool.clear()
+    assert await rig.driver.delete(machine.id) is None
+    assert role.used == set().union(*role.granted.values())
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "parameters", "wrong"),
+    [
+        ("PATCH", "100/config", {}, "path"),
+        ("POST", "100/clone", {}, "newid"),
+        ("POST", "100/clone", {"newid": "101", "tags": "a"}, "tags"),
+        ("POST", "100/clone", {"newid": "101", "full": "True"}, "full"),
+        ("PUT", "100/config", {"net0": "virtio,bridge=vmbr0,tag=4095"}, "net0"),
+        ("PUT", "100/config", {"scsi1": f"ceph:1,serial={'x' * 61}"}, "scsi1"),
+        ("PUT", "100/config", {"sshkeys": "not encoded"}, "sshkeys"),
+        ("POST", "100/snapshot", {"snapname": "1st"}, "snapname"),
+        ("GET", "99/config", {}, "vmid"),
+    ],
+)
+def test_the_schema_check_can_fail(method, path, parameters, wrong):
+    assert list(schema.problems(Call(method, f"/nodes/a/qemu/{path}", parameters))) == [wrong]
+
+
+async def test_bad_credentials_are_named_and_not_shown(rig, tmp_path):
+    good = rig.layer.credentials
+    for key, value in (("token-id", "root@pam"), ("token-secret", "a\nb"), ("ca.crt", "x")):
+        with pytest.raises(d.CredentialsInvalid, match=key):
+            rig.open(credentials=good | {key: value})
+    with pytest.raises(d.CredentialsRejected, match="refused the API token"):
+        await rig.open(credentials=good | {"token-secret": "wrong"}).info()
+    with pytest.raises(d.Unreachable, match="cannot be verified"):
+        await rig.open(credentials=good | {"ca.crt": Certificates(tmp_path).authority}).info()
+    with pytest.raises(d.EndpointNotAllowed):
+        await rig.open(allowed=["192.0.2.0/24"]).info()
+    assert rig.layer.calls == []
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(404, d.InvalidReply), (429, d.Throttled), (502, d.ProviderError)]
+)
+async def test_a_proxys_error_is_no_proof_that_a_machine_is_gone(rig, status, error):
+    def refuse(_):
+        raise Refusal(status, f"no route for {rig.layer.credentials['token-secret']}")
+
+    rig.layer.terse = True
+    rig.layer.hooks["GET /cluster/nextid"] = refuse
+    with pytest.raises(error, match=r"no route for \[redacted\]"):
+        await rig.driver.get("104-0")
+
+
+async def test_replies_of_another_shape_are_invalid(rig):
+    for pattern, answer in (("GET .*/certificates/info", []), ("GET /cluster/resources", "x")):
+        rig.layer.hooks[pattern] = lambda _, answer=answer: answer
+        with pytest.raises(d.InvalidReply):
+            await rig.listed()
+
+
+async def test_a_node_that_hangs_is_down(rig, monkeypatch):
+    exchange = transport.Transport.exchange
+
+    async def hanging(self, method, path, *args, **content):
+        if "/nodes/pve2/" in path:
+            raise d.Unreachable("No answer.", "no complete reply")
+        return await exchange(self, method, path, *args, **content)
+
+    monkeypatch.setattr(transport.Transport, "exchange", hanging)
+    assert [machine.id for machine in await rig.listed({})] == ["9000-0"]
+    with pytest.raises(d.Unreachable, match='node "pve2"'):
+        await rig.driver.get("9001-0")
+
+
+async def test_a_replica_that_loses_its_lease_stops_within_a_create(rig):
+    def fence():
+        if rig.writes():
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        await rig.open(fence=fence).create(blueprint())
+    assert len(rig.writes()) == 1
+
+
+async def test_user_data_needs_a_storage(rig):
+    driver = rig.open(seedStorage=None)
+    assert d.Capability.USER_DATA not in (await driver.info()).capabilities
+    with pytest.raises(d.Rejected, match="seedStorage"):
+        await driver.create(blueprint(user_data="#!/bin/sh"))
+
+
+def test_the_emulator_is_never_imported(fakepve):
+    assert "fakepve" not in sys.modules
