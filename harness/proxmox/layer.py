@@ -60,7 +60,7 @@ class Layer(Front):
         self.lagging = False
         """While it is set, the statistics of guests stay as they were last listed."""
         self.terse = False
-        """Errors are only in the status line, as before Proxmox VE 8.4."""
+        """Errors are only in the status line, as in older releases."""
         self.hooks = {}
         """For a pattern of `METHOD path`, a function that answers the next such call, or raises,
         or returns None to let it pass."""

@@ -45,8 +45,8 @@ class Tasks:
         return upid
 
     async def stage(self, task, name):
-        self.reached.add(name)
         task.seen.clear()
+        self.reached.add(name)
         with suppress(TimeoutError):
             await asyncio.wait_for(task.seen.wait(), UNWATCHED)
         while name in self.held:  # noqa: ASYNC110 - a test changes it, from another thread

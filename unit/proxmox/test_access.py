@@ -57,7 +57,8 @@ async def test_bad_credentials_are_named_and_not_shown(rig, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "error"), [(404, d.InvalidReply), (429, d.Throttled), (502, d.ProviderError)]
+    ("status", "error"),
+    [(404, d.InvalidReply), (501, d.InvalidReply), (429, d.Throttled), (502, d.ProviderError)],
 )
 async def test_a_proxys_error_is_no_proof_that_a_machine_is_gone(rig, status, error):
     def refuse(_):
@@ -105,6 +106,8 @@ async def test_user_data_needs_a_storage(rig):
     assert d.Capability.USER_DATA not in (await driver.info()).capabilities
     with pytest.raises(d.Rejected, match="seedStorage"):
         await driver.create(blueprint(user_data="#!/bin/sh"))
+    with pytest.raises(d.ProviderError, match='sees no storage "local"'):
+        await rig.open(seedStorage="local").create(blueprint(user_data="#!/bin/sh"))
 
 
 def test_the_emulator_is_never_imported(fakepve):

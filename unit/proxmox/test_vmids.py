@@ -1,6 +1,7 @@
 """No race for a vmid, and no cut-off clone, binds or deletes the wrong machine."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -159,16 +160,16 @@ async def test_a_clone_that_outlasts_its_create_is_finished_by_the_next_change(r
     with monkeypatch.context() as patch:
         patch.setattr(api, "PATIENCE", 0)
         with pytest.raises(ProviderError, match="qmclone runs"):
-            await rig.driver.create(WEB)
+            await rig.driver.create(replace(WEB, zone="pve2"))
     successor = rig.open()
-    await until(lambda: rig.tasks.status("pve1", rig.tasks.running()[0].upid) and rig.leftovers())
+    await until(lambda: rig.layer.placeholders)
     with pytest.raises(ProviderError, match="qmclone runs"):
         await successor.cancel(WEB.token, WEB.tags)
 
     rig.tasks.held.remove("clone begun")
     await until(lambda: "clone half done" in rig.tasks.reached)
     [machine] = await rig.listed(driver=successor)
-    assert machine.phase == "Provisioning"
+    assert (machine.phase, machine.zone) == ("Provisioning", "pve2")
     rig.tasks.held.clear()
     machine = await rig.settle(successor, machine)
     assert (machine.phase, machine.cpu) == ("Stopped", 0)

@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 import structlog
@@ -106,7 +106,8 @@ class Api:
 
     def _read(self, shape: type[T], reply: Reply) -> T:
         try:
-            return wire.Answer[shape].model_validate_json(reply.body).data  # type: ignore[valid-type]
+            data: T = wire.answer(cast(Hashable, shape)).model_validate_json(reply.body).data
+            return data
         except ValidationError as invalid:
             error = invalid.errors(include_input=False)[0]
             raise InvalidReply(

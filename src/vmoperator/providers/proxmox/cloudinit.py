@@ -13,9 +13,9 @@ import yaml
 
 from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.providers import nocloud
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.proxmox import naming, wire
-from vmoperator.providers.proxmox.api import Api, path
+from vmoperator.providers.proxmox.api import path
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.config import Config
 from vmoperator.providers.proxmox.failures import Busy
@@ -47,14 +47,20 @@ def seed_volume(storage: str, token: str) -> str:
 
 
 async def upload_seed(
-    api: Api,
+    cluster: Cluster,
     node: str,
     storage: str,
     blueprint: Blueprint,
     nics: Sequence[Nic],
     nameservers: Sequence[str],
 ) -> None:
-    token, vmid = blueprint.token, naming.vmid(blueprint.token)
+    # A disc on a storage that we cannot see could not be found again to be removed.
+    if not any((line.node, line.storage) == (node, storage) for line in cluster.storages):
+        raise ProviderError(
+            f'The API token sees no storage "{storage}" on the node "{node}". Correct'
+            " spec.proxmox.seedStorage of the ProviderConfig, or grant Datastore.Audit on it."
+        )
+    api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
     by_mac = {naming.mac(vmid, n): nic for n, nic in enumerate(nics)}
     host_name = blueprint.name.partition(".")[0][:63].rstrip("-")
     disc = nocloud.disc(nocloud.files(blueprint, token, host_name, by_mac, nameservers))

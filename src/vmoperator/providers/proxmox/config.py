@@ -89,7 +89,8 @@ class Config:
     def root(self) -> Drive | None:
         """The first disk that it boots from."""
         disks = {drive.slot: drive for drive in self.drives if drive.is_disk}
-        order = [*properties(self["boot"]).get("order", "").split(";"), self["bootdisk"], *disks]
+        order = [*properties(self["boot"]).get("order", "").split(";"), self["bootdisk"]]
+        order += sorted(disks, key=lambda slot: "serial" in disks[slot].options)  # data disks last
         return next((disks[slot] for slot in order if slot in disks), None)
 
     @property

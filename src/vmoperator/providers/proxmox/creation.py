@@ -68,7 +68,7 @@ async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Bluepri
     }
     if settings.seed_storage and order.seed:
         await cloudinit.upload_seed(
-            api,
+            cluster,
             place.target,
             settings.seed_storage,
             blueprint,
@@ -103,11 +103,12 @@ def _order(
     drives = tuple(drive.slot for drive in template.drives)
     if not seeded:
         own = cloudinit.settings(template, blueprint.ssh_authorized_keys, settings.nameservers)
-        return Order(drives=drives, settings=chosen.settings | own)
+        return Order(drives=drives, node=place.target, settings=chosen.settings | own)
     if not settings.seed_storage:
         raise Rejected("User data needs spec.proxmox.seedStorage in the ProviderConfig.")
     return Order(
         drives=drives,
+        node=place.target,
         settings=chosen.settings,
         seed=cloudinit.seed_volume(settings.seed_storage, blueprint.token),
         networks=blueprint.networks or networks.with_dhcp(template),

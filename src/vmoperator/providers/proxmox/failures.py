@@ -70,7 +70,7 @@ def of_request(status: int, words: str, node: str | None) -> ProviderError:
         )
     if status in (595, 596) and node:  # the node that we talk to could not pass the request on
         return NodeDown(node, detail)
-    if status >= 500:
+    if status >= 500 and status != 501:  # which is its answer to a path that it does not have
         return of_task(words or detail)
     return InvalidReply(
         "The answer is not one of the Proxmox API's. Set spec.endpoint to the URL of the web"

@@ -55,7 +55,9 @@ class Guest:
 
     @property
     def running(self) -> bool:
-        return self.power.status == "running"
+        # To back up a stopped machine, Proxmox runs QEMU without starting the guest.
+        backing_up = self.power.qmpstatus == "prelaunch" and self.config["lock"] == "backup"
+        return self.power.status == "running" and not backing_up
 
     def path(self, *segments: str) -> str:
         return path("nodes", self.node, "qemu", self.config.vmid, *segments)

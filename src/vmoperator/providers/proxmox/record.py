@@ -51,6 +51,8 @@ class Order(Model):
 
     drives: tuple[str, ...]
     """The template's. A clone that lacks one was cut off."""
+    node: str
+    """Where it goes. It is made on the template's node, and moved as the clone's last step."""
     settings: dict[str, str] = {}
     seed: str | None = None
     networks: tuple[Nic, ...] = ()

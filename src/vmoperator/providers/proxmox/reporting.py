@@ -10,7 +10,7 @@ from vmoperator.providers.proxmox.config import properties
 from vmoperator.providers.proxmox.guest import POWER_TASKS, Guest
 
 MAX_ADDRESSES = 16
-_HALTED = {"paused", "suspended", "io-error", "internal-error", "guest-panicked"}
+_HALTED = {"paused", "prelaunch", "suspended", "io-error", "internal-error", "guest-panicked"}
 _YES = {"1", "on", "yes", "true"}
 
 
@@ -31,7 +31,7 @@ async def describe(guest: Guest, before: Machine | None) -> Machine:
         memory_mib=config.memory_mib,
         addresses=await _addresses(guest, known) if phase == "Running" else (),
         tags=record.tags,
-        zone=guest.node,
+        zone=record.order.node if record.order else guest.node,
         disk_mib=config.root.size_mib if config.root else None,
         data_disks=tuple(Disk(name, drive.size_mib) for name, drive in config.data_disks.items()),
         networks=networks.describe(config),
@@ -60,8 +60,7 @@ def state(guest: Guest) -> tuple[MachinePhase, str]:
         return "Updating", ""
     if qemu in _HALTED and not lock:
         return "Failed", f"QEMU has halted it ({qemu}); resume or stop it in Proxmox"
-    # To back up a stopped machine, Proxmox runs QEMU without starting the guest.
-    return "Running" if guest.running and qemu != "prelaunch" else "Stopped", ""
+    return "Running" if guest.running else "Stopped", ""
 
 
 def removal(node: str, vmid: int) -> str:

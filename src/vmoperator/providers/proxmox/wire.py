@@ -3,6 +3,7 @@
 Perl sends a number or a string as it happens to hold it, and a truth value as 0 or 1.
 """
 
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +17,11 @@ class Wire(BaseModel):
 
 class Answer(Wire, Generic[T]):
     data: T
+
+
+@cache
+def answer(shape: Any) -> type[Answer[Any]]:
+    return Answer[shape]
 
 
 class Problem(Wire):

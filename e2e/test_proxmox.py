@@ -1,0 +1,98 @@
+"""The operator on fakepve: what comes of the driver's answers."""
+
+import json
+
+import pytest
+
+from harness.kube import condition
+from harness.manifests import credentials, provider_config, virtual_machine
+from harness.proxmox.layer import Layer
+from harness.waiting import wait_for
+from vmoperator.api import names
+from vmoperator.providers.proxmox import naming
+from vmoperator.sandbox import demo_proxmox
+from vmoperator.sandbox.fakepve import Fakepve
+
+pytestmark = pytest.mark.slow
+
+VM = "VirtualMachine"
+
+
+@pytest.fixture
+def layer(kube, operator, tmp_path):
+    with Fakepve(tmp_path) as fakepve, Layer(fakepve) as layer:
+        spec = {"credentialsSecretRef": {"name": "credentials"}, "pollInterval": "500ms"}
+        kube.create(credentials(**layer.credentials))
+        kube.create(provider_config(**demo_proxmox.spec(layer), **spec))
+        yield layer
+    assert layer.violations == []
+
+
+def add_stranger(layer, vmid):
+    """Returns a function that says whether it is still as it was."""
+    layer.fakepve.call("POST", "/nodes/pve1/qemu", vmid=vmid, name="stranger")
+    path = f"/nodes/pve1/qemu/{vmid}/config"
+    before = layer.fakepve.call("GET", path)
+    return lambda: layer.fakepve.call("GET", path) == before
+
+
+def replace_with_stranger(layer, vmid):
+    """While the node is out of reach, so that the operator never sees the vmid free."""
+    layer.unreachable.add("pve1")
+    layer.fakepve.call("DELETE", f"/nodes/pve1/qemu/{vmid}")
+    untouched = add_stranger(layer, vmid)
+    layer.unreachable.clear()
+    return untouched
+
+
+def test_strangers_who_take_the_recorded_vmid_or_reuse_it_are_left_alone(kube, layer):
+    layer.tasks.held.add("clone accepted")
+    kube.create(virtual_machine(zone="pve1", powerState="Stopped"))
+    wait_for(lambda: "clone accepted" in layer.tasks.reached, "the clone")
+    intent = json.loads(kube.get(VM, "web")["metadata"]["annotations"][names.INTENT_ANNOTATION])
+    recorded = naming.vmid(intent["token"])
+    first_untouched = add_stranger(layer, recorded)
+    layer.tasks.held.clear()
+    first = kube.wait(VM, "web")["status"]["id"]
+
+    second_untouched = replace_with_stranger(layer, naming.vmid_in(first))
+    wait_for(lambda: kube.get(VM, "web")["status"].get("id") not in (None, first), "a new machine")
+    kube.wait(VM, "web")
+    assert len(layer.fakepve.machines()) == 3
+
+    kube.delete(VM, "web")
+    kube.wait_gone(VM, "web")
+    assert layer.fakepve.machines().keys() == {recorded, naming.vmid_in(first)}
+    assert first_untouched()
+    assert second_untouched()
+
+
+def test_an_adopted_vmid_that_is_reused_is_not_adopted_again(kube, layer):
+    add_stranger(layer, 104)
+    spec = {"cpu": 1, "memory": "512Mi", "powerState": "Stopped", "adopt": {"id": "104"}}
+    kube.create(virtual_machine(**spec))
+    message = condition(kube.wait(VM, "web", "ProviderRejected"))["message"]
+    kube.patch(VM, "web", {"spec": {"adopt": {"id": message.split('"')[1]}}})
+    kube.wait(VM, "web")
+
+    untouched = replace_with_stranger(layer, 104)
+    kube.wait(VM, "web", "MachineGone")
+    kube.delete(VM, "web")
+    kube.wait_gone(VM, "web")
+    assert untouched()
+
+
+def test_a_machine_is_followed_to_another_node_and_outlasts_its_failure(kube, layer):
+    kube.create(virtual_machine(zone="pve1"))
+    machine = kube.wait(VM, "web")["status"]["id"]
+    layer.moved[naming.vmid_in(machine)] = "pve2"
+    kube.patch(VM, "web", {"spec": {"cpu": 4}})
+    assert kube.wait(VM, "web")["status"]["id"] == machine
+
+    layer.offline.add("pve2")
+    assert "pve2" in condition(kube.wait(VM, "web", "ProviderUnreachable"))["message"]
+    kube.delete(VM, "web")
+    assert kube.wait(VM, "web", "ProviderUnreachable")["metadata"]["deletionTimestamp"]
+    layer.offline.clear()
+    kube.wait_gone(VM, "web")
+    assert (layer.clones, layer.fakepve.machines(), layer.fakepve.volumes()) == (1, {}, [])
