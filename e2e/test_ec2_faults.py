@@ -41,7 +41,7 @@ async def test_the_driver_conforms_while_reads_lag(check):
 def shape(cloud):
     """What is at the provider, without its ids."""
     cloud.work.finish()
-    (machine,) = Ec2Backend(cloud, {}, {}).machines()
+    (machine,) = Ec2Backend(cloud).machines()
     disks = {
         device: disk | {"tags": sorted(disk["tags"])} for device, disk in machine["disks"].items()
     }

@@ -1,6 +1,7 @@
 """Who is calling, and whether the IAM policy in docs/ec2.md allows the request.
 
-The resources that each action needs are those of AWS's Service Authorization Reference.
+An action must be allowed on each resource that the request names or makes. Only the two condition
+operators that the policy uses are known.
 """
 
 import json
@@ -74,13 +75,12 @@ class Sts:
 class Iam:
     def __init__(self, backend):
         self._backend = backend
-        self.statements = documented_policy()
         self.used = set()
         """Each statement's Sid with each of its actions that a request has needed."""
 
     def authorize(self, query):
         for action, kind, context in self._needs(query):
-            found = (s for s in self.statements if _allows(s, action, kind, context))
+            found = (s for s in documented_policy() if _allows(s, action, kind, context))
             if (statement := next(found, None)) is None:
                 raise Refuse("UnauthorizedOperation", f"{action} on {kind}", 403)
             self.used.add((statement["Sid"], action))

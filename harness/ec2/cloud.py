@@ -17,10 +17,12 @@ from werkzeug.serving import make_server
 from harness.ec2 import access, rules
 from harness.ec2.delays import READS, Lag, Work
 from harness.ec2.query import Query, Refuse
+from harness.manifests import credentials, provider_config
 from vmoperator.sandbox.demo_ec2 import IMAGE, REGION
 
 AMI, ARM_AMI = IMAGE["ami_id"], "ami-0123456789abcdef1"
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "AKIATEST", "AWS_SECRET_ACCESS_KEY": access.SECRET}
+SETTINGS = {"region": REGION, "families": ["t3", "t4g"], "consistencyWindow": "0s"}
 
 _accounts = itertools.count(1)
 _moto_lock = threading.RLock()  # moto is not safe for threads
@@ -69,6 +71,17 @@ class Cloud:
 
     def __exit__(self, *_):
         self._server.shutdown()
+
+    def connection(self, ec2=None, **spec):
+        """A Secret, and then the ProviderConfig "default"."""
+        spec = {
+            "type": "ec2",
+            "ec2": SETTINGS | {"requestTimeout": "5s"} | (ec2 or {}),
+            "images": {"debian-12": AMI},
+            "credentialsSecretRef": {"name": "credentials"},
+            "rateLimit": {"qps": 50},
+        } | spec
+        return [credentials(**CREDENTIALS), provider_config(self.url, **spec)]
 
     def fail(self, action, code, status=400, *, skip=0, effect=False):
         """Answer one request with this error, after `skip` others. With no action, any write.

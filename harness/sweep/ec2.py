@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness.manifests import credentials, provider_config, virtual_machine
+from harness.manifests import virtual_machine
 from harness.sweep.calls import Call, Effect
 from vmoperator.providers.ec2 import records
 from vmoperator.providers.ec2.account import Account
@@ -29,11 +29,11 @@ def tap():
 class Ec2Backend:
     operator_flags = ()
 
-    def __init__(self, cloud, spec, keys):
-        self._cloud, self._spec, self._keys = cloud, spec, keys
+    def __init__(self, cloud):
+        self._cloud = cloud
 
     def connection(self):
-        return [credentials(**self._keys), provider_config(self._cloud.url, **self._spec)]
+        return self._cloud.connection(pollInterval="1h")
 
     def virtual_machine(self):
         return virtual_machine(
@@ -88,20 +88,7 @@ class Ec2Backend:
 @contextlib.contextmanager
 def open_backend(cluster):
     # Not at the top: each operator imports this module for its taps, and moto takes seconds.
-    from harness.ec2.cloud import AMI, CREDENTIALS, REGION, Cloud
+    from harness.ec2.cloud import Cloud
 
-    spec = {
-        "type": "ec2",
-        "ec2": {
-            "region": REGION,
-            "families": ["t3", "m6i"],
-            "consistencyWindow": "0s",
-            "requestTimeout": "5s",
-        },
-        "images": {"debian-12": AMI},
-        "credentialsSecretRef": {"name": "credentials"},
-        "rateLimit": {"qps": 50},
-        "pollInterval": "1h",
-    }
     with Cloud() as cloud:
-        yield Ec2Backend(cloud, spec, CREDENTIALS)
+        yield Ec2Backend(cloud)

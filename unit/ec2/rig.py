@@ -4,12 +4,10 @@ import secrets
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from harness.ec2.cloud import AMI, CREDENTIALS, REGION
+from harness.ec2.cloud import AMI, CREDENTIALS, SETTINGS
 from vmoperator.api.machine import Owner
 from vmoperator.driver import Blueprint, Setup, Stop, TakeSnapshot
 from vmoperator.providers.ec2.plugin import PLUGIN
-
-SETTINGS = {"region": REGION, "families": ["t3", "t4g"], "consistencyWindow": "0s"}
 
 
 def stamp(name="web"):

@@ -20,9 +20,6 @@ async def run(check, rig):
 
 def _subject(rig, check):
     sts, moving = rig.cloud.sts, "site" in check
-    if "lost-its-stamp" in check:  # It must delete a machine that the policy no longer covers.
-        ending = {"Sid": "Suite", "Action": "ec2:TerminateInstances", "Resource": "*"}
-        rig.cloud.iam.statements = [*rig.cloud.iam.statements, ending]
 
     @asynccontextmanager
     async def elsewhere():

@@ -14,7 +14,6 @@ from vmoperator.driver import (
     AllowList,
     CredentialsInvalid,
     CredentialsRejected,
-    DeleteSnapshot,
     EndpointNotAllowed,
     GrowDisks,
     InvalidReply,
@@ -58,7 +57,6 @@ async def test_the_policy_has_nothing_that_a_machines_life_does_not_need(rig, cl
     rig.instance(machine).spot_instance_request_id = "sir-1"
     await rig.remove(machine)
 
-    assert await rig.driver.update(machine.id, DeleteSnapshot(snapshot.id)) is None
     granted = {(s["Sid"], action) for s in documented_policy() for action in listed(s["Action"])}
     assert cloud.iam.used == granted
 

@@ -108,7 +108,7 @@ async def test_a_stale_read_does_not_run_a_restore_again_or_leave_its_volumes(ri
     restore, before = Restore(machine.snapshots[0].id, "undo"), cloud.lag.moment()
     await rig.change(machine, restore)
     restored = rig.volumes(machine)
-    cloud.backend.tags[machine.id]["vmoperator-restoring"] = ""
+    cloud.backend.tags[machine.id]["vmoperator-restoring"] = ""  # as if another had followed
 
     cloud.lag.fall_back_to(before)
     await rig.driver.update(machine.id, restore)

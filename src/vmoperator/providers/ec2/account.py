@@ -18,7 +18,8 @@ from vmoperator.providers.plugin import Setup
 S = TypeVar("S", bound=Shape)
 P = TypeVar("P", bound=Paged)
 
-MAX_PAGES = 200
+# With a filter, many of EC2's pages may be empty.
+MAX_PAGES, MAX_BYTES = 1000, 64 * 2**20
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 3.0
 _AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 
@@ -82,10 +83,11 @@ class Account:
         return await self._ec2.call(await self._keys(), action, shape, **request)
 
     async def pages(self, action: str, shape: type[P], **request: Any) -> list[P]:
-        pages = [await self.read(action, shape, **request)]
+        pages, size = [await self.read(action, shape, **request)], 0
         while cursor := pages[-1].next_token:
-            if len(pages) >= MAX_PAGES:
-                raise InvalidReply(f"The reply to ec2:{action} has more than {MAX_PAGES} pages.")
+            size += len(pages[-1].model_dump_json())
+            if len(pages) >= MAX_PAGES or size > MAX_BYTES:
+                raise InvalidReply(f"The pages of ec2:{action} do not end.")
             pages.append(await self.read(action, shape, **request, NextToken=cursor))
         return pages
 

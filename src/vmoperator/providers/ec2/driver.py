@@ -56,7 +56,7 @@ class Ec2Driver:
         for view in await views(self._account, instances):
             with suppress(UnknownType):  # `get` tells its object, and the others go on.
                 machines.append(await self._report(view))
-        return Page(machines, cursor)
+        return Page(machines, cursor, len(repr(machines)))
 
     async def get(self, machine_id: str) -> Machine | None:
         view = await look(self._account, machine_id)

@@ -100,7 +100,9 @@ class Service:
     async def _send(self, request: Any, **_: Any) -> Any:
         if self._transport is None:
             authorities = (self._setup.credentials or {}).get("ca.crt")
-            self._transport = Transport(request.url, self._setup.allowed, authorities)
+            self._transport = Transport(
+                request.url, self._setup.allowed, authorities, timeout=self._timeout
+            )
         headers = {k: v.decode() if isinstance(v, bytes) else v for k, v in request.headers.items()}
         path = "/" if request.url.endswith("/") else ""  # as it was signed
         reply = await self._transport.exchange("POST", path, headers, content=request.body.encode())

@@ -92,8 +92,9 @@ class View:
 
     @property
     def shows_all_volumes(self) -> bool:
-        attached = (ebs for ebs in self.instance.devices.values() if ebs.status == "attached")
-        return all(ebs.volume_id in self.volumes for ebs in attached)
+        own = {*self.disks, *records.disk_devices(self.tags).values()}
+        devices = (ebs for device, ebs in self.instance.devices.items() if device in own)
+        return all(ebs.volume_id in self.volumes for ebs in devices if ebs.status == "attached")
 
     def volume_at(self, device: str) -> Volume | None:
         return self.volumes.get(self.disks.get(device, ""))

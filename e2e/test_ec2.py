@@ -1,0 +1,75 @@
+"""The real operator, and the conformance command, on moto behind its layer."""
+
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from harness.ec2.cloud import Cloud
+from harness.kube import condition
+from harness.manifests import virtual_machine
+from harness.sweep.ec2 import open_backend
+from harness.sweep.trials import record, sweep
+from harness.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+VM = "VirtualMachine"
+
+
+@pytest.fixture
+def cloud():
+    with Cloud() as cloud:
+        yield cloud
+
+
+def test_a_lost_reply_and_lagging_reads_give_one_machine_of_a_larger_type(
+    kube, start_operator, cloud
+):
+    start_operator()
+    for obj in cloud.connection({"consistencyWindow": "10m"}, pollInterval="200ms"):
+        kube.create(obj)
+    cloud.lag.reads = 1_000_000
+    cloud.fail("RunInstances", "RequestLimitExceeded", 503)
+    cloud.fail("RunInstances", "InternalError", 500, effect=True)
+    kube.create(virtual_machine(cpu=1, memory="3Gi"))
+    wait_for(lambda: kube.get(VM, "web")["status"].get("id"), "the hidden machine's id")
+    with cloud.lock:
+        cloud.lag.catch_up()
+
+    status = kube.wait(VM, "web")["status"]
+    assert (status["instanceType"], status.get("pendingChanges", [])) == ("t3.medium", [])
+    polls = len(cloud.sent("GetCallerIdentity"))
+    wait_for(lambda: len(cloud.sent("GetCallerIdentity")) > polls + 2, "more polls")
+    assert cloud.writes() == ["RunInstances"] * 3
+    assert [instance.id for instance in cloud.backend.all_instances()] == [status["id"]]
+
+    kube.patch(VM, "web", {"spec": {"networks": [{"name": cloud.subnet("a")}]}})
+    assert "spec.networks" in condition(kube.wait(VM, "web", "Unsupported"))["message"]
+
+
+def test_a_kill_on_either_side_of_the_launch_changes_no_end_state(cluster):
+    recording = record(cluster, open_backend)
+    points = [
+        point for point in recording.points if point.split()[1:] == ["provider", "RunInstances"]
+    ]
+    outcomes = sweep(cluster, open_backend, recording, points, jobs=2)
+    assert [outcome.problem for outcome in outcomes] == [None, None]
+
+
+def test_the_conformance_command_removes_what_it_made(cloud):
+    flags = ["--provider-config=-", "--image=debian-12", "--only=restore-needs"]
+    result = subprocess.run(
+        [sys.executable, "-m", "vmoperator", "conformance", *flags],
+        input=yaml.safe_dump_all(cloud.connection()),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (
+        0,
+        "1 passed, 0 failed, 0 skipped",
+    )
+    assert "CreateVolume" in cloud.writes()
+    assert cloud.leftovers() == []
