@@ -68,7 +68,7 @@ async def test_user_data_goes_only_on_a_disc_that_goes_with_the_machine(rig):
         ({"zone": "pve3"}, {}, "only pve1, pve2"),
         ({"cpu": 5}, {}, "more than the 4"),
         ({"memory_mib": 8}, {}, "at least 16Mi"),
-        ({"profile": {"args": "-x"}}, {}, "a profile takes"),
+        ({"profile": {"args": "-x"}}, {}, "takes storage"),
         ({"profile": {"cpuType": "host,flags=x"}}, {}, "cpuType"),
         ({"networks": (d.Nic("vmbr0,firewall=0"),)}, {}, "neither a bridge"),
         ({"networks": (d.Nic("vmbr0:4095"),)}, {}, "neither a bridge"),

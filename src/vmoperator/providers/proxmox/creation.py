@@ -51,7 +51,7 @@ async def finish(guest: Guest) -> None:
 async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Cluster:
     """Returns the cluster as it is once the vmid is taken, be it by someone who was faster."""
     api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
-    chosen = profile.parse(blueprint.profile)
+    chosen = profile.Profile.parse(blueprint.profile)
     storage = chosen.storage or settings.storage
     place = await placement.choose(cluster, blueprint, storage)
     record = Record(vmid=vmid, token=token, image=blueprint.image, tags=dict(blueprint.tags))

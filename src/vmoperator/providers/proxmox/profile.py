@@ -1,17 +1,15 @@
 """The settings that a profile may hold."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from vmoperator.api.base import Model
 from vmoperator.api.proxmox import STORAGE
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.profiles import BaseProfile
 
 
-class Profile(Model):
-    model_config = ConfigDict(extra="forbid", validate_by_name=False, strict=True)
+class Profile(BaseProfile):
+    driver = "proxmox"
 
     storage: Annotated[str, Field(pattern=f"^{STORAGE}$")] | None = None
     cpu_type: Annotated[str, Field(pattern="^[-+_.A-Za-z0-9]+$")] | None = None
@@ -21,14 +19,3 @@ class Profile(Model):
     def settings(self) -> dict[str, str]:
         wanted = {"cpu": self.cpu_type, "cpuunits": self.cpu_units}
         return {key: str(value) for key, value in wanted.items() if value}
-
-
-def parse(settings: Mapping[str, Any] | None) -> Profile:
-    try:
-        return Profile.model_validate(dict(settings or {}))
-    except ValidationError as invalid:
-        first = invalid.errors(include_input=False)[0]
-        raise Rejected(
-            "The profile is not valid for Proxmox. Correct it in the ProviderConfig.",
-            f"{first['loc'][0]}: {first['msg']}; a profile takes storage, cpuType and cpuUnits",
-        ) from None
