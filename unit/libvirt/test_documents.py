@@ -18,7 +18,7 @@ PATHS = documents.Paths("/pool/root", "/pool/seed", {"logs": "/pool/logs"})
 
 
 def domain(order, nics=(), settings=None, kvm=False):
-    element = documents.domain(order, nics, PATHS, profile.parse(settings), kvm=kvm)
+    element = documents.domain(order, nics, PATHS, profile.Profile.parse(settings), kvm=kvm)
     return fromstring(documents.text(element))
 
 
@@ -77,8 +77,8 @@ def test_a_profile_sets_shares_and_caching():
 
 @pytest.mark.parametrize("settings", [{"spot": True}, {"diskCache": "unsafe"}, {"cpuShares": "9"}])
 def test_an_unknown_setting_is_rejected_by_name(settings):
-    with pytest.raises(Rejected, match=f"Detail: {next(iter(settings))}"):
-        profile.parse(settings)
+    with pytest.raises(Rejected, match=f"profile.s {next(iter(settings))}:"):
+        profile.Profile.parse(settings)
 
 
 def test_a_resize_keeps_an_adopted_topology_true():

@@ -1,22 +1,11 @@
 """The ec2 block of a ProviderConfig."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from vmoperator.api import units
 from vmoperator.api.base import Model, rule, schema
+from vmoperator.api.fields import duration
 
 FAMILY = "^[a-z][a-z0-9-]*$"
-
-
-def _between(least: str, most: str, example: str) -> Any:
-    return schema(
-        rule(
-            f"self.matches('^({units.DURATION_PART})+$')"
-            f" && duration(self) >= duration('{least}') && duration(self) <= duration('{most}')",
-            f"must be a duration from {least} to {most}, for example {example}",
-        ),
-        maxLength=16,
-    )
 
 
 class Ec2Settings(Model):
@@ -57,8 +46,8 @@ class Ec2Settings(Model):
     """A role to assume, with the Secret's keys or else with the operator's own identity."""
     external_id: Annotated[str | None, schema(minLength=2, maxLength=1224)] = None
     """The external id that the role's trust policy asks for."""
-    consistency_window: Annotated[str, _between("0s", "30m", "3m")] = "3m"
+    consistency_window: Annotated[str, duration("0s", "30m", "3m")] = "3m"
     """How far EC2's reads may lag behind its writes. An instance that does not show for so long
     counts as gone, so a value that is too low can duplicate machines."""
-    request_timeout: Annotated[str, _between("1s", "5m", "30s")] = "30s"
+    request_timeout: Annotated[str, duration("1s", "5m", "30s")] = "30s"
     """How long one request to AWS may take."""

@@ -1,6 +1,6 @@
 """Field types with their CEL rules, for the kinds that share them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -33,6 +33,17 @@ def word_rule(what: str, example: str) -> Json:
     return rule(
         "self != '' && self == self.trim()",
         f"must name {what}, with no space around it, for example {example}",
+    )
+
+
+def duration(least: str, most: str, example: str) -> Any:
+    return schema(
+        rule(
+            f"self.matches('^({units.DURATION_PART})+$')"
+            f" && duration(self) >= duration('{least}') && duration(self) <= duration('{most}')",
+            f"must be a duration from {least} to {most}, for example {example}",
+        ),
+        maxLength=16,
     )
 
 

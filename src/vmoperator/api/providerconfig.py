@@ -1,27 +1,17 @@
 """The ProviderConfig kind."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from vmoperator.api import units
 from vmoperator.api.base import DNS_LABEL, Json, Model, ObjectName, Resource, Status, rule, schema
 from vmoperator.api.ec2 import Ec2Settings
+from vmoperator.api.fields import duration
 from vmoperator.api.libvirt import LibvirtSettings
 from vmoperator.api.proxmox import ProxmoxSettings
 
 BUILT_IN_TYPES = ("http", "libvirt", "ec2", "proxmox")
-
-
-def _duration(least: str, most: str, example: str) -> Any:
-    return schema(
-        rule(
-            f"self.matches('^({units.DURATION_PART})+$')"
-            f" && duration(self) >= duration('{least}') && duration(self) <= duration('{most}')",
-            f"must be a duration from {least} to {most}, for example {example}",
-        ),
-        maxLength=16,
-    )
 
 
 class SecretRef(Model):
@@ -80,11 +70,11 @@ class ProviderConfigSpec(Model):
     """Aliases for the provider's networks. A name with no alias is passed on as it is."""
     profiles: Annotated[dict[str, Json], schema(maxProperties=64)] = {}
     """Named sets of the driver's own settings, for spec.profile of a VirtualMachine."""
-    stop_timeout: Annotated[str, _duration("1s", "1h", "2m")] = "2m"
+    stop_timeout: Annotated[str, duration("1s", "1h", "2m")] = "2m"
     """How long a guest has to shut down before its power is cut."""
     rate_limit: RateLimit = Field(default_factory=RateLimit)
     """The limit on calls to the provider, shared by all objects that use this ProviderConfig."""
-    poll_interval: Annotated[str, _duration("100ms", "1h", "10s")] = "10s"
+    poll_interval: Annotated[str, duration("100ms", "1h", "10s")] = "10s"
     """How often all machines are listed, to notice changes made at the provider."""
 
     @field_validator("poll_interval", "stop_timeout")

@@ -12,7 +12,7 @@ from vmoperator.core.identity import digest
 from vmoperator.providers.ec2 import records, userdata
 from vmoperator.providers.ec2.account import Account, tags_for
 from vmoperator.providers.ec2.catalog import Catalog, Needs
-from vmoperator.providers.ec2.profile import Profile, parse
+from vmoperator.providers.ec2.profile import Profile
 from vmoperator.providers.ec2.shapes import Image, Images, Subnet, Subnets
 from vmoperator.providers.errors import Rejected
 
@@ -39,7 +39,7 @@ def free_device(taken: Iterable[str]) -> str:
 
 
 async def plan(account: Account, catalog: Catalog, blueprint: Blueprint) -> Launch:
-    profile = parse(blueprint.profile)
+    profile = Profile.parse(blueprint.profile)
     if profile.spot and blueprint.power_state == "Stopped":
         raise Rejected("A spot instance cannot be stopped. Change spec.powerState or spec.profile.")
     user_data = userdata.build(blueprint.user_data, blueprint.ssh_authorized_keys)

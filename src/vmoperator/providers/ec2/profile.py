@@ -1,17 +1,15 @@
 """The settings that a profile may hold."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from vmoperator.api.base import Model
 from vmoperator.api.ec2 import FAMILY
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.profiles import BaseProfile
 
 
-class Profile(Model):
-    model_config = ConfigDict(extra="forbid", validate_by_name=False, strict=True)
+class Profile(BaseProfile):
+    driver = "ec2"
 
     families: Annotated[
         list[Annotated[str, Field(pattern=FAMILY, max_length=16)]], Field(max_length=12)
@@ -22,15 +20,3 @@ class Profile(Model):
     instance_profile: Annotated[str, Field(min_length=1)] | None = None
     kms_key: Annotated[str, Field(min_length=1)] | None = None
     spot: bool = False
-
-
-def parse(settings: Mapping[str, Any] | None) -> Profile:
-    try:
-        return Profile.model_validate(dict(settings or {}))
-    except ValidationError as invalid:
-        error = invalid.errors(include_input=False)[0]
-        known = ", ".join(field.alias or name for name, field in Profile.model_fields.items())
-        raise Rejected(
-            "The profile is not valid for ec2. Correct it in the ProviderConfig.",
-            f"the profile's {error['loc'][0]}: {error['msg']} (ec2 takes {known})",
-        ) from None

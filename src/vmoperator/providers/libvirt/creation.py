@@ -37,7 +37,7 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     nics = blueprint.networks or (Nic(host.settings.network),)
     if blueprint.zone:
         raise Rejected("A libvirt host has no zones. Remove spec.zone.")
-    settings = profile.parse(blueprint.profile)
+    settings = profile.Profile.parse(blueprint.profile)
     disc = seed.disc(blueprint, nics, host.settings.nameservers)
     volumes.check_data_disks(blueprint.data_disks)
     documents.free_targets((), 1 + len(blueprint.data_disks))
