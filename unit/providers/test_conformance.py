@@ -4,13 +4,10 @@ import asyncio
 import secrets
 from dataclasses import replace
 
-import aiohttp
 import pytest
 from typer.testing import CliRunner
 
-from mockprovider import Settings, serve
 from unit.fakes.loop import VirtualLoop
-from unit.mock.rig import Client
 from vmoperator import conformance
 from vmoperator import driver as api
 from vmoperator.cli.main import app
@@ -100,14 +97,6 @@ BROKEN = {
         "restores after Restore",
     ),
 }
-
-
-@pytest.fixture
-async def mock():
-    async with serve(Settings(delay=0, site="lab")) as url, aiohttp.ClientSession(url) as session:
-        client = Client(session)
-        client.url = url
-        yield client
 
 
 def subject(mock, kind=HttpDriver, **options):

@@ -6,15 +6,12 @@ import signal
 import sys
 from contextlib import asynccontextmanager
 
-import aiohttp
 import pytest
 import yaml
 from typer.testing import CliRunner
 
 from harness.manifests import credentials, provider_config
-from mockprovider import Settings, serve
 from unit.fakes.loop import VirtualLoop
-from unit.mock.rig import Client
 from vmoperator import driver as api
 from vmoperator.cli.main import app
 from vmoperator.conformance import CHECKS, Failed, Subject
@@ -22,14 +19,6 @@ from vmoperator.conformance import CHECKS, Failed, Subject
 COMMAND = ("conformance", "--image", "debian")
 SECRET_REF = {"credentialsSecretRef": {"name": "credentials"}}
 RETAG = next(check for check in CHECKS if check.name == "retag-merges")
-
-
-@pytest.fixture
-async def mock():
-    async with serve(Settings(delay=0, site="lab")) as url, aiohttp.ClientSession(url) as session:
-        client = Client(session)
-        client.url = url
-        yield client
 
 
 async def command(text, *arguments):
