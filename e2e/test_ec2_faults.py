@@ -8,8 +8,6 @@ import pytest
 from harness.ec2.cloud import Cloud
 from harness.sweep.ec2 import Ec2Backend
 from unit.ec2.rig import Rig, stamp
-from unit.ec2.subject import run
-from vmoperator.conformance import CHECKS
 from vmoperator.driver import (
     DeleteSnapshot,
     Disk,
@@ -28,14 +26,6 @@ CHANGES = {
     "delete-snapshot": lambda machine: DeleteSnapshot(machine.snapshots[0].id),
     "restore": lambda machine: Restore(machine.snapshots[0].id, "undo"),
 }
-
-
-@pytest.mark.parametrize("check", CHECKS, ids=str)
-async def test_the_driver_conforms_while_reads_lag(check):
-    with Cloud() as cloud:
-        cloud.lag.reads = 1
-        async with Rig(cloud) as rig:
-            await run(check, rig)
 
 
 def shape(cloud):

@@ -46,6 +46,7 @@ class Creator:
     async def create(self, blueprint: Blueprint) -> View | None:
         account, token = self._account, blueprint.token
         asked_at = now()
+        instance: Instance | None
         if found := await reading.stamped(account, token):
             self._mismatched.pop(token, None)
             instance = min(found, key=lambda each: each.state.name == "terminated")

@@ -1,21 +1,29 @@
-"""Runs a check of the conformance suite on a Rig."""
+"""The conformance suite on moto behind its layer. It needs no cluster, but most of a minute."""
 
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
 
-from harness.ec2.cloud import AMI, REGION
-from vmoperator.conformance import Skipped, Subject
+from harness.ec2.cloud import AMI, REGION, Cloud
+from unit.ec2.rig import Rig
+from vmoperator.conformance import CHECKS, Skipped, Subject
+
+pytestmark = pytest.mark.slow
 
 
-async def run(check, rig):
-    try:
-        await check.run(_subject(rig, check.name))
-    except Skipped as why:
-        pytest.skip(str(why))
-    rig.cloud.work.finish()
-    assert rig.cloud.leftovers() == []
+@pytest.mark.parametrize("lag", [0, 1], ids=["prompt", "lagging"])
+@pytest.mark.parametrize("check", CHECKS, ids=str)
+async def test_the_driver_conforms(check, lag):
+    with Cloud() as cloud:
+        cloud.lag.reads = lag
+        async with Rig(cloud) as rig:
+            try:
+                await check.run(_subject(rig, check.name))
+            except Skipped as why:
+                pytest.skip(str(why))
+        cloud.work.finish()
+        assert cloud.leftovers() == []
 
 
 def _subject(rig, check):
@@ -30,7 +38,7 @@ def _subject(rig, check):
             sts.role_account = None
 
     sts.role_lasts = timedelta(0)  # So each request has new keys.
-    role = {"roleArn": "arn:aws:iam::123456789012:role/vms", "requestTimeout": "2s"}
+    role = {"roleArn": "arn:aws:iam::123456789012:role/vms", "requestTimeout": "5s"}
     settings = role if moving else {}
     return Subject(
         open=lambda: rig.open(settings),
