@@ -39,7 +39,7 @@ $(BIN)/uv:
 .PHONY: lock
 lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.toml
 	$(LOCK) --all-extras --group dev --no-emit-package libvirt-python --output-file requirements/dev.txt
-	$(LOCK) --extra libvirt --constraint requirements/dev.txt --output-file requirements/runtime.txt
+	$(LOCK) --extra ec2 --extra libvirt --extra proxmox --constraint requirements/dev.txt --output-file requirements/runtime.txt
 
 # The live suites mostly wait, so the others run beside them.
 .PHONY: test
@@ -64,7 +64,7 @@ test-slow: setup ## Run the tests in e2e/ that are too slow for make test
 
 .PHONY: test-libvirt
 test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-libvirt.sh first
-	$(BIN)/pytest e2e/libvirt --timeout=1800 --verbose
+	$(BIN)/pytest e2e/libvirt e2e/test_one_manifest.py -k libvirt --timeout=1800 --verbose
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e

@@ -4,13 +4,10 @@ import asyncio
 import secrets
 from dataclasses import replace
 
-import aiohttp
 import pytest
 from typer.testing import CliRunner
 
-from mockprovider import Settings, serve
 from unit.fakes.loop import VirtualLoop
-from unit.mock.rig import Client
 from vmoperator import conformance
 from vmoperator import driver as api
 from vmoperator.cli.main import app
@@ -102,14 +99,6 @@ BROKEN = {
 }
 
 
-@pytest.fixture
-async def mock():
-    async with serve(Settings(delay=0, site="lab")) as url, aiohttp.ClientSession(url) as session:
-        client = Client(session)
-        client.url = url
-        yield client
-
-
 def subject(mock, kind=HttpDriver, **options):
     return Subject(
         open=lambda: kind(mock.url, None, AllowList(), page_size=2),
@@ -127,6 +116,17 @@ async def test_a_broken_driver_is_caught_and_only_its_machines_go(mock, kind, na
     assert await mock.listed() == [stranger]
 
 
+async def test_a_machine_that_comes_without_its_stamp_is_named_and_spared(mock):
+    class DropsTags(HttpDriver):
+        async def create(self, blueprint):
+            return await super().create(replace(blueprint, tags={}))
+
+    with pytest.raises(Failed, match="came without its stamp") as failure:
+        await CHECK["retag-merges"].run(subject(mock, DropsTags))
+    [left] = await mock.listed()
+    assert f"machine {left} " in str(failure.value)
+
+
 async def test_a_cancelled_check_cleans_up_a_create_whose_reply_it_never_saw(mock):
     await mock.inject({"operation": "create", "delayReply": 600})
     running = asyncio.create_task(CHECK["retag-merges"].run(subject(mock)))
@@ -141,6 +141,32 @@ async def test_throttling_is_no_failure(mock):
     await mock.inject({"status": 429, "probability": 0.3}, seed=1)
     await CHECK["retag-merges"].run(subject(mock))
     assert (await mock.ok("GET", "/_mock/faults"))["rules"][0]["hits"]
+
+
+async def test_a_busy_provider_is_asked_again_until_the_timeout(mock):
+    waits = [0, 0]
+
+    class Busy(HttpDriver):
+        async def create(self, blueprint):
+            if waits:
+                raise api.ProviderError("No capacity.", retry_after=waits.pop())
+            return await super().create(blueprint)
+
+    await CHECK["retag-merges"].run(subject(mock, Busy))
+    waits.append(600)
+    with pytest.raises(Failed, match="No capacity"):
+        await CHECK["retag-merges"].run(subject(mock, Busy))
+
+
+async def test_a_released_machine_is_removed_where_only_stamped_ones_may_be(mock):
+    class LeastPolicy(HttpDriver):
+        async def delete(self, machine_id):
+            if (machine := await self.get(machine_id)) and machine.unstamped:
+                raise api.CredentialsRejected("Not allowed.")
+            return await super().delete(machine_id)
+
+    await CHECK["cancel-spares-a-machine-that-lost-its-stamp"].run(subject(mock, LeastPolicy))
+    assert await mock.listed() == []
 
 
 class Stuck:

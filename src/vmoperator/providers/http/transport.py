@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import aiohttp
 import httpx
@@ -33,17 +34,25 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    reason: str = ""
 
 
 class Transport:
     """Verifies TLS, follows no redirect, and uses no proxy from the environment."""
 
-    def __init__(self, endpoint: str, allowed: AllowList, authorities: str | None) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        allowed: AllowList,
+        authorities: str | None,
+        timeout: float | None = None,
+    ) -> None:
         try:
             self._base = httpx.URL(endpoint)
         except httpx.InvalidURL as error:
             raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
         self._allowed = allowed
+        self._timeout = timeout
         tls = _trusting(authorities) if authorities else _system_trust()
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -62,23 +71,31 @@ class Transport:
         query: httpx.QueryParams | None = None,
         body: Json | None = None,
     ) -> Reply:
+        return await self.exchange(method, path, headers, params=query, json=body)
+
+    async def exchange(
+        self, method: str, path: str, headers: Mapping[str, str], **content: Any
+    ) -> Reply:
+        """`content` is the query and the body, as httpx.Request takes them."""
+        timeout = self._timeout or TIMEOUT
         try:
             request = httpx.Request(
                 method,
                 f"{str(self._base).rstrip('/')}{path}",
-                params=query,
-                json=body,
                 # No compression, so that the limit on a reply is a limit on memory.
                 headers={"User-Agent": names.MANAGER, "Accept-Encoding": "identity", **headers},
+                **content,
             )
-            async with asyncio.timeout(TIMEOUT):
+            request.read()  # or a file would be sent in chunks, which not every server takes
+            async with asyncio.timeout(timeout):
                 response = await self._transport.handle_async_request(request)
                 try:
-                    return Reply(response.status_code, response.headers, await _read(response))
+                    status, reason = response.status_code, response.reason_phrase
+                    return Reply(status, response.headers, await _read(response), reason)
                 finally:
                     await response.aclose()
         except TimeoutError:
-            raise self._unreachable(f"no complete reply within {TIMEOUT:g} s") from None
+            raise self._unreachable(f"no complete reply within {timeout:g} s") from None
         except httpx.InvalidURL:
             raise InvalidReply("The provider's ids are too long for a URL.") from None
         except httpx.TransportError as error:
