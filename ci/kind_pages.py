@@ -43,6 +43,8 @@ def _fields(parent: Json, prefix: str = "") -> Iterator[tuple[str, Json, Json]]:
         pointed = [rule for rule in _checks(parent) if rule.get("fieldPath") == f".{name}"]
         own = [rule for rule in _checks(field) if "fieldPath" not in rule]
         yield prefix + name, field | {"x-kubernetes-validations": own + pointed}, parent
+        if prefix + name == "template.spec":  # it has a page of its own
+            continue
         yield from _fields(field, f"{prefix}{name}.")
         yield from _fields(field.get("items", {}), f"{prefix}{name}[].")
 
@@ -54,6 +56,8 @@ def _checks(field: Json) -> Sequence[Json]:
 def _type(field: Json) -> str:
     if "enum" in field:
         return ", ".join(f"`{value}`" for value in field["enum"])
+    if "x-kubernetes-int-or-string" in field:
+        return "integer or string"
     if "items" in field:
         return f"list of {_type(field['items'])}s"
     if "additionalProperties" in field:

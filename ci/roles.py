@@ -3,6 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
+from vmoperator.kube.api import POOLS
 from vmoperator.runtime.preflight import BY_NAME, LEASE_NEED, NEEDS, Need
 
 NAMESPACE = "vmoperator-system"
@@ -46,10 +47,11 @@ def user_roles() -> list[Json]:
     specs = [crd["spec"] for crd in crds()]
     plurals = [spec["names"]["plural"] for spec in specs if spec["scope"] == "Namespaced"]
     statuses = [f"{plural}/status" for plural in plurals]
+    scales = [f"{POOLS.plural}/scale"]
     write = "create update patch delete deletecollection"
     return [
-        _aggregated(["view", "edit", "admin"], plurals + statuses, "get list watch"),
-        _aggregated(["edit", "admin"], plurals, write),
+        _aggregated(["view", "edit", "admin"], plurals + statuses + scales, "get list watch"),
+        _aggregated(["edit", "admin"], plurals + scales, write),
     ]
 
 

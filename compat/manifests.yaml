@@ -89,3 +89,15 @@ apiVersion: compute.example.com/v1
 kind: VirtualMachineSnapshotSchedule
 metadata: {name: nightly, namespace: samples}
 spec: {virtualMachineRef: web, schedule: 0 3 * * *, timeZone: UTC, keep: 3}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachinePool
+metadata: {name: workers, namespace: samples}
+spec:
+  replicas: 2
+  maxUnavailable: 50%
+  minReadySeconds: 5
+  replacePolicy: Replace
+  template:
+    metadata: {labels: {app: worker}, annotations: {example.com/team: web}}
+    spec: {image: debian-12, cpu: 1, memory: 1Gi, disk: 20Gi, tags: {team: web}}

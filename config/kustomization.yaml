@@ -4,6 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - crd/providerconfigs.yaml
+- crd/virtualmachinepools.yaml
 - crd/virtualmachinerestores.yaml
 - crd/virtualmachines.yaml
 - crd/virtualmachinesnapshots.yaml

@@ -8,6 +8,7 @@ from harness.injection import injected
 from harness.kube import condition
 from harness.manifests import (
     credentials,
+    pool,
     provider_config,
     restore,
     snapshot,
@@ -42,6 +43,8 @@ def granted():
         for verb in rule["verbs"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
+        # No request names it. Admission asks for it when a pool makes a member.
+        if resource != "virtualmachinepools/finalizers"
     }
 
 
@@ -62,6 +65,7 @@ def test_each_granted_verb_is_used_and_none_is_missing(
     update_owned_objects(kube)
     replace_what_cannot_be_repaired(kube, operator)
     restore_a_snapshot_and_have_it_pruned(kube)
+    make_and_remove_a_member(kube)
     kube.delete("VirtualMachine", "web")
     kube.wait_gone("VirtualMachine", "web")
     assert operator.terminate() == 0
@@ -85,6 +89,13 @@ def test_each_granted_verb_is_used_and_none_is_missing(
 def update_owned_objects(kube):
     kube.patch("VirtualMachine", "web", {"spec": {"ports": [{"name": "ssh", "port": 2222}]}})
     kube.wait("VirtualMachine", "web")
+
+
+def make_and_remove_a_member(kube):
+    kube.create(pool("workers"))
+    kube.wait("VirtualMachinePool", "workers")
+    kube.patch("VirtualMachinePool", "workers", {"spec": {"replicas": 0}})
+    kube.wait_gone("VirtualMachine", "workers-0")
 
 
 def restore_a_snapshot_and_have_it_pruned(kube):
@@ -137,3 +148,6 @@ def test_the_built_in_roles_cover_our_kinds_but_never_write_a_status(kube):
         wait_for(lambda r=resource: allowed("list", r) == list(roles), "all to be able to read")
         wait_for(lambda r=resource: allowed("create", r) == ["edit", "admin"], "two to write")
         assert allowed("patch", resource, "status") == []
+    assert allowed("get", "virtualmachinepools", "scale") == list(roles)
+    for verb in ("patch", "update"):
+        assert allowed(verb, "virtualmachinepools", "scale") == ["edit", "admin"]

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness.manifests import (
+    pool,
     provider_config,
     restore,
     snapshot,
@@ -16,6 +17,7 @@ from harness.manifests import (
 )
 from harness.refusals import complaints
 from vmoperator.api.crds import crds
+from vmoperator.api.pool import PoolSpec
 from vmoperator.api.providerconfig import ProviderConfigSpec
 from vmoperator.api.snapshots import RestoreSpec, ScheduleSpec, SnapshotSpec
 from vmoperator.api.vmspec import VirtualMachineSpec
@@ -27,6 +29,7 @@ SPECS = {
     "VirtualMachineSnapshot": SnapshotSpec,
     "VirtualMachineRestore": RestoreSpec,
     "VirtualMachineSnapshotSchedule": ScheduleSpec,
+    "VirtualMachinePool": PoolSpec,
 }
 
 vm = virtual_machine
@@ -143,6 +146,22 @@ REFUSED = [
     *((snapshot_schedule(schedule=text), "spec.schedule", "0 3 * * *") for text in BAD_SCHEDULES),
     (snapshot_schedule(timeZone=""), "spec.timeZone", "Europe/Berlin"),
     *((snapshot_schedule(keep=keep), "spec.keep", "7") for keep in (0, 65)),
+    (pool(replicas=1001), "spec.replicas", "3"),
+    *((pool(minReadySeconds=n), "spec.minReadySeconds", "30") for n in (-1, 3601)),
+    *((pool(maxUnavailable=n), "spec.maxUnavailable", "25%") for n in (0, "0%", "101%", "2")),
+    (pool(template={"memory": "2GB"}), "spec.template.spec.memory", "4Gi or 512Mi"),
+    (pool(template={"adopt": {"id": "i-0123"}}), "spec.template.spec.adopt", "debian-12"),
+    (
+        pool(template={"networks": [{"name": "a"}, {"name": "b", "address": "192.0.2.10/24"}]}),
+        "spec.template.spec.networks",
+        "[{name: backend}]",
+    ),
+    *(
+        (pool(metadata={part: {key: "a"}}), f"spec.template.metadata.{part}", "example.com/team")
+        for part in ("labels", "annotations")
+        for key in ("my team", "compute.example.com/intent")
+    ),
+    (pool(metadata={"labels": {"team": "a b"}}), "spec.template.metadata.labels[team]", "web"),
 ]
 
 # Here the schema refuses, in the API server's own words.
@@ -155,6 +174,7 @@ MISSHAPEN = [
     (vm(powerState="Off"), "spec.powerState", '"Running", "Stopped"'),
     (vm(ports=[port("ssh", 22, protocol="tcp")]), "spec.ports[0].protocol", '"TCP", "UDP"'),
     (vm(ports=[port("ssh", 22), port("ssh", 23)]), "spec.ports[1]", "Duplicate value"),
+    (pool(replicas=-1), ".spec.replicas", "non-negative"),
     (config(type="other"), "spec.type", '"http"'),
 ]
 
@@ -191,6 +211,9 @@ ACCEPTED = [
     snapshot(),
     restore(),
     *(snapshot_schedule(schedule=text) for text in ("@daily", "*/15  8-18 * * MON-FRI")),
+    pool("p" * 59, replicas=0, maxUnavailable="100%"),
+    pool(replicas=1000, maxUnavailable=2000, template={"networks": [{"name": "backend"}]}),
+    pool(metadata={"labels": {"example.com/a_b": "", "A": "b.C"}, "annotations": {"a": "b c"}}),
 ]
 
 
@@ -198,7 +221,7 @@ def label(value):
     """A test's id: the fields that differ from the smallest manifest's."""
     if not isinstance(value, dict):
         return ""
-    usual = vm()["spec"] | config()["spec"] | snapshot_schedule()["spec"]
+    usual = vm()["spec"] | config()["spec"] | snapshot_schedule()["spec"] | pool()["spec"]
     return json.dumps({k: v for k, v in value["spec"].items() if usual.get(k) != v})[:60]
 
 
@@ -243,6 +266,11 @@ def test_adopt_is_refused_beside_what_only_a_new_machine_gets(dry_run, more):
     ((named, message),) = complaints(dry_run, vm(adopt={"id": "i-0123"}, **more))
     assert named == "spec.adopt"
     assert min(more) in message
+
+
+def test_a_pool_needs_a_name_that_leaves_room_for_its_members(dry_run):
+    ((_, message),) = complaints(dry_run, pool("p" * 60))
+    assert "at most 59 characters" in message
 
 
 def test_an_adopted_machine_needs_no_image(dry_run):

@@ -7,6 +7,13 @@ def virtual_machine(name="web", **spec):
     return _ours("VirtualMachine", name, {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec)
 
 
+def pool(name="web", template=None, metadata=None, **spec):
+    """`template` has fields of the members' spec."""
+    member = {"spec": virtual_machine(**template or {})["spec"]}
+    member |= {"metadata": metadata} if metadata else {}
+    return _ours("VirtualMachinePool", name, {"template": member} | spec)
+
+
 def provider_config(endpoint, name="default", **spec):
     return _ours("ProviderConfig", name, {"endpoint": endpoint} | spec)
 

@@ -15,7 +15,9 @@ rules:
   - get
   - list
   - watch
+  - create
   - patch
+  - delete
 - apiGroups:
   - compute.example.com
   resources:
@@ -82,6 +84,26 @@ rules:
   - virtualmachinesnapshotschedules/status
   verbs:
   - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools/status
+  verbs:
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools/finalizers
+  verbs:
+  - update
 - apiGroups:
   - ''
   resources:

@@ -18,11 +18,14 @@ rules:
   - virtualmachinesnapshots
   - virtualmachinesnapshotschedules
   - virtualmachinerestores
+  - virtualmachinepools
   - providerconfigs/status
   - virtualmachines/status
   - virtualmachinesnapshots/status
   - virtualmachinesnapshotschedules/status
   - virtualmachinerestores/status
+  - virtualmachinepools/status
+  - virtualmachinepools/scale
   verbs:
   - get
   - list
@@ -45,6 +48,8 @@ rules:
   - virtualmachinesnapshots
   - virtualmachinesnapshotschedules
   - virtualmachinerestores
+  - virtualmachinepools
+  - virtualmachinepools/scale
   verbs:
   - create
   - update

@@ -41,7 +41,7 @@ def test_every_legal_object_name_gives_legal_names(name):
     service = owned.service_name(name)
     assert re.fullmatch(f"(?=[a-z]){LABEL}", service)
     assert len(service) <= 63
-    for other in (owned.secret_name(name), owned.slice_name(name, "IPv6")):
+    for other in (owned.secret_name(name), owned.slice_name(owned.service_name(name), "IPv6")):
         assert re.fullmatch(SUBDOMAIN, other)
         assert len(other) <= 253
 

@@ -196,7 +196,7 @@ def _default(value, schema):
     for name, field in schema.get("properties", {}).items():
         if name not in value and "default" in field:
             value[name] = copy(field["default"])
-        if name in value and name != "conditions" and field["type"] in ("object", "array"):
+        if name in value and name != "conditions" and field.get("type") in ("object", "array"):
             _default(value[name], field)
 
 

@@ -15,6 +15,7 @@ from vmoperator.controllers.context import Policy
 from vmoperator.kube.api import (
     EVENTS,
     OURS,
+    POOLS,
     PROVIDER_CONFIGS,
     RESTORES,
     SCHEDULES,
@@ -103,7 +104,7 @@ class World:
         for process in self.running if kind in WATCHED else ():
             process.on_change(kind, old, new)
         if (new or {}).get("metadata", {}).get("ownerReferences") or (
-            kind == VIRTUAL_MACHINES and new is None
+            kind in (VIRTUAL_MACHINES, POOLS) and new is None
         ):
             outside(GARBAGE_DELAY, self.server.collect_garbage)
 
@@ -125,6 +126,13 @@ class World:
 
     def add_schedule(self, name="nightly", of="web", **spec):
         return self.add(SCHEDULES, name, spec={"virtualMachineRef": of} | spec)
+
+    def add_pool(self, name="pool", template=None, **spec):
+        member = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | (template or {})
+        return self.add(POOLS, name, spec={"replicas": 3, "template": {"spec": member}} | spec)
+
+    def edit_template(self, name="pool", **spec):
+        return self.patch(name, POOLS, spec={"template": {"spec": spec}})
 
     def add_config(self, name="default", endpoint=ENDPOINT, **spec):
         return self.add(PROVIDER_CONFIGS, name, spec={"endpoint": endpoint} | spec)

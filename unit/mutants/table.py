@@ -128,7 +128,7 @@ MUTANTS = [
     Mutant(
         "a stranger's Secret or Service is left alone",
         "controllers/owned.py",
-        "if not repair.belongs_to(found, self._vm):",
+        "if not repair.belongs_to(found, self._owner):",
         "if False:",
     ),
     Mutant(

@@ -178,7 +178,7 @@ class Promises:
             self.broken.append(f"only what it owns: {call} touched a stranger's {kind.kind}")
         if kind in OURS:
             self._versions[kind, key.name].append((now(), new))
-            if call and old and new:
+            if call and old and new and "ownerReferences" not in new["metadata"]:  # not a member
                 self.require(old["spec"] == new["spec"], f"quiet: {call} wrote the spec")
         if kind != VIRTUAL_MACHINES:
             return

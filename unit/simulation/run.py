@@ -15,16 +15,19 @@ from unit.fakes.world import World, opened, ready
 from unit.simulation.backups import Backups
 from unit.simulation.ending import NEEDS_A_PERSON, Ending
 from unit.simulation.faults import Faults
+from unit.simulation.pools import Pools
 from unit.simulation.promises import Promises
 from unit.simulation.users import OTHER_ENDPOINT, Users
 from vmoperator.controllers import snapshot, virtualmachine
 from vmoperator.core.decide import next_step
 from vmoperator.core.steps import Rest, Update
-from vmoperator.kube.api import RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
+from vmoperator.kube.api import POOLS, RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
 
 # The periodic relist and the longest backoff, with room to spare.
 CONVERGES_WITHIN = 600
 QUIET_FOR = 65
+# A run with a pool has several times the machines, and costs as much more.
+POOL_EVERY = 6
 
 
 @dataclass
@@ -70,6 +73,7 @@ class Run:
         self._faults = Faults(world, providers, lambda *what: self._note("fault", *what))
         self._ending = Ending(world, self._promises, providers)
         self._backups = Backups(world, self._promises, providers)
+        self._pools = Pools(world, self._promises, providers)
         self._replicas = 2 if self._elect else 1
 
     async def play(self):
@@ -77,7 +81,8 @@ class Run:
             async with opened(self._world):
                 self._users.set_up()
                 self._keep_running()
-                for phase in (self._storm, self._calm, self._clear_up):
+                storm = self._storm if (self._seed + 1) % POOL_EVERY else self._pool_storm
+                for phase in (storm, self._calm, self._clear_up):
                     if not self._promises.broken:
                         await phase()
         for limit in self._promises.excused.values():
@@ -101,6 +106,20 @@ class Run:
             if self._promises.broken:
                 return
 
+    async def _pool_storm(self):
+        rng = self._rng
+        episodes = rng.choice([0, 0.2, 0.4])
+        self._pools.apply()
+        await asyncio.sleep(rng.choice([0.1, 2, 15, 15, 15]))
+        for _ in range(rng.randint(4, 12)):
+            if rng.random() < episodes:
+                self._faults.episode()
+            elif done := self._pools.act():
+                self._note("user", *done)
+            await asyncio.sleep(rng.random() * rng.choice([0.02, 0.5, 0.5, 2, 2, 6, 20]))
+            if self._promises.broken:
+                return
+
     async def _calm(self):
         world = self._world
         self._faults.stop()
@@ -118,7 +137,7 @@ class Run:
         # A late change of status may still be due, so settle for a while first.
         await asyncio.sleep(QUIET_FOR)
         vms = world.all(VIRTUAL_MACHINES)
-        vms += world.all(SNAPSHOTS) + world.all(RESTORES)
+        vms += world.all(SNAPSHOTS) + world.all(RESTORES) + world.all(POOLS)
         if all(ready(vm).get("status") == "True" for vm in vms):
             mark = len(world.calls)
             world.running[0].kill()
@@ -139,6 +158,7 @@ class Run:
     async def _clear_up(self):
         world = self._world
         self._backups.delete_all()
+        await self._pools.delete_all()
         if self._rng.random() < 0.5:
             await self._converge()
         for vm in world.all(VIRTUAL_MACHINES):
@@ -155,7 +175,8 @@ class Run:
         deadline = now() + CONVERGES_WITHIN
         while not self._promises.broken:
             self._users.put_configs_right()
-            if not (unsettled := self._ending.unsettled() or self._backups.unsettled()):
+            judges = (self._ending, self._backups, self._pools)
+            if not (unsettled := next(filter(None, (j.unsettled() for j in judges)), None)):
                 return
             self._promises.require(now() < deadline, f"stuck: {unsettled}")
             await asyncio.sleep(3)

@@ -1392,3 +1392,553 @@ spec:
         required:
         - spec
         type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinepools.compute.example.com
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: compute.example.com
+  scope: Namespaced
+  names:
+    kind: VirtualMachinePool
+    listKind: VirtualMachinePoolList
+    plural: virtualmachinepools
+    singular: virtualmachinepool
+    shortNames:
+    - xvmpool
+    categories:
+    - vmoperator
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: Desired
+      type: integer
+      jsonPath: .spec.replicas
+    - name: Available
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: Updated
+      type: integer
+      jsonPath: .status.updatedReplicas
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Service
+      type: string
+      jsonPath: .status.serviceName
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: Several VirtualMachines from one template, named after the pool with -0, -1 and so
+          on.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              replicas:
+                default: 1
+                description: How many members there should be. Lowering it deletes the highest, with their
+                  machines.
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 0 to 1000, for example 3
+                  rule: self >= 0 && self <= 1000
+              template:
+                properties:
+                  metadata:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be letters and digits, with hyphens, underscores or dots between
+                              them, for example web
+                            rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                        description: Labels for each member. Those that others put on a member are left
+                          alone.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: keys must be names with an optional prefix, for example example.com/team
+                          rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        - message: keys that start with compute.example.com/ are reserved; use another,
+                            for example example.com/team
+                          rule: self.all(k, !k.startsWith('compute.example.com/'))
+                      annotations:
+                        additionalProperties:
+                          maxLength: 2048
+                          type: string
+                        description: Annotations for each member. Those that others put on a member are
+                          left alone.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: keys must be names with an optional prefix, for example example.com/team
+                          rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        - message: keys that start with compute.example.com/ are reserved; use another,
+                            for example example.com/team
+                          rule: self.all(k, !k.startsWith('compute.example.com/'))
+                    type: object
+                    description: What each member gets in its metadata.
+                  spec:
+                    properties:
+                      image:
+                        type: string
+                        description: An alias from the ProviderConfig, or the provider's own name for
+                          an image. Required, unless a machine is adopted. Fixed once the machine exists.
+                        maxLength: 1024
+                        x-kubernetes-validations:
+                        - message: must name an image, with no space around it, for example debian-12
+                          rule: self != '' && self == self.trim()
+                      cpu:
+                        description: The number of virtual CPUs. A change restarts the machine, unless
+                          the provider can resize it while it runs.
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be 1 to 1024, for example 2
+                          rule: self >= 1 && self <= 1024
+                      memory:
+                        description: The memory, such as 4Gi, rounded up to whole MiB. A change is applied
+                          like one of cpu.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G
+                            or T, for example 4Gi or 512Mi
+                          rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$') && quantity(self).isGreaterThan(quantity('0'))
+                            && !quantity(self).isGreaterThan(quantity('64Ti'))
+                      providerRef:
+                        default: default
+                        description: The ProviderConfig, in this namespace. Fixed once the machine exists.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object in the same namespace, for example lab
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      zone:
+                        type: string
+                        description: The availability zone or node. Fixed once the machine exists.
+                        maxLength: 256
+                        x-kubernetes-validations:
+                        - message: must name a zone, with no space around it, for example node-2
+                          rule: self != '' && self == self.trim()
+                      profile:
+                        type: string
+                        description: Names a set of the driver's own settings in the ProviderConfig. Fixed
+                          once the machine exists.
+                        maxLength: 256
+                        x-kubernetes-validations:
+                        - message: must name a profile, with no space around it, for example spot
+                          rule: self != '' && self == self.trim()
+                      disk:
+                        maxLength: 24
+                        type: string
+                        description: The size of the root disk, which can only grow. The default is the
+                          image's.
+                        x-kubernetes-validations:
+                        - message: must be above zero and at most 64Ti, with the unit Mi, Gi, Ti, M, G
+                            or T, for example 20Gi
+                          rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$') && quantity(self).isGreaterThan(quantity('0'))
+                            && !quantity(self).isGreaterThan(quantity('64Ti'))
+                      dataDisks:
+                        description: More disks, empty at first. They can be added and grown, and are
+                          deleted with the machine.
+                        items:
+                          properties:
+                            name:
+                              description: The disk's name. A libvirt guest sees it as the serial number.
+                              maxLength: 20
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and hyphens, for example data
+                                rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                            size:
+                              description: The disk's size. It can only grow.
+                              maxLength: 24
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be above zero and at most 64Ti, with the unit Mi, Gi, Ti,
+                                  M, G or T, for example 100Gi
+                                rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$') && quantity(self).isGreaterThan(quantity('0'))
+                                  && !quantity(self).isGreaterThan(quantity('64Ti'))
+                          required:
+                          - name
+                          - size
+                          type: object
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      networks:
+                        description: The network interfaces, in order. A change restarts the machine.
+                          With none, the provider chooses.
+                        items:
+                          properties:
+                            name:
+                              description: An alias from the ProviderConfig, or the provider's own name
+                                for a network.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must name a network, with no space around it, for example backend
+                                rule: self != '' && self == self.trim()
+                            address:
+                              type: string
+                              description: A static address. Without one, the interface uses DHCP.
+                              maxLength: 43
+                              x-kubernetes-validations:
+                              - message: must be an address and a prefix, for example 192.0.2.10/24
+                                rule: isCIDR(self)
+                            gateway:
+                              type: string
+                              description: The default gateway, for a static address.
+                              maxLength: 39
+                              x-kubernetes-validations:
+                              - message: must be an address, for example 192.0.2.1
+                                rule: isIP(self)
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .gateway
+                            message: needs an address beside it, for example 192.0.2.10/24
+                            rule: '!has(self.gateway) || has(self.address)'
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      powerState:
+                        default: Running
+                        description: Whether the machine should run.
+                        enum:
+                        - Running
+                        - Stopped
+                        type: string
+                      sshAuthorizedKeys:
+                        description: Public keys, given to the machine at first boot. Fixed once the machine
+                          exists.
+                        items:
+                          maxLength: 4096
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one line of a public key file, for example ssh-ed25519 AAAAC3Nz...
+                              me@host
+                            rule: self.matches('^([ -~]*[ \\t])?(ssh|ecdsa|sk)-\\S+[ \\t]+AAAA[^\\r\\n]+\\s*$')
+                        maxItems: 32
+                        type: array
+                      userDataSecretRef:
+                        properties:
+                          name:
+                            description: A Secret in this namespace, labelled compute.example.com/secret=user-data.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of an object in the same namespace, for example
+                                lab
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                          key:
+                            default: user-data
+                            description: 'The key that holds the user data: UTF-8 text of at most 64 KiB.'
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                        description: User data for cloud-init, read when the machine is created. Fixed
+                          once it exists.
+                      ports:
+                        description: The ports of the machine's Service.
+                        items:
+                          properties:
+                            name:
+                              description: The port's name in the Service. The one named ssh goes into
+                                the connection Secret.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and hyphens, for example ssh
+                                rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                            port:
+                              description: The port that the machine listens on.
+                              type: integer
+                              x-kubernetes-validations:
+                              - message: must be 1 to 65535, for example 22
+                                rule: self >= 1 && self <= 65535
+                            protocol:
+                              default: TCP
+                              description: The port's protocol.
+                              enum:
+                              - TCP
+                              - UDP
+                              - SCTP
+                              type: string
+                          required:
+                          - name
+                          - port
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        x-kubernetes-validations:
+                        - message: 'must not repeat a port and protocol, for example [{name: ssh, port:
+                            22}, {name: web, port: 80}]'
+                          rule: self.all(a, self.exists_one(b, a.port == b.port && a.protocol == b.protocol))
+                      tags:
+                        additionalProperties:
+                          maxLength: 256
+                          type: string
+                        description: Tags to set on the machine. Tags that others set at the provider
+                          are left alone.
+                        maxProperties: 40
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'keys that start with vmoperator- are reserved; use another, for example
+                            team: web'
+                          rule: self.all(k, !k.lowerAscii().startsWith('vmoperator-'))
+                        - message: 'keys must have 1 to 128 characters, for example team: web'
+                          rule: self.all(k, size(k) >= 1 && size(k) <= 128)
+                      resizePolicy:
+                        default: Restart
+                        description: Whether a change that needs a restart gets one, or waits until the
+                          machine is stopped.
+                        enum:
+                        - Restart
+                        - WhenStopped
+                        type: string
+                      management:
+                        default: Full
+                        description: 'Observe only reports: it never creates, changes or deletes a machine,
+                          not even when this object is deleted. Paused does the same, and also holds this
+                          object''s deletion.'
+                        enum:
+                        - Full
+                        - Observe
+                        - Paused
+                        type: string
+                      deletionPolicy:
+                        default: Delete
+                        description: What deleting this object does. Orphan removes the stamp and leaves
+                          the machine.
+                        enum:
+                        - Delete
+                        - Orphan
+                        type: string
+                      deletionProtection:
+                        default: false
+                        description: Refuses or holds the deletion of this object. A protected machine
+                          is never recreated.
+                        type: boolean
+                      missingPolicy:
+                        default: Recreate
+                        description: What to do when the machine was deleted at the provider.
+                        enum:
+                        - Recreate
+                        - Report
+                        type: string
+                      adopt:
+                        properties:
+                          id:
+                            description: The provider's id for the machine.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must name a machine, with no space around it, for example i-0123
+                              rule: self != '' && self == self.trim()
+                        required:
+                        - id
+                        type: object
+                        description: Take over a machine that exists and has no stamp. It is never recreated.
+                    required:
+                    - cpu
+                    - memory
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .image
+                      message: is required unless a machine is adopted, for example debian-12
+                      reason: FieldValueRequired
+                      rule: has(self.image) || has(self.adopt)
+                    - fieldPath: .adopt
+                      message: cannot go with profile, sshAuthorizedKeys or userDataSecretRef, which only
+                        apply to a new machine; remove those
+                      rule: '!has(self.adopt) || !(has(self.profile) || has(self.userDataSecretRef) ||
+                        (has(self.sshAuthorizedKeys) && size(self.sshAuthorizedKeys) > 0))'
+                    description: 'The spec of each member: a VirtualMachine''s, without adopt and without
+                      static addresses.'
+                required:
+                - spec
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .spec.adopt
+                  message: names one machine, so it cannot hold for a pool; remove it and give an image,
+                    for example debian-12
+                  rule: '!has(self.spec.adopt)'
+                - fieldPath: .spec.networks
+                  message: 'would give every member the same address; leave that to DHCP, for example
+                    [{name: backend}]'
+                  rule: '!has(self.spec.networks) || self.spec.networks.all(n, !has(n.address))'
+                description: What each member should be.
+              maxUnavailable:
+                default: 1
+                description: How many members a change of the template may take down at a time. A percentage
+                  of replicas is rounded down, but is at least one member.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be at least 1, or 1% to 100%, for example 25%
+                  rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
+              minReadySeconds:
+                default: 0
+                description: How long a changed member must have been Ready before its turn ends. A machine
+                  is Ready once it runs and has an address, which can be before its guest has booted.
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 0 to 3600, for example 30
+                  rule: self >= 0 && self <= 3600
+              replacePolicy:
+                default: Never
+                description: Whether a member that cannot be changed in place is deleted, with its disks,
+                  and made again. With Never it is only listed in status.outOfDate.
+                enum:
+                - Never
+                - Replace
+                type: string
+            required:
+            - template
+            type: object
+            description: The members as they should be.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen
+                  the object.
+                type: integer
+              conditions:
+                description: Ready means as declared, Reconciling means on the way there, Stalled needs
+                  a person.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word that programs can match.
+                      type: string
+                    message:
+                      description: The cause and, when a person is needed, the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out for.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              replicas:
+                type: integer
+                description: How many members exist, with those that are being deleted.
+              readyReplicas:
+                type: integer
+                description: How many of the wanted members are Ready.
+              updatedReplicas:
+                type: integer
+                description: How many of the wanted members have the current template, Ready or not.
+              updating:
+                description: The members whose turn it is. No other is taken down until all of these are
+                  Ready.
+                items:
+                  properties:
+                    name:
+                      description: The member.
+                      type: string
+                    resourceVersion:
+                      description: The only version of the member that the pool may change or delete.
+                      type: string
+                  required:
+                  - name
+                  - resourceVersion
+                  type: object
+                type: array
+              outOfDate:
+                description: The members that only a replacement can bring up to date.
+                items:
+                  properties:
+                    name:
+                      description: The member.
+                      type: string
+                    fields:
+                      description: The fields of its spec that cannot follow the template in place.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  - fields
+                  type: object
+                type: array
+              selector:
+                type: string
+                description: The label selector of the members, for the scale subresource.
+              serviceName:
+                type: string
+                description: The headless Service over the ready members.
+            type: object
+            default:
+              observedGeneration: -1
+            description: How the members stand.
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name must have at most 59 characters, so that a member's name fits a host name
+          rule: size(self.metadata.name) <= 59

@@ -9,7 +9,9 @@ manager:
   - get
   - list
   - watch
+  - create
   - patch
+  - delete
 - apiGroups:
   - compute.example.com
   resources:
@@ -76,6 +78,26 @@ manager:
   - virtualmachinesnapshotschedules/status
   verbs:
   - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools/status
+  verbs:
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - virtualmachinepools/finalizers
+  verbs:
+  - update
 - apiGroups:
   - ''
   resources:

@@ -4,6 +4,7 @@ import yaml
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Resource
+from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.api.providerconfig import ProviderConfig
 from vmoperator.api.snapshots import (
     VirtualMachineRestore,
@@ -81,6 +82,21 @@ def crds() -> list[Json]:
             short_names=["xvmrestore"],
             columns=[_column("Snapshot", ".spec.snapshotRef"), _PHASE, *_CONDITION, _AGE, _MESSAGE],
         ),
+        _scalable(
+            _crd(
+                VirtualMachinePool,
+                short_names=["xvmpool"],
+                columns=[
+                    _column("Desired", ".spec.replicas", "integer"),
+                    _column("Available", ".status.readyReplicas", "integer"),
+                    _column("Updated", ".status.updatedReplicas", "integer"),
+                    *_CONDITION,
+                    _AGE,
+                    _column("Service", ".status.serviceName", wide=True),
+                    _MESSAGE,
+                ],
+            )
+        ),
     ]
 
 
@@ -125,6 +141,15 @@ def _crd(model: type[Resource], short_names: list[str], columns: list[Json]) -> 
             ],
         },
     }
+
+
+def _scalable(crd: Json) -> Json:
+    crd["spec"]["versions"][0]["subresources"]["scale"] = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
+    return crd
 
 
 def _root_schema(model: type[Resource]) -> Json:

@@ -10,10 +10,13 @@ IN_USE_FINALIZER = f"{GROUP}/in-use"
 
 INTENT_ANNOTATION = f"{GROUP}/intent"
 OWNER_ANNOTATION = f"{GROUP}/owner"
+MEMBER_ANNOTATION = f"{GROUP}/member"
+FENCE_ANNOTATION = f"{GROUP}/fence"
 NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
 
 SECRET_LABEL = f"{GROUP}/secret"
 SCHEDULE_LABEL = f"{GROUP}/schedule"
+POOL_LABEL = f"{GROUP}/pool"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 
 STAMP_PREFIX = "vmoperator-"

@@ -63,11 +63,12 @@ class Context:
         unfinished = (r for r in found if r and not (r.status.finished or r.deleting))
         return tuple(sorted(unfinished, key=lambda r: (r.metadata.creation_timestamp, r.key)))
 
-    async def publish(self, kind: Kind, body: Json, old: Status, new: Status) -> None:
-        """Write the status if it changed, with an Event for each transition."""
+    async def publish(self, kind: Kind, body: Json, old: Status, new: Status) -> Json:
+        """Write the status if it changed, with an Event for each transition. Returns the object."""
         if new != old:
-            written = await self.cluster.write_status(kind, body, new)
-            self.events.post(kind, written, transition(old, new))
+            body = await self.cluster.write_status(kind, body, new)
+            self.events.post(kind, body, transition(old, new))
+        return body
 
     async def publish_invalid(self, kind: Kind, body: Json, error: ValidationError) -> Verdict:
         """Report an object that the CRD let through but this version cannot read."""

@@ -1,12 +1,15 @@
-"""Makes and repairs a VirtualMachine's Secret, Service and EndpointSlices.
+"""Makes and repairs the Secret, Service and EndpointSlices of a VirtualMachine or a pool.
 
 They are made with POST and repaired with PUT. Server-side apply would take over a stranger's object
 of the same name.
 """
 
 import re
+from collections.abc import Mapping
+from typing import Generic, TypeVar
 
 from vmoperator.api.base import Json, Key
+from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
 from vmoperator.controllers.context import Context
 from vmoperator.core import messages, owned, repair
@@ -15,37 +18,44 @@ from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, ApiError, Ki
 
 _IMMUTABLE = re.compile("field is immutable|may not change once set")
 
+R = TypeVar("R", VirtualMachine, VirtualMachinePool)
 
-class OwnedObjects:
-    def __init__(self, context: Context, vm: VirtualMachine) -> None:
+
+class OwnedObjects(Generic[R]):
+    """Each method returns the first thing that stands in the way, if any."""
+
+    def __init__(self, context: Context, owner: R) -> None:
         self._cluster = context.cluster
         self._denied = context.policy.denied_addresses
-        self._vm = vm
+        self._owner: R = owner
 
-    async def sync(self, status: VirtualMachineStatus) -> Verdict | None:
-        """Returns the first thing that stands in the way, if any."""
-        vm = self._vm
-        wanted_service = owned.service(vm)
-        problems = [
-            await self._ensure(SECRETS, owned.secret(vm, status)),
-            await self._ensure(SERVICES, wanted_service),
-        ]
+    async def sync(
+        self: "OwnedObjects[VirtualMachine]", status: VirtualMachineStatus
+    ) -> Verdict | None:
+        vm = self._owner
+        problem = await self._ensure(SECRETS, owned.secret(vm, status))
+        slices = {f: owned.endpoint_slice(vm, status, f, self._denied) for f in owned.FAMILIES}
+        unserved = await self.serve(owned.service(vm), slices)
+        return problem or unserved
+
+    async def serve(self, service: Json, slices: Mapping[str, Json | None]) -> Verdict | None:
+        """The Service, and its slice or the lack of one for each address family."""
+        problems = [await self._ensure(SERVICES, service)]
         # A slice for a stranger's Service would draw that Service's traffic to our machine.
-        service = self._cluster.cache[SERVICES].get(Key.of(wanted_service))
-        has_service = service is not None and repair.belongs_to(service, vm)
-        for family in owned.FAMILIES:
-            wanted = owned.endpoint_slice(vm, status, family, self._denied)
+        found = self._cluster.cache[SERVICES].get(key := Key.of(service))
+        has_service = found is not None and repair.belongs_to(found, self._owner)
+        for family, wanted in slices.items():
             if wanted and has_service:
                 problems.append(await self._ensure(ENDPOINT_SLICES, wanted))
             else:
-                await self._remove_slice(owned.slice_name(vm.metadata.name, family))
+                await self._remove_slice(owned.slice_name(key.name, family))
         return next(filter(None, problems), None)
 
     async def _ensure(self, kind: Kind, wanted: Json) -> Verdict | None:
         key = Key.of(wanted)
         try:
             found = self._cluster.cache[kind].get(key) or await self._create(kind, wanted)
-            if not repair.belongs_to(found, self._vm):
+            if not repair.belongs_to(found, self._owner):
                 return messages.name_conflict(kind.kind, key.name)
             if not repair.matches(found, wanted):
                 await self._repair(kind, found, wanted)
@@ -57,7 +67,7 @@ class OwnedObjects:
 
     async def _create(self, kind: Kind, wanted: Json) -> Json:
         """Returns what has the name now. The cache lacks a stranger's, or ours with no label."""
-        key, ready = Key.of(wanted), self._vm.status.ready
+        key, ready = Key.of(wanted), self._owner.status.ready
         known_conflict = ready and ready.reason == Reason.NAME_CONFLICT
         if known_conflict and (found := await self._cluster.read_metadata(kind, key)):
             return found
@@ -80,6 +90,6 @@ class OwnedObjects:
             await self._cluster.create(kind, wanted)
 
     async def _remove_slice(self, name: str) -> None:
-        found = self._cluster.cache[ENDPOINT_SLICES].get(Key(self._vm.metadata.namespace, name))
-        if found and repair.belongs_to(found, self._vm):
+        found = self._cluster.cache[ENDPOINT_SLICES].get(Key(self._owner.metadata.namespace, name))
+        if found and repair.belongs_to(found, self._owner):
             await self._cluster.delete(ENDPOINT_SLICES, found)

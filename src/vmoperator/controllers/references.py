@@ -7,6 +7,7 @@ from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.api.virtualmachine import Intent
 from vmoperator.core.identity import read_intent
+from vmoperator.core.member import pool_named
 from vmoperator.kube.cache import Changed
 
 
@@ -68,6 +69,7 @@ class References:
         self.snapshot_vm = Index(lambda snapshot: [snapshot["spec"]["virtualMachineRef"]])
         self.restore_snapshot = Index(lambda restore: [restore["spec"]["snapshotRef"]])
         self.schedule_vm = Index(lambda schedule: [schedule["spec"]["virtualMachineRef"]])
+        self.vm_pool = Index(lambda vm: [pool_named(vm)])
         self.dropped: dict[Key, Intent] = {}
         """Intents that `kubectl replace` has just dropped. Status has none before a machine."""
 

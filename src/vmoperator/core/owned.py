@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
 from vmoperator.api import names
-from vmoperator.api.base import Json
+from vmoperator.api.base import Json, Resource
+from vmoperator.api.machine import Address
 from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
+from vmoperator.api.vmspec import Port
 from vmoperator.core.identity import digest
+from vmoperator.core.repair import reference_to
 from vmoperator.core.verdict import READY, Verdict
 
 Network = IPv4Network | IPv6Network
@@ -33,16 +36,16 @@ def secret_name(name: str) -> str:
     return shortened(name, "-connection", MAX_NAME)
 
 
-def service_name(name: str) -> str:
-    wanted = f"{name}-vm"
+def service_name(name: str, suffix: str = "-vm") -> str:
+    wanted = name + suffix
     if len(wanted) <= MAX_SERVICE_NAME and re.fullmatch("[a-z][-a-z0-9]*", name):
         return wanted
     stem = name.replace(".", "-") if name[0].isalpha() else f"vm-{name.replace('.', '-')}"
-    return _hashed(name, stem, "-vm", MAX_SERVICE_NAME)
+    return _hashed(name, stem, suffix, MAX_SERVICE_NAME)
 
 
-def slice_name(name: str, family: str) -> str:
-    return f"{service_name(name)}-{family.lower()}"
+def slice_name(service: str, family: str) -> str:
+    return f"{service}-{family.lower()}"
 
 
 def shortened(name: str, suffix: str, limit: int) -> str:
@@ -71,9 +74,13 @@ def secret(vm: VirtualMachine, status: VirtualMachineStatus) -> Json:
 
 
 def service(vm: VirtualMachine) -> Json:
-    ports = [p.model_dump() | {"targetPort": p.port} for p in vm.spec.ports]
+    return headless_service(vm, service_name(vm.metadata.name), vm.spec.ports)
+
+
+def headless_service(owner: Resource, name: str, declared: Sequence[Port]) -> Json:
+    ports = [p.model_dump() | {"targetPort": p.port} for p in declared]
     return {
-        "metadata": _metadata(vm, service_name(vm.metadata.name), {}),
+        "metadata": _metadata(owner, name, {}),
         "spec": {"type": "ClusterIP", "clusterIP": "None", "selector": None, "ports": ports},
     }
 
@@ -82,21 +89,39 @@ def endpoint_slice(
     vm: VirtualMachine, status: VirtualMachineStatus, family: str, denied: Sequence[Network]
 ) -> Json | None:
     """The slice for one address family, or None if the machine has no such address."""
-    ips = (_publishable(a.address, denied) for a in status.addresses)
-    addresses = dict.fromkeys(str(ip) for ip in ips if ip and ip.version == FAMILIES[family])
+    name, addresses = service_name(vm.metadata.name), publishable(status.addresses, family, denied)
+    return slice_of(vm, name, family, addresses, vm.spec.ports, ready=status.phase == "Running")
+
+
+def slice_of(
+    owner: Resource,
+    service: str,
+    family: str,
+    addresses: Sequence[str],
+    ports: Sequence[Port],
+    *,
+    ready: bool,
+) -> Json | None:
     if not addresses:
         return None
     labels = {
-        "kubernetes.io/service-name": service_name(vm.metadata.name),
+        "kubernetes.io/service-name": service,
         "endpointslice.kubernetes.io/managed-by": names.MANAGER,
     }
-    ready = {"ready": status.phase == "Running"}
     return {
-        "metadata": _metadata(vm, slice_name(vm.metadata.name, family), labels),
+        "metadata": _metadata(owner, slice_name(service, family), labels),
         "addressType": family,
-        "endpoints": [{"addresses": [address], "conditions": ready} for address in addresses],
-        "ports": [p.model_dump() for p in vm.spec.ports],
+        "endpoints": [
+            {"addresses": [address], "conditions": {"ready": ready}}
+            for address in dict.fromkeys(addresses)
+        ],
+        "ports": [p.model_dump() for p in ports],
     }
+
+
+def publishable(addresses: Sequence[Address], family: str, denied: Sequence[Network]) -> list[str]:
+    ips = (_publishable(a.address, denied) for a in addresses)
+    return [str(ip) for ip in ips if ip and ip.version == FAMILIES[family]]
 
 
 def _publishable(address: str, denied: Sequence[Network]) -> IPv4Address | IPv6Address | None:
@@ -113,19 +138,11 @@ def _publishable(address: str, denied: Sequence[Network]) -> IPv4Address | IPv6A
     return None if special or any(ip in network for network in denied) else ip
 
 
-def _metadata(vm: VirtualMachine, name: str, labels: dict[str, str]) -> Json:
+def _metadata(owner: Resource, name: str, labels: dict[str, str]) -> Json:
     return {
         "name": name,
-        "namespace": vm.metadata.namespace,
+        "namespace": owner.metadata.namespace,
         "labels": {names.MANAGED_BY_LABEL: names.MANAGER} | labels,
-        "annotations": {names.OWNER_ANNOTATION: str(vm.key)},
-        "ownerReferences": [
-            {
-                "apiVersion": names.API_VERSION,
-                "kind": "VirtualMachine",
-                "name": vm.metadata.name,
-                "uid": vm.metadata.uid,
-                "controller": True,
-            }
-        ],
+        "annotations": {names.OWNER_ANNOTATION: str(owner.key)},
+        "ownerReferences": [reference_to(owner)],
     }

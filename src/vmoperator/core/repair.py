@@ -3,24 +3,42 @@
 from typing import Any
 
 from vmoperator.api import names
-from vmoperator.api.base import Json
-from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.api.base import Json, Resource
 
 
-def belongs_to(found: Json, vm: VirtualMachine) -> bool:
+def reference_to(owner: Resource) -> Json:
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": type(owner).__name__,
+        "name": owner.metadata.name,
+        "uid": owner.metadata.uid,
+        "controller": True,
+    }
+
+
+def belongs_to(found: Json, owner: Resource) -> bool:
+    marked = _annotations(found).get(names.OWNER_ANNOTATION) == str(owner.key)
+    return is_controlled(found, owner, marked=marked)
+
+
+def is_controlled(found: Json, owner: Resource, *, marked: bool) -> bool:
+    """`marked` says that an annotation names the owner."""
     controller = _controller(found)
-    if controller and controller["uid"] == vm.metadata.uid:
+    if controller and controller["uid"] == owner.metadata.uid:
         return True
     # Backup tools strip the reference, or keep one to the object as it was before the restore.
-    free = controller is None or _names_a_vm(controller) == vm.metadata.name
-    return free and _annotations(found).get(names.OWNER_ANNOTATION) == str(vm.key)
+    same = reference_to(owner)
+    free = controller is None or all(
+        controller[f] == same[f] for f in ("apiVersion", "kind", "name")
+    )
+    return free and marked
 
 
 def claimants(found: Json) -> set[str]:
     """The names of the objects that may care about a change to this one."""
     annotated = _annotations(found).get(names.OWNER_ANNOTATION, "").partition("/")[2]
     controller = _controller(found)
-    return {name for name in (annotated, controller and _names_a_vm(controller)) if name}
+    return {name for name in (annotated, controller and _one_of_ours(controller)) if name}
 
 
 def matches(found: Json, wanted: Json) -> bool:
@@ -44,13 +62,13 @@ def repaired(found: Json, wanted: Json) -> Json:
     """The wanted object, to PUT over the found one. It keeps what others added to the metadata."""
     has, wants = found["metadata"], wanted["metadata"]
     (owner,) = wants["ownerReferences"]
-    others = [
-        reference
-        for reference in has.get("ownerReferences", [])
-        if not reference.get("controller") and reference["uid"] != owner["uid"]
-    ]
+    owners = with_controller(has.get("ownerReferences", []), owner)
     merged = {k: has.get(k, {}) | wants[k] for k in ("labels", "annotations")}
-    return wanted | {"metadata": has | merged | {"ownerReferences": [owner, *others]}}
+    return wanted | {"metadata": has | merged | {"ownerReferences": owners}}
+
+
+def with_controller(references: list[Json], owner: Json) -> list[Json]:
+    return [owner, *(r for r in references if not r.get("controller") and r["uid"] != owner["uid"])]
 
 
 def _same(found: Any, wanted: Any) -> bool:
@@ -67,6 +85,5 @@ def _controller(found: Json) -> Json | None:
     return next((r for r in references if r.get("controller")), None)
 
 
-def _names_a_vm(reference: Json) -> str | None:
-    is_vm = (reference["apiVersion"], reference["kind"]) == (names.API_VERSION, "VirtualMachine")
-    return reference["name"] if is_vm else None
+def _one_of_ours(reference: Json) -> str | None:
+    return reference["name"] if reference["apiVersion"] == names.API_VERSION else None

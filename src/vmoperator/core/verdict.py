@@ -15,6 +15,7 @@ class Reason(StrEnum):
     SNAPSHOT_READY = "SnapshotReady"
     RESTORED = "Restored"
     SCHEDULED = "Scheduled"
+    MEMBERS_READY = "MembersReady"
 
     PROVISIONING = "Provisioning"
     WAITING_FOR_ADDRESS = "WaitingForAddress"
@@ -24,6 +25,9 @@ class Reason(StrEnum):
     RESTORING = "Restoring"
     WAITING_FOR_MACHINE = "WaitingForMachine"
     WAITING_FOR_SNAPSHOT = "WaitingForSnapshot"
+    SCALING = "Scaling"
+    ROLLING_OUT = "RollingOut"
+    WAITING_FOR_MEMBERS = "WaitingForMembers"
     WAITING_FOR_REQUESTS = "WaitingForRequests"
     MACHINE_NOT_VISIBLE = "MachineNotVisible"
     MACHINE_MISSING = "MachineMissing"
@@ -65,6 +69,8 @@ class Reason(StrEnum):
     SNAPSHOT_NOT_FOUND = "SnapshotNotFound"
     SNAPSHOT_UNUSABLE = "SnapshotUnusable"
     RESTORE_NAME_USED = "RestoreNameUsed"
+    MEMBER_STALLED = "MemberStalled"
+    REPLACEMENT_NEEDED = "ReplacementNeeded"
     LAST_SNAPSHOT_STALLED = "LastSnapshotStalled"
 
 
@@ -76,6 +82,7 @@ READY = frozenset(
         Reason.SNAPSHOT_READY,
         Reason.RESTORED,
         Reason.SCHEDULED,
+        Reason.MEMBERS_READY,
     }
 )
 PROGRESS = frozenset(
@@ -88,6 +95,9 @@ PROGRESS = frozenset(
         Reason.RESTORING,
         Reason.WAITING_FOR_MACHINE,
         Reason.WAITING_FOR_SNAPSHOT,
+        Reason.SCALING,
+        Reason.ROLLING_OUT,
+        Reason.WAITING_FOR_MEMBERS,
         Reason.WAITING_FOR_REQUESTS,
     }
 )

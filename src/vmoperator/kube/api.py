@@ -33,6 +33,7 @@ RESTORES = Kind(names.API_VERSION, "VirtualMachineRestore", "virtualmachineresto
 SCHEDULES = Kind(
     names.API_VERSION, "VirtualMachineSnapshotSchedule", "virtualmachinesnapshotschedules"
 )
+POOLS = Kind(names.API_VERSION, "VirtualMachinePool", "virtualmachinepools")
 SECRETS = Kind("v1", "Secret", "secrets", names.SECRET_LABEL)
 SERVICES = Kind("v1", "Service", "services", _OURS)
 ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", _OURS)
@@ -40,7 +41,7 @@ EVENTS = Kind("v1", "Event", "events")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _OURS)
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
-OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)
+OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES, POOLS)
 WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES)
 BUSY = (VIRTUAL_MACHINES, SECRETS, SERVICES, ENDPOINT_SLICES, PROVIDER_CONFIGS)
 """What kopf does not watch: the kinds of which each machine has an object, and the one in which a

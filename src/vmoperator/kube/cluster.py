@@ -70,6 +70,13 @@ class Cluster:
         with self._doubting(kind, body):
             return await self._write(kind, Key.of(body), lambda: self._api.replace(kind, body))
 
+    async def patch(self, kind: Kind, found: Json, patch: Json) -> Json:
+        key, guarded = (
+            Key.of(found),
+            patch | {"metadata": patch.get("metadata", {}) | _guard(found)},
+        )
+        return await self._write(kind, key, lambda: self._api.patch(kind, key, guarded))
+
     async def delete(self, kind: Kind, found: Json) -> None:
         with self._doubting(kind, found):
             await self._api.delete(kind, found)

@@ -19,7 +19,7 @@ class Need(NamedTuple):
 
 
 NEEDS = (
-    Need(kinds.VIRTUAL_MACHINES, "get list watch patch"),
+    Need(kinds.VIRTUAL_MACHINES, "get list watch create patch delete"),
     Need(kinds.VIRTUAL_MACHINES, "patch", "status"),
     Need(kinds.PROVIDER_CONFIGS, "get list watch patch"),
     Need(kinds.PROVIDER_CONFIGS, "patch", "status"),
@@ -29,6 +29,9 @@ NEEDS = (
     Need(kinds.RESTORES, "patch", "status"),
     Need(kinds.SCHEDULES, "get list watch"),
     Need(kinds.SCHEDULES, "patch", "status"),
+    Need(kinds.POOLS, "get list watch"),
+    Need(kinds.POOLS, "patch", "status"),
+    Need(kinds.POOLS, "update", "finalizers"),  # admission asks for it with blockOwnerDeletion
     Need(kinds.SECRETS, "get list watch create update patch delete"),
     Need(kinds.SERVICES, "get list watch create update delete"),
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from vmoperator.api.base import Json, Key
 from vmoperator.controllers.credentials import is_held, secret_named
 from vmoperator.controllers.references import Index, References
+from vmoperator.core.member import place
 from vmoperator.core.repair import claimants
 from vmoperator.kube.api import (
     OURS,
+    POOLS,
     PROVIDER_CONFIGS,
     RESTORES,
     SCHEDULES,
@@ -26,6 +28,8 @@ from vmoperator.runtime.queue import Priority, WorkQueue
 # It grows with the fleet, or deleting all of it would cost the square of its size.
 ORPHAN_DELAY = 1.0
 OBJECTS_PER_ORPHAN_DELAY = 500
+# Likewise for a pool, whose reconcile is a pass over its members.
+POOL_DELAY = 0.2
 
 
 class Router:
@@ -43,12 +47,12 @@ class Router:
             SNAPSHOTS: self._snapshot,
             RESTORES: self._restore,
             SCHEDULES: self._schedule,
+            POOLS: lambda change: None,
         }
 
     def route(self, change: Changed) -> None:
         self._routes.get(change.kind, self._owned)(change)
-        # Whoever creates one of our kinds is not its controller.
-        if change.kind in OURS and (not change.own or change.old is None):
+        if change.kind in OURS and (not change.own or _has_new_spec(change)):
             self._queues[change.kind].add(change.key)
 
     def take_stock(self, kind: Kind, key: Key, body: Json) -> None:
@@ -92,6 +96,14 @@ class Router:
         self._refs.vm_user_data.update(change.key, change.new)
         self._note_use(self._refs.vm_config, change)
         self._wake_dependents(change.key)
+        self._wake_pool(change)
+
+    def _wake_pool(self, change: Changed) -> None:
+        """By name, since a stranger that has a member's name concerns the pool too."""
+        if found := place(change.key.name):
+            self._refs.vm_pool.update(change.key, change.new)
+            if (pool := Key(change.key.namespace, found[0])) in self._cache[POOLS]:
+                self._queues[POOLS].add(pool, POOL_DELAY)
 
     def _snapshot(self, change: Changed) -> None:
         refs = self._refs
@@ -130,8 +142,9 @@ class Router:
     def _owned(self, change: Changed) -> None:
         if not change.own:
             for body in filter(None, (change.old, change.new)):
-                namespace = change.key.namespace
-                self._wake(VIRTUAL_MACHINES, (Key(namespace, n) for n in sorted(claimants(body))))
+                owners = [Key(change.key.namespace, name) for name in sorted(claimants(body))]
+                self._wake(VIRTUAL_MACHINES, owners)
+                self._wake(POOLS, owners)
 
     def _note_use(self, index: Index, change: Changed) -> None:
         for key in index.update(change.key, change.new):
@@ -153,6 +166,12 @@ class Router:
         for key in keys:
             if key and key in self._cache[kind]:
                 self._queues[kind].add(key, priority=priority)
+
+
+def _has_new_spec(change: Changed) -> bool:
+    """Whoever writes the spec of one of our kinds is not its controller."""
+    old, new = change.old, change.new
+    return not old or bool(new and new["metadata"]["generation"] != old["metadata"]["generation"])
 
 
 def _is_settled(vm: Json) -> bool:

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import partial
 from random import Random
 
-from vmoperator.controllers import credentials, restore, schedule, snapshot, virtualmachine
+from vmoperator.controllers import credentials, pool, restore, schedule, snapshot, virtualmachine
 from vmoperator.controllers.connections import Connections, DriverFactory
 from vmoperator.controllers.context import Context, Policy
 from vmoperator.controllers.providerconfig import ProviderConfigController
@@ -65,6 +65,7 @@ class Term:
             ),
             kinds.RESTORES: queue("restore", partial(restore.reconcile, context)),
             kinds.SCHEDULES: queue("schedule", partial(schedule.reconcile, context)),
+            kinds.POOLS: queue("pool", partial(pool.reconcile, context)),
             kinds.PROVIDER_CONFIGS: queue(
                 "providerconfig", ProviderConfigController(context).reconcile
             ),

@@ -1,0 +1,50 @@
+"""A pool of small guests."""
+
+from harness.guests import PATIENCE
+from harness.kube import condition
+from harness.manifests import pool
+from harness.waiting import wait_for
+
+POOL = "VirtualMachinePool"
+
+
+def memory_mib(guest):
+    return int(guest.run("grep MemTotal /proc/meminfo").split()[1]) // 1024
+
+
+def test_a_pool_of_three_scales_to_two_and_rolls_a_memory_change(host):
+    kube, libvirtd = host.kube, host.libvirtd
+    small = {"image": "small", "cpu": 1, "memory": "256Mi"}
+    kube.create(pool(template=small | {"sshAuthorizedKeys": [host.ssh.public_key]}, replicas=3))
+    kube.wait(POOL, "web", timeout=PATIENCE)
+    guests = [host.guest(f"web-{index}") for index in range(3)]
+    assert [guest.run("hostname") for guest in guests] == ["web-0", "web-1", "web-2"]
+
+    kube.kubectl("scale", "xvmpool/web", "--replicas=2")
+    kube.wait(POOL, "web", timeout=PATIENCE)
+    guests.pop()
+    assert len(libvirtd.domains()) == 2
+    for guest in guests:
+        assert memory_mib(guest) < 256
+        guest.run("hostname >/root/note")
+
+    running = set()
+
+    def rolled():
+        running.add(len(libvirtd.virsh("list", "--state-running", "--name").split()))
+        found = kube.get(POOL, "web")
+        current = found["status"]["observedGeneration"] == found["metadata"]["generation"]
+        return current and condition(found)["status"] == "True"
+
+    kube.patch(POOL, "web", {"spec": {"template": {"spec": {"memory": "384Mi"}}}})
+    wait_for(rolled, "the change to roll through", PATIENCE)
+    assert min(running) >= 1
+    for guest in guests:
+        assert 256 < memory_mib(guest) < 384
+        assert guest.run("cat /root/note") == guest.name
+    endpoints = kube.get("EndpointSlice", "web-pool-ipv4")["endpoints"]
+    assert [each["addresses"] for each in endpoints] == [[guest.host] for guest in guests]
+
+    kube.kubectl("delete", "xvmpool/web", "--cascade=foreground", "--wait=false")
+    kube.wait_gone(POOL, "web", PATIENCE)
+    assert (libvirtd.domains(), libvirtd.volumes()) == ([], ["small"])

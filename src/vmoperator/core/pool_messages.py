@@ -1,0 +1,76 @@
+"""What users are told about a pool."""
+
+from collections.abc import Sequence
+
+from vmoperator.core.member import Member
+from vmoperator.core.verdict import Reason, Verdict
+
+_SHOWN = 5
+
+
+def members_ready(replicas: int) -> Verdict:
+    return Verdict(
+        Reason.MEMBERS_READY, f"{replicas} of {replicas} members are Ready and up to date."
+    )
+
+
+def scaling(replicas: int) -> Verdict:
+    return Verdict(Reason.SCALING, f"Members are being made or deleted, to reach {replicas}.")
+
+
+def waiting_for_members(members: Sequence[str]) -> Verdict:
+    return Verdict(Reason.WAITING_FOR_MEMBERS, f"Waiting for {_listed(members)} to be Ready.")
+
+
+def rolling_out(members: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.ROLLING_OUT, f"Waiting for {_listed(members)} to be Ready with the template."
+    )
+
+
+def member_stalled(member: Member, *, halts: bool) -> Verdict:
+    found = member.condition
+    assert found, "a stalled member has a condition"
+    way_out = (
+        ", and the rollout halts there. Mend it, or go back to the former template."
+        if halts
+        else ". Mend it, or correct spec.template."
+    )
+    summary = f'Member "{member.name}" is stalled as {found.reason}{way_out}'
+    return Verdict(Reason.MEMBER_STALLED, summary, found.message)
+
+
+def member_held(member: Member, fate: str) -> Verdict:
+    spec = member.vm.spec
+    reason, hold = (
+        (Reason.DELETION_PROTECTED, "deletionProtection is true. Set that to false")
+        if spec.deletion_protection
+        else (Reason.NOT_MANAGED, f"management is {spec.management}. Set that to Full")
+    )
+    return Verdict(
+        reason,
+        f'Member "{member.name}" is not {fate}, because its spec.{hold} on the member, or take'
+        " the pool's change back.",
+    )
+
+
+def replacement_needed(members: Sequence[str], fields: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.REPLACEMENT_NEEDED,
+        f"The template's {' and '.join(fields)} cannot be given to {_listed(members)} in place."
+        " Set spec.replacePolicy to Replace, or delete those members one by one; both destroy"
+        " their disks. Or go back to the former template.",
+    )
+
+
+def name_taken(name: str) -> Verdict:
+    return Verdict(
+        Reason.NAME_CONFLICT,
+        f'VirtualMachine "{name}" is not a member of this pool, so it is left alone. Delete it, or'
+        " give the pool another name.",
+    )
+
+
+def _listed(members: Sequence[str]) -> str:
+    more = f" and {len(members) - _SHOWN} more" if len(members) > _SHOWN else ""
+    return ", ".join(members[:_SHOWN]) + more
