@@ -88,7 +88,8 @@ async def _upgrade(
             if body["kind"] == "VirtualMachine":
                 body = server.patch(KINDS[body["kind"]], Key.of(body), {"spec": _DELETABLE})
             server.delete(KINDS[body["kind"]], body)
-        await comes_true(lambda: not any(map(_is_applied, rig.objects())), patience)
+        server.collect_garbage()  # a pool's members
+        await comes_true(lambda: not any(map(_is_awaited, rig.objects())), patience)
         for name in _by_name(list(filter(_is_applied, rig.objects()))):
             yield f"object {name} cannot be deleted"
         for machine in (await rig.ask_mock("machines"))["items"]:
@@ -162,6 +163,10 @@ def _lost(where: str, old: Any, new: Any) -> Iterator[str]:
 def _is_applied(body: Json) -> bool:
     """A user made it, and not the operator."""
     return "ownerReferences" not in body["metadata"]
+
+
+def _is_awaited(body: Json) -> bool:
+    return _is_applied(body) or is_ours(body)
 
 
 def _name(body: Json) -> str:

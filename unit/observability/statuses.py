@@ -10,7 +10,7 @@ from unit.fakes.loop import VirtualLoop
 from unit.fakes.world import ENDPOINT, World, opened, ready
 from vmoperator.api import names
 from vmoperator.core.verdict import READY, STALLED
-from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
+from vmoperator.kube.api import POOLS, PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
 
 
 @cache
@@ -52,12 +52,22 @@ async def _live():
         world.endpoints[ENDPOINT] = provider
         await world.reaches("Stopped", within=600)
         await _snapshots(world)
+        await _pool(world)
         world.delete()
         await world.gone()
         await world.reaches("SnapshotLost", "snap", SNAPSHOTS)
         world.delete("snap", SNAPSHOTS)
         await world.gone("snap", SNAPSHOTS)
     return seen
+
+
+async def _pool(world):
+    world.add_pool(replicas=1)
+    await world.reaches("MembersReady", "pool", POOLS)
+    world.edit_template(image="debian-13")
+    await world.reaches("ReplacementNeeded", "pool", POOLS)
+    world.delete("pool", POOLS)
+    await world.gone("pool-0")
 
 
 async def _snapshots(world):

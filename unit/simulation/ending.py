@@ -8,6 +8,7 @@ from unit.fakes.world import CLUSTER, ready
 from unit.simulation.promises import STRANGER, UNLISTED, as_declared, has_own_intent, is_deleting
 from vmoperator.kube.api import (
     ENDPOINT_SLICES,
+    POOLS,
     PROVIDER_CONFIGS,
     SECRETS,
     SERVICES,
@@ -33,7 +34,7 @@ class Ending:
         configs = world.all(PROVIDER_CONFIGS)
         if any(ready(config).get("reason") != "Reachable" for config in configs):
             return f"a ProviderConfig stays at {[ready(config) for config in configs]}"
-        if not (world.all(VIRTUAL_MACHINES) or world.all(SNAPSHOTS)):
+        if not (world.all(VIRTUAL_MACHINES) or world.all(SNAPSHOTS) or world.all(POOLS)):
             left = configs + world.all(SECRETS) + world.all(SERVICES) + world.all(ENDPOINT_SLICES)
             ours = [b for b in left if {"finalizers", "ownerReferences"} & b["metadata"].keys()]
             return f"left behind: {ours}" if ours else None

@@ -37,7 +37,7 @@ class Pools:
         self._promises = promises
         self._provider = providers[0]
         self._former = []
-        self.kept = PoolPromises(world, promises)
+        PoolPromises(world, promises)
 
     def apply(self):
         rng = self._rng

@@ -184,7 +184,7 @@ class Promises:
             return
         if new is None:
             self._check_departure(key.name, old, call)
-        elif call:
+        elif call and old:
             self._note_intent(key.name, old, new)
             if old["status"] != new["status"]:
                 self._check_status(key.name, new)

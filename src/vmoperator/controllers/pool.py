@@ -23,12 +23,13 @@ async def reconcile(context: Context, key: Key) -> Result:
     if (loaded := await context.load(POOLS, VirtualMachinePool, key)) is None:
         return Done()
     body, pool = loaded
-    if pool.deleting:  # the garbage collector deletes the members, or releases them
-        return Done()
     found = _look(context, pool)
     decided = plan(pool, found, context.now())
-    if decided.status.updating != pool.status.updating:
-        await _confirm_former_claims(context, pool, decided, found)
+    if pool.deleting:  # the garbage collector deletes the members, or releases them
+        await _publish(context, body, pool, decided, decided.verdict)
+        return Done()
+    await _confirm_former_claims(context, pool, decided, found)
+    if set(decided.status.updating) - set(pool.status.updating):
         body = await _publish(context, body, pool, decided, decided.verdict)
         pool = VirtualMachinePool.model_validate(body)
 

@@ -54,27 +54,17 @@ class Plan:
 def plan(pool: VirtualMachinePool, found: Mapping[str, Json], now: datetime) -> Plan:
     """`found` has the members, and whatever else has a wanted member's name."""
     survey = _Survey(pool, found, now)
+    if pool.deleting:
+        return Plan(survey.status({}), survey.farewell(), (), (), None)
     claims = survey.open_claims() or survey.next_turn()
     writes: list[Write] = [*survey.edits(claims), *survey.removals(claims), *survey.additions()]
     for member in survey.wanted:
         if member.name in claims and survey.is_due(member):
             claims[member.name] = member.version
-    status = PoolStatus(
-        replicas=len(survey.members),
-        ready_replicas=sum(member.ready for member in survey.wanted),
-        updated_replicas=sum(map(survey.is_updated, survey.wanted)),
-        updating=tuple(Claim(name=name, resource_version=v) for name, v in claims.items()),
-        out_of_date=tuple(
-            OutOfDate(name=member.name, fields=survey.updates[member.name].fixed)
-            for member in survey.out_of_date()
-        ),
-        selector=f"{names.POOL_LABEL}={pool.metadata.name}",
-        service_name=pool_service.service_name(pool),
-    )
     serving = [m for m in reversed(survey.wanted) if m.serving and m.name not in claims]
     waits = (survey.too_young_for(m) for m in survey.wanted if m.name in claims)
     recheck_after = min(filter(None, waits), default=None)
-    return Plan(status, survey.verdict(claims), writes, serving, recheck_after)
+    return Plan(survey.status(claims), survey.verdict(claims), writes, serving, recheck_after)
 
 
 def with_verdict(
@@ -104,11 +94,25 @@ class _Survey:
         self._absent = [index for index, name in enumerate(slots) if name not in found]
         self._taken = [name for name in slots if name in found and name not in self.members]
 
-    def is_updated(self, member: Member) -> bool:
+    def status(self, claims: Mapping[str, str]) -> PoolStatus:
+        return PoolStatus(
+            replicas=len(self.members),
+            ready_replicas=sum(member.ready for member in self.wanted),
+            updated_replicas=sum(map(self._is_updated, self.wanted)),
+            updating=tuple(Claim(name=name, resource_version=v) for name, v in claims.items()),
+            out_of_date=tuple(
+                OutOfDate(name=member.name, fields=self.updates[member.name].fixed)
+                for member in self._out_of_date()
+            ),
+            selector=f"{names.POOL_LABEL}={self._pool.metadata.name}",
+            service_name=pool_service.service_name(self._pool),
+        )
+
+    def _is_updated(self, member: Member) -> bool:
         update = self.updates[member.name]
         return not (member.vm.deleting or update.in_turn or update.fixed)
 
-    def out_of_date(self) -> list[Member]:
+    def _out_of_date(self) -> list[Member]:
         return [member for member in reversed(self.wanted) if self.updates[member.name].fixed]
 
     def is_due(self, member: Member) -> bool:
@@ -178,6 +182,16 @@ class _Survey:
     def verdict(self, claims: Mapping[str, str]) -> Verdict:
         return self._obstacle(claims) or self._progress(claims) or self._remainder()
 
+    def farewell(self) -> Verdict:
+        for member in self.members.values():
+            if (
+                member.vm.spec.deletion_protection
+            ):  # the admission policy may keep it from saying so
+                return messages.member_held(member, "deleted")
+            if member.vm.deleting and member.stalled:
+                return messages.member_stalled(member, halts=False)
+        return messages.deleting()
+
     def _obstacle(self, claims: Mapping[str, str]) -> Verdict | None:
         if self._taken:
             return messages.name_taken(self._taken[0])
@@ -204,7 +218,7 @@ class _Survey:
         return messages.rolling_out(edited) if edited else None
 
     def _remainder(self) -> Verdict:
-        if not (behind := self.out_of_date()):
+        if not (behind := self._out_of_date()):
             return messages.members_ready(self._replicas)
         if self._pool.spec.replace_policy == "Replace":
             return messages.member_held(behind[0], "replaced")

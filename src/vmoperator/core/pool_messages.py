@@ -18,6 +18,10 @@ def scaling(replicas: int) -> Verdict:
     return Verdict(Reason.SCALING, f"Members are being made or deleted, to reach {replicas}.")
 
 
+def deleting() -> Verdict:
+    return Verdict(Reason.DELETING, "Waiting for the garbage collector to deal with the members.")
+
+
 def waiting_for_members(members: Sequence[str]) -> Verdict:
     return Verdict(Reason.WAITING_FOR_MEMBERS, f"Waiting for {_listed(members)} to be Ready.")
 
@@ -34,7 +38,7 @@ def member_stalled(member: Member, *, halts: bool) -> Verdict:
     way_out = (
         ", and the rollout halts there. Mend it, or go back to the former template."
         if halts
-        else ". Mend it, or correct spec.template."
+        else ". See its own message; a field of its spec is corrected in spec.template."
     )
     summary = f'Member "{member.name}" is stalled as {found.reason}{way_out}'
     return Verdict(Reason.MEMBER_STALLED, summary, found.message)
@@ -48,9 +52,7 @@ def member_held(member: Member, fate: str) -> Verdict:
         else (Reason.NOT_MANAGED, f"management is {spec.management}. Set that to Full")
     )
     return Verdict(
-        reason,
-        f'Member "{member.name}" is not {fate}, because its spec.{hold} on the member, or take'
-        " the pool's change back.",
+        reason, f'Member "{member.name}" is not {fate}, because its spec.{hold} on the member.'
     )
 
 

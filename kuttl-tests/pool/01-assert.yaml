@@ -1,0 +1,10 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachinePool
+metadata:
+  name: web
+status:
+  replicas: 2
+  conditions:
+    - {type: Ready, status: "True", reason: MembersReady}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "False"}

@@ -1,0 +1,12 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachinePool
+metadata:
+  name: web
+status:
+  observedGeneration: 4
+  readyReplicas: 2
+  updatedReplicas: 2
+  conditions:
+    - {type: Ready, status: "True", reason: MembersReady}
+    - {type: Reconciling, status: "False"}
+    - {type: Stalled, status: "False"}

@@ -1,0 +1,8 @@
+apiVersion: compute.example.com/v1
+kind: VirtualMachinePool
+metadata:
+  name: web
+spec:
+  template:
+    spec:
+      cpu: 2

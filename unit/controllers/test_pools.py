@@ -1,0 +1,280 @@
+"""Pools. The simulation's checks of their promises watch every test here."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from unit.fakes.apiserver import ApiServer, copy
+from unit.fakes.loop import now
+from unit.fakes.process import TIMEOUT, Fate
+from unit.fakes.world import ENDPOINT, ready
+from unit.simulation.pool_promises import PoolPromises
+from unit.simulation.promises import STRANGER, Promises
+from vmoperator.api.base import Key
+from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, VIRTUAL_MACHINES, ApiError
+
+VM = VIRTUAL_MACHINES.kind
+ALL = ["pool-0", "pool-1", "pool-2"]
+
+
+@pytest.fixture
+def kept(world):
+    promises = Promises(world, [world.provider])
+    yield PoolPromises(world, promises)
+    assert promises.broken == []
+
+
+@pytest.fixture
+async def three(world, kept):
+    world.add_pool()
+    await reaches(world, "MembersReady")
+    return world
+
+
+async def reaches(world, reason, within=120):
+    return (await world.reaches(reason, "pool", POOLS, within))["status"]
+
+
+def edit(world, **spec):
+    world.patch("pool", POOLS, spec=spec)
+
+
+def message(world):
+    return ready(world.get("pool", POOLS))["message"]
+
+
+def machines(world):
+    return {m.owner.name: m for m in sorted(world.provider.machines, key=lambda m: m.owner)}
+
+
+def each(world, field):
+    return [getattr(machine, field) for machine in machines(world).values()]
+
+
+def served(world):
+    endpoints = (world.get("pool-pool-ipv4", ENDPOINT_SLICES) or {}).get("endpoints", ())
+    named = {m.addresses[0].address: n for n, m in machines(world).items() if m.addresses}
+    return [named[endpoint["addresses"][0]] for endpoint in endpoints]
+
+
+def stops(world):
+    """Fills with (member, how many machines still run, whom the Service has), as each goes down."""
+    seen = []
+
+    def note(operation, old, new):
+        if old and new and old.phase == "Running" != new.phase:
+            seen.append((old.owner.name, each(world, "phase").count("Running"), served(world)))
+
+    world.provider.watchers.append(note)
+    return seen
+
+
+async def assert_quiet(world):
+    await asyncio.sleep(5)
+    mark = len(world.calls)
+    await asyncio.sleep(70)
+    world.restart()
+    await asyncio.sleep(70)
+    assert world.writes(mark) == []
+
+
+async def test_a_pool_makes_its_members_and_a_service_and_is_then_quiet(three):
+    status = three.get("pool", POOLS)["status"]
+    assert list(machines(three)) == served(three) == ALL
+    assert [status[f] for f in ("replicas", "readyReplicas", "updatedReplicas")] == [3, 3, 3]
+    await assert_quiet(three)
+
+
+@pytest.mark.parametrize("budget", [1, 2])
+async def test_a_resize_rolls_from_the_top_and_each_member_leaves_the_service_first(
+    three, kept, budget
+):
+    ids, seen = each(three, "id"), stops(three)
+    edit(three, maxUnavailable=budget, template={"spec": {"memory": "8Gi"}})
+    await reaches(three, "MembersReady")
+
+    assert (each(three, "id"), each(three, "memory_mib")) == (ids, [8192] * 3)
+    assert [name for name, _, _ in seen] == ALL[::-1]
+    assert min(running for _, running, _ in seen) == 3 - budget == 3 - kept.most_down
+    assert not any(name in service for name, _, service in seen)
+    assert served(three) == ALL
+
+
+async def test_a_turn_lasts_until_the_member_has_been_ready_for_min_ready_seconds(three):
+    began = now()
+    edit(three, minReadySeconds=100, template={"spec": {"cpu": 4}})
+    await asyncio.sleep(95)
+    assert (each(three, "cpu"), served(three)) == ([2, 2, 4], ALL[:2])
+    await reaches(three, "MembersReady", within=250)
+    assert now() - began > 300
+
+
+async def test_a_roll_halts_at_a_stalled_member_and_going_back_recovers(three):
+    three.edit_template(cpu=512)
+    await reaches(three, "MemberStalled")
+    await assert_quiet(three)
+    assert 'Member "pool-2" is stalled as ProviderRejected, and the rollout halts' in message(three)
+    assert [three.get(name)["spec"]["cpu"] for name in ALL] == [2, 2, 512]
+
+    seen = stops(three)
+    three.edit_template(cpu=2)
+    await reaches(three, "MembersReady")
+    assert (seen, served(three)) == ([], ALL)
+
+
+async def test_an_image_is_only_reported_until_replacement_is_allowed(three):
+    ids = each(three, "id")
+    three.edit_template(image="debian-13")
+    status = await reaches(three, "ReplacementNeeded")
+    await assert_quiet(three)
+    assert status["outOfDate"] == [{"name": name, "fields": ["image"]} for name in ALL]
+    assert (each(three, "id"), status["updatedReplicas"]) == (ids, 0)
+
+    three.delete("pool-0")
+    await three.until(lambda: three.get("pool", POOLS)["status"]["updatedReplicas"] == 1)
+    await reaches(three, "ReplacementNeeded")
+    seen = stops(three)
+    edit(three, replacePolicy="Replace")
+    await reaches(three, "MembersReady")
+    assert each(three, "image") == ["debian-13"] * 3
+    assert [(name, running) for name, running, _ in seen] == [("pool-2", 2), ("pool-1", 2)]
+
+
+async def test_a_replacement_that_fails_costs_one_member_and_going_back_recovers(three):
+    ids = each(three, "id")
+    edit(three, replacePolicy="Replace", template={"spec": {"image": "debian-13", "cpu": 512}})
+    await reaches(three, "MemberStalled")
+    await asyncio.sleep(120)
+    assert each(three, "id") == ids[:2]
+
+    edit(three, replacePolicy="Never", template={"spec": {"image": "debian-12", "cpu": 2}})
+    await reaches(three, "MembersReady")
+    assert each(three, "id")[:2] == ids[:2]
+
+
+async def test_no_member_is_changed_while_the_provider_is_out_of_reach(three):
+    provider = three.endpoints.pop(ENDPOINT)
+    await three.reaches("ProviderUnreachable", "pool-2", within=600)
+    three.edit_template(cpu=4)
+    await asyncio.sleep(60)
+    assert [three.get(name)["spec"]["cpu"] for name in ALL] == [2] * 3
+    assert served(three) == ALL
+
+    three.endpoints[ENDPOINT] = provider
+    await reaches(three, "MembersReady")
+    assert each(three, "cpu") == [4] * 3
+
+
+async def test_scaling_down_goes_from_the_top_and_stops_at_a_protected_member(three):
+    three.edit("pool-1", deletionProtection=True)
+    edit(three, replicas=0)
+    await reaches(three, "DeletionProtected")
+    await assert_quiet(three)
+    assert each(three, "phase") == ["Running"] * 2
+    assert "deletionTimestamp" not in three.get("pool-1")["metadata"]
+
+    seen = stops(three)
+    three.edit("pool-1", deletionProtection=False)
+    await reaches(three, "MembersReady")
+    assert ([name for name, _, _ in seen], machines(three)) == (["pool-1", "pool-0"], {})
+
+
+async def test_a_deletion_policy_that_comes_with_a_scale_down_counts_for_it(three):
+    edit(three, replicas=2, template={"spec": {"deletionPolicy": "Orphan"}})
+    await reaches(three, "MembersReady")
+    assert [m.unstamped for m in three.provider.machines].count(True) == 1
+
+
+async def test_a_stranger_with_a_members_name_is_left_alone_until_it_goes(world, kept):
+    world.add_vm("pool-1", cpu=1, tags={"stranger": "true"})
+    stranger = copy(await world.reaches("Running", "pool-1"))
+    world.add_pool()
+    await reaches(world, "NameConflict")
+    await world.until(lambda: served(world) == ["pool-0", "pool-2"])
+    edit(world, replicas=0)
+    await reaches(world, "MembersReady")
+    assert world.get("pool-1") == stranger
+
+    edit(world, replicas=2)
+    await reaches(world, "NameConflict")
+    world.delete("pool-1")
+    await reaches(world, "MembersReady")
+    assert each(world, "cpu") == [2, 2]
+
+
+async def test_a_strangers_service_gets_no_endpoints_and_ours_is_repaired(world, kept):
+    world.add(SERVICES, "pool-pool", STRANGER)
+    world.add_pool(replicas=1)
+    await world.reaches("Running", "pool-0")
+    await reaches(world, "NameConflict")
+    assert served(world) == []
+
+    world.delete("pool-pool", SERVICES)
+    await reaches(world, "MembersReady")
+    world.delete("pool-pool-ipv4", ENDPOINT_SLICES)
+    await world.until(lambda: served(world) == ["pool-0"], within=1)
+
+
+async def test_a_refused_member_is_reported_once_and_tried_again(three):
+    refused = three.fault(Fate(error=ApiError(403, "exceeded quota")), "create", VM, times=6)
+    edit(three, replicas=5)
+    await reaches(three, "WriteRefused")
+    mark = len(three.calls)
+    await three.until(lambda: len(refused) == 6)
+    assert "exceeded quota" in message(three)
+    assert {call.target for call in three.writes(mark)} == {VM}
+    await reaches(three, "MembersReady")
+
+
+async def test_a_write_that_arrives_late_takes_down_no_second_member(three, kept):
+    """After it is sent, the template goes back, so that other members are due and this one not."""
+    late = []
+
+    def delay_the_last_edit(call):
+        is_edit = (call.verb, call.target) == ("patch", VM) and "spec" in call.args[1]
+        if is_edit and call.args[0].name == "pool-0" and not late:
+            late.append(call)
+            return Fate(arrives_after=TIMEOUT + 10)
+        return None
+
+    three.faults.append(delay_the_last_edit)
+    three.edit_template(cpu=4)
+    await three.until(lambda: late)
+    three.provider.delay = 30
+    three.edit_template(cpu=2)
+    await reaches(three, "MembersReady", within=600)
+    assert (each(three, "cpu"), kept.most_down) == ([2] * 3, 1)
+
+
+async def test_a_new_leader_whose_cache_is_older_than_a_claim_does_not_end_it(three):
+    old = copy(three.get("pool-2"))
+    three.patch("pool-2", metadata={"labels": {"newer": "true"}})
+    three.provider.delay = 30
+    three.edit_template(cpu=4)
+    await three.reaches("Updating", "pool-2")
+
+    def lagging(kind, namespace):
+        found = ApiServer.list(three.server, kind, namespace)
+        items = [copy(old) if Key.of(body) == Key.of(old) else body for body in found.items]
+        return replace(found, items=items)
+
+    # By that cache pool-2 is Ready and needs nothing.
+    three.server.list = lagging
+    three.restart()
+    three.edit_template(cpu=2)
+    await asyncio.sleep(1)
+    del three.server.list
+    assert [c["name"] for c in three.get("pool", POOLS)["status"].get("updating", ())] == ["pool-2"]
+    await reaches(three, "MembersReady", within=600)
+
+
+async def test_a_scale_down_that_was_taken_back_before_the_cache_knew_deletes_nothing(three):
+    ids = each(three, "id")
+    three.running[0].watch_lag = 5
+    edit(three, replicas=1)
+    await asyncio.sleep(2)
+    edit(three, replicas=3)
+    await asyncio.sleep(30)
+    await reaches(three, "MembersReady")
+    assert each(three, "id") == ids

@@ -1,0 +1,407 @@
+"""A pool's decisions. `member()` is Ready, and as `pool()` would have made it."""
+
+from datetime import timedelta
+from ipaddress import ip_network
+
+import pytest
+
+from unit.core.given import INTENT, NOW, metadata, table
+from unit.fakes.apiserver import SCHEMAS
+from vmoperator.api import names
+from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.api.vmspec import VirtualMachineSpec
+from vmoperator.core import pool_service
+from vmoperator.core.member import member_of, new_member, place, pool_named
+from vmoperator.core.member_update import IN_PLACE, update_for
+from vmoperator.core.pool import plan, with_verdict
+from vmoperator.core.verdict import Reason, Verdict, conditions
+
+BIGGER, NEWER = {"cpu": 4}, {"image": "debian-13"}
+PROTECTED = {"deletionProtection": True}
+
+
+def pool(template=None, *, claims=None, labels=None, deleting=False, **spec):
+    fields = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | (template or {})
+    spec = {
+        "replicas": 3,
+        "template": {"metadata": {"labels": labels or {}}, "spec": fields},
+    } | spec
+    updating = [{"name": f"web-{i}", "resourceVersion": v} for i, v in (claims or {}).items()]
+    return VirtualMachinePool(
+        metadata=metadata("web", deleting=deleting), spec=spec, status={"updating": updating}
+    )
+
+
+def member(index=0, reason="Running", *, made=None, edited=None, status=None, labels=None, **meta):
+    """`made` was in the template at the time, and `edited` was set on the member since."""
+    body = new_member(pool(made, labels=labels), index)
+    body["metadata"] |= {"uid": f"vm-{index}", "generation": 1, "resourceVersion": "1"} | meta
+    body["spec"] |= edited or {}
+    body["status"] = {
+        "observedGeneration": 1,
+        "readyGeneration": 1,
+        "conditions": conditions(Verdict(Reason(reason), "Because."), (), 1, NOW),
+        "id": f"m-{index}",
+        "phase": "Running",
+        "image": "debian-12",
+        "addresses": [{"type": "InternalIP", "address": f"192.0.2.{index + 1}"}],
+    } | (status or {})
+    return body
+
+
+def bare(index=0, reason="ProviderRejected", **more):
+    return member(index, reason, status={"id": None, "phase": "Failed", "image": None}, **more)
+
+
+def going(index, reason="Deleting"):
+    return member(index, reason, deletionTimestamp="2030-01-01T00:00:00Z")
+
+
+def stranger(index):
+    return member(index, ownerReferences=[], annotations={})
+
+
+def three(**others):
+    """`_1=None` leaves that member out."""
+    found = {f"_{index}": member(index) for index in range(3)} | others
+    return [body for body in found.values() if body]
+
+
+def decide(obj, members, now=NOW):
+    return plan(obj, {body["metadata"]["name"]: body for body in members}, now)
+
+
+def gist(decided):
+    writes = " ".join(f"{type(w).__name__}{w.name[3:]}" for w in decided.writes)
+    claims = [int(claim.name[4:]) for claim in decided.status.updating]
+    return decided.verdict.reason, writes, claims
+
+
+def replacing(template=NEWER, **more):
+    return pool(template, replacePolicy="Replace", **more)
+
+
+DONE_2 = member(2, made=BIGGER)
+PLANS = {
+    "settled": (pool(), three(), ("MembersReady", "", [])),
+    "empty": (pool(replicas=0), [], ("MembersReady", "", [])),
+    "all are made at once": (pool(), [], ("Scaling", "Add-0 Add-1 Add-2", [])),
+    "a gap is filled": (pool(), three(_1=None), ("Scaling", "Add-1", [])),
+    "one is on its way": (pool(), three(_1=member(1, "Updating")), ("WaitingForMembers", "", [])),
+    "one is going": (pool(BIGGER), three(_1=going(1)), ("WaitingForMembers", "", [])),
+    "one is stalled": (pool(), three(_1=member(1, "MachineFailed")), ("MemberStalled", "", [])),
+    "a stranger": (pool(), three(_1=stranger(1)), ("NameConflict", "", [])),
+    "a stranger is no surplus": (pool(replicas=2), three(_2=stranger(2)), ("MembersReady", "", [])),
+    "the highest go first, by number": (
+        pool(replicas=0),
+        [member(2), member(10), going(11)],
+        ("Scaling", "Remove-10 Remove-2", []),
+    ),
+    "protection stops a scale-down": (
+        pool(replicas=0),
+        three(_1=member(1, edited=PROTECTED)),
+        ("Scaling", "Remove-2", []),
+    ),
+    "and says so": (
+        pool(replicas=1),
+        three(_2=member(2, edited=PROTECTED)),
+        ("DeletionProtected", "", []),
+    ),
+    "an observed member would leave its machine": (
+        pool(replicas=2),
+        three(_2=member(2, edited={"management": "Observe"})),
+        ("NotManaged", "", []),
+    ),
+    "the template lifts protection before the member goes": (
+        pool(replicas=2),
+        three(_2=member(2, made=PROTECTED)),
+        ("Scaling", "Edit-2", []),
+    ),
+    "the template protects before the member goes": (
+        pool(PROTECTED, replicas=0),
+        [member(0)],
+        ("Scaling", "Edit-0", []),
+    ),
+    "a deletion that is stuck shows": (
+        pool(replicas=2),
+        three(_2=going(2, "OwnershipLost")),
+        ("MemberStalled", "", []),
+    ),
+    "a pool that is going writes nothing": (
+        pool(BIGGER, deleting=True),
+        three(_1=None),
+        ("Deleting", "", []),
+    ),
+    "but names a protected member": (
+        pool(deleting=True),
+        [member(0, edited=PROTECTED)],
+        ("DeletionProtected", "", []),
+    ),
+    "or a stuck one": (pool(deleting=True), [going(0, "OwnershipLost")], ("MemberStalled", "", [])),
+    "labels need no turn": (
+        pool(labels={"a": "b"}),
+        three(),
+        ("RollingOut", "Edit-2 Edit-1 Edit-0", []),
+    ),
+    "a roll begins at the top": (pool(BIGGER), three(), ("RollingOut", "Edit-2", [2])),
+    "two at a time": (
+        pool(BIGGER, maxUnavailable="67%"),
+        three(),
+        ("RollingOut", "Edit-2 Edit-1", [2, 1]),
+    ),
+    "a small percentage is one": (
+        pool(BIGGER, maxUnavailable="1%"),
+        three(),
+        ("RollingOut", "Edit-2", [2]),
+    ),
+    "a missing member uses the budget": (pool(BIGGER), three(_0=None), ("Scaling", "Add-0", [])),
+    "one that is down goes first": (
+        pool(BIGGER),
+        three(_0=member(0, "MachineFailed")),
+        ("RollingOut", "Edit-0", [0]),
+    ),
+    "but not all that are down": (
+        pool(BIGGER),
+        [member(index, "WaitingForAddress") for index in range(3)],
+        ("RollingOut", "Edit-2", [2]),
+    ),
+    "an outage proves nobody down": (
+        pool(BIGGER),
+        [member(index, "ProviderUnreachable") for index in range(3)],
+        ("WaitingForMembers", "", []),
+    ),
+    "a turn ends once its member is Ready": (
+        pool(BIGGER, claims={2: "0"}),
+        three(_2=DONE_2),
+        ("RollingOut", "Edit-1", [1]),
+    ),
+    "not by a Ready of the former spec": (
+        pool(BIGGER, claims={2: "0"}),
+        three(_2=member(2, made=BIGGER, generation=2)),
+        ("RollingOut", "", [2]),
+    ),
+    "a stalled member halts the roll, whatever the budget": (
+        pool(BIGGER, claims={2: "0"}, maxUnavailable=3),
+        three(_2=member(2, "ProviderRejected", made=BIGGER)),
+        ("MemberStalled", "", [2]),
+    ),
+    "going back mends that member": (
+        pool(claims={2: "0"}),
+        three(_2=member(2, "ProviderRejected", made=BIGGER)),
+        ("RollingOut", "Edit-2", [2]),
+    ),
+    "a claim that is no longer needed is fenced": (
+        pool(claims={2: "1"}),
+        three(),
+        ("RollingOut", "Edit-2", [2]),
+    ),
+    "so is one on a surplus member": (
+        pool(BIGGER, claims={2: "1"}, replicas=2),
+        three(),
+        ("RollingOut", "Edit-2", [2]),
+    ),
+    "and then it ends": (
+        pool(claims={2: "0"}, replicas=2),
+        three(_2=member(2, "Updating")),
+        ("Scaling", "Remove-2", []),
+    ),
+    "members with no machine are corrected at once": (
+        pool(NEWER),
+        [bare(index) for index in range(3)],
+        ("WaitingForMembers", "Edit-2 Edit-1 Edit-0", []),
+    ),
+    "no replacement unless asked": (pool(NEWER), three(), ("ReplacementNeeded", "", [])),
+    "the rest still rolls": (pool(NEWER | BIGGER), three(), ("RollingOut", "Edit-2", [2])),
+    "a replacement": (replacing(NEWER | BIGGER), three(), ("RollingOut", "Remove-2", [2])),
+    "gets the template's policy first": (
+        replacing(NEWER | {"deletionPolicy": "Orphan"}, replicas=1),
+        [member(0)],
+        ("RollingOut", "Edit-0", [0]),
+    ),
+    "and keeps its turn while the name is free": (
+        replacing(claims={2: "1"}),
+        three(_2=None),
+        ("RollingOut", "Add-2", [2]),
+    ),
+    "a protected member is passed over": (
+        replacing(),
+        three(_2=member(2, edited=PROTECTED)),
+        ("RollingOut", "Remove-1", [1]),
+    ),
+    "and reported last": (
+        replacing(replicas=1),
+        [member(0, edited=PROTECTED)],
+        ("DeletionProtected", "", []),
+    ),
+}
+
+
+@table(PLANS, ("obj", "members", "expected"))
+def test_the_plan(obj, members, expected):
+    assert gist(decide(obj, members)) == expected
+
+
+def disks(root=None, **data):
+    listed = [{"name": name, "size": size} for name, size in data.items()]
+    return ({"disk": root} if root else {}) | ({"dataDisks": listed} if data else {})
+
+
+def having(made, real=None, **more):
+    return member(made=made, status=real or made, **more)
+
+
+BEGUN = new_member(pool(), 0)["metadata"]["annotations"] | {names.INTENT_ANNOTATION: "{}"}
+STOPPED = {"powerState": "Stopped"}
+# The template, the member, the patch of its spec, and the fields that need a replacement.
+UPDATES = {
+    "a size": (BIGGER, member(), BIGGER, ()),
+    "a size set by hand is put back": ({}, member(edited=BIGGER), {"cpu": 2}, ()),
+    "a stop by hand stands": ({}, member(edited=STOPPED | PROTECTED), None, ()),
+    "the template's power": (STOPPED, member(), STOPPED, ()),
+    "a tag of the template goes, another's stays": (
+        {},
+        member(made={"tags": {"a": "1"}}, edited={"tags": {"a": "1", "b": "2"}}),
+        {"tags": {"a": None}},
+        (),
+    ),
+    "a list is removed": ({}, member(made={"networks": [{"name": "a"}]}), {"networks": None}, ()),
+    "fixed fields": (NEWER | {"profile": "a"} | BIGGER, member(), BIGGER, ("image", "profile")),
+    "the image that the machine has": ({}, member(made=NEWER), {"image": "debian-12"}, ()),
+    "the zone that it is in": ({"zone": "a"}, member(status={"zone": "a"}), {"zone": "a"}, ()),
+    "any zone": ({}, having({"zone": "a"}), {"zone": None}, ()),
+    "another zone": ({"zone": "b"}, having({"zone": "a"}), None, ("zone",)),
+    "the provider that it is at": (
+        {},
+        having({"providerRef": "other"}, {"intent": INTENT}),
+        {"providerRef": "default"},
+        (),
+    ),
+    "a create was refused": (NEWER, bare(annotations=BEGUN), NEWER, ()),
+    "a create may be on its way": (
+        NEWER,
+        bare(0, "ProviderUnreachable", annotations=BEGUN),
+        None,
+        ("image",),
+    ),
+    "disks grow": (disks("9Gi", a="2Gi"), having(disks("8Gi")), disks("9Gi", a="2Gi"), ()),
+    "but cannot shrink": (
+        disks("4Gi", a="1Gi"),
+        having(disks("8Gi", a="2Gi")),
+        None,
+        ("dataDisks", "disk"),
+    ),
+    "or go": ({}, having(disks(a="2Gi")), None, ("dataDisks",)),
+    "the root's size can be left open": ({}, having(disks("8Gi")), {"disk": None}, ()),
+    "growth that never happened is taken back": (
+        disks("8Gi"),
+        having(disks("9Gi", a="2Gi"), disks("8Gi")),
+        {"disk": "8Gi", "dataDisks": None},
+        (),
+    ),
+    "disks grown and added by hand cost no machine": (
+        disks("9Gi"),
+        having(disks("8Gi"), disks("20Gi", a="2Gi"), edited=disks("20Gi", a="2Gi")),
+        None,
+        (),
+    ),
+}
+
+
+@table(UPDATES, ("template", "body", "patch", "fixed"))
+def test_what_changes_in_place(template, body, patch, fixed):
+    update = update_for(pool(template), member_of(pool(), body))
+    assert (update.in_turn.get("spec"), update.fixed) == (patch, fixed)
+
+
+def test_the_fields_that_change_in_place_are_those_that_no_rule_fixes():
+    ruled = {rule["fieldPath"] for rule in SCHEMAS["VirtualMachine"]["x-kubernetes-validations"]}
+    every = {field.alias for field in VirtualMachineSpec.model_fields.values()}
+    assert set(IN_PLACE) == {field for field in every if f".spec.{field}" not in ruled}
+
+
+def test_a_label_that_left_the_template_is_removed_and_no_other():
+    body = member(labels={"old": "1"})
+    body["metadata"]["labels"]["theirs"] = "1"
+    update = update_for(pool(labels={"new": "1"}), member_of(pool(), body))
+    assert update.at_once["metadata"]["labels"] == {"old": None, "new": "1"}
+    assert not update.disruptive
+
+
+(OWNER,) = member()["metadata"]["ownerReferences"]
+OTHERS = {
+    "no mark": stranger(0),
+    "a renamed copy": member(1, name="web-0", ownerReferences=[]),
+    "another controller's": member(ownerReferences=[OWNER | {"kind": "Other", "uid": "other"}]),
+    "another pool's name": member(name="db-0"),
+    "no member's name": member(name="web-00"),
+    "unreadable": member(edited={"cpu": "many"}),
+}
+
+
+@pytest.mark.parametrize("body", OTHERS.values(), ids=OTHERS)
+def test_what_is_no_member(body):
+    assert member_of(pool(), body) is None
+
+
+@pytest.mark.parametrize("references", [[], [OWNER | {"uid": "before-the-restore"}]])
+def test_a_restored_member_is_owned_again(references):
+    (edit,) = decide(pool(replicas=1), [member(ownerReferences=references)]).writes
+    assert edit.patch == {"metadata": {"ownerReferences": [OWNER]}}
+
+
+def test_a_name_leads_to_one_pool():
+    assert (place("web-1-20"), place("web")) == (("web-1", 20), None)
+    assert pool_named(member()) == "web"
+    assert pool_named({"metadata": {"name": "web-0"}}) is None
+
+
+def test_a_claim_follows_the_version_that_is_about_to_be_written():
+    body = member(2, "ProviderRejected", made=BIGGER, resourceVersion="7")
+    (claim,) = decide(pool(claims={2: "3"}), three(_2=body)).status.updating
+    assert claim.resource_version == "7"
+
+
+def test_a_turn_waits_out_min_ready_seconds():
+    obj, members = pool(BIGGER, claims={2: "0"}, minReadySeconds=30), three(_2=DONE_2)
+    early = decide(obj, members, NOW + timedelta(seconds=10))
+    assert (gist(early), early.recheck_after) == (("RollingOut", "", [2]), 20)
+    assert gist(decide(obj, members, NOW + timedelta(seconds=30))) == ("RollingOut", "Edit-1", [1])
+
+
+def test_the_status_counts_and_names_the_members():
+    obj = pool(NEWER, replicas=8)
+    members = [*map(member, range(7)), member(7, "Updating", made=NEWER), going(8)]
+    decided = decide(obj, members)
+    status = with_verdict(obj, decided.status, decided.verdict, NOW)
+    assert (status.replicas, status.ready_replicas, status.updated_replicas) == (9, 7, 1)
+    assert [each.name for each in status.out_of_date] == [f"web-{i}" for i in range(7)]
+    assert (status.observed_generation, status.ready.reason) == (1, "Scaling")
+    assert "web-4 and 2 more" in decide(pool(NEWER, replicas=7), members[:7]).verdict.message
+
+
+def test_the_service_has_one_allowed_address_of_each_member_that_serves():
+    two = [
+        {"type": "ExternalIP", "address": "198.51.100.1"},
+        {"type": "InternalIP", "address": "192.0.2.1"},
+    ]
+    members = [
+        member(0, status={"addresses": two}),
+        member(1, "CredentialsRejected"),
+        member(2, "ProviderUnreachable", status={"readyGeneration": None}),
+        member(3, "Stopped", status={"phase": "Stopped"}),
+        member(4, "ProviderRejected"),
+        going(5),
+        member(6),
+        member(7),
+    ]
+    obj, denied = (
+        pool({"ports": [{"name": "web", "port": 80}]}, replicas=7),
+        [ip_network("192.0.2.7")],
+    )
+    serving = decide(pool(replicas=7), members).serving
+    found = pool_service.endpoint_slice(obj, serving, "IPv4", denied)
+    assert [each["addresses"] for each in found["endpoints"]] == [["192.0.2.1"], ["192.0.2.2"]]
+    assert pool_service.endpoint_slice(obj, serving, "IPv6", denied) is None
+    service = pool_service.service(obj)
+    assert service["metadata"]["name"] == found["metadata"]["labels"]["kubernetes.io/service-name"]
+    assert [port["port"] for port in service["spec"]["ports"] + found["ports"]] == [80, 80]
