@@ -65,7 +65,7 @@ def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_no
     assert_removal_is_refused(admin, "VirtualMachine default/web")
     assert len(mock.machines()) == 5
 
-    kube.kubectl("delete", "virtualmachinepools", "--all", "--cascade=foreground", "--timeout=60s")
+    kube.kubectl("delete", "virtualmachinepools", "--all")
     kube.patch("VirtualMachine", "db", {"spec": {"deletionProtection": False}})
     kube.kubectl("delete", "virtualmachinesnapshotschedules,xvm", "--all", "--timeout=60s")
     assert_removal_is_refused(admin, "VirtualMachineSnapshot default/db-before-upgrade")

@@ -541,6 +541,7 @@ spec:
             default:
               observedGeneration: -1
             description: How the members stand.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -247,26 +247,33 @@ async def test_a_write_that_arrives_late_takes_down_no_second_member(three, kept
     assert (each(three, "cpu"), kept.most_down) == ([2] * 3, 1)
 
 
-async def test_a_new_leader_whose_cache_is_older_than_a_claim_does_not_end_it(three):
-    old = copy(three.get("pool-2"))
-    three.patch("pool-2", metadata={"labels": {"newer": "true"}})
-    three.provider.delay = 30
+async def test_a_member_that_is_slow_to_notice_its_new_spec_keeps_its_turn(three, kept):
+    three.fault(Fate(arrives_after=5), "get")
     three.edit_template(cpu=4)
-    await three.reaches("Updating", "pool-2")
+    await reaches(three, "MembersReady")
+    assert kept.most_down == 1
+
+
+async def test_a_new_leader_whose_cache_is_older_than_a_claim_does_not_end_it(three, kept):
+    old = copy(three.get("pool-1"))
+    three.patch("pool-1", metadata={"labels": {"newer": "true"}})
+    three.provider.delay = 10
+    three.edit_template(cpu=4)
+    await three.reaches("Updating", "pool-1")
 
     def lagging(kind, namespace):
         found = ApiServer.list(three.server, kind, namespace)
         items = [copy(old) if Key.of(body) == Key.of(old) else body for body in found.items]
         return replace(found, items=items)
 
-    # By that cache pool-2 is Ready and needs nothing.
+    # By that cache pool-1 is Ready and needs nothing, and it is the turn of pool-2.
     three.server.list = lagging
     three.restart()
     three.edit_template(cpu=2)
     await asyncio.sleep(1)
     del three.server.list
-    assert [c["name"] for c in three.get("pool", POOLS)["status"].get("updating", ())] == ["pool-2"]
     await reaches(three, "MembersReady", within=600)
+    assert kept.most_down == 1
 
 
 async def test_a_scale_down_that_was_taken_back_before_the_cache_knew_deletes_nothing(three):

@@ -1936,6 +1936,7 @@ spec:
             default:
               observedGeneration: -1
             description: How the members stand.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
