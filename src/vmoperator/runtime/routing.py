@@ -30,6 +30,7 @@ ORPHAN_DELAY = 1.0
 OBJECTS_PER_ORPHAN_DELAY = 500
 # Likewise for a pool, whose reconcile is a pass over its members.
 POOL_DELAY = 0.2
+MEMBERS_PER_POOL_DELAY = 100
 
 
 class Router:
@@ -103,7 +104,8 @@ class Router:
         if found := place(change.key.name):
             self._refs.vm_pool.update(change.key, change.new)
             if (pool := Key(change.key.namespace, found[0])) in self._cache[POOLS]:
-                self._queues[POOLS].add(pool, POOL_DELAY)
+                size = self._refs.vm_pool.count(pool) / MEMBERS_PER_POOL_DELAY
+                self._queues[POOLS].add(pool, POOL_DELAY * max(1, size))
 
     def _snapshot(self, change: Changed) -> None:
         refs = self._refs
