@@ -178,13 +178,13 @@ class Promises:
             self.broken.append(f"only what it owns: {call} touched a stranger's {kind.kind}")
         if kind in OURS:
             self._versions[kind, key.name].append((now(), new))
-            if call and old and new:
+            if call and old and new and "ownerReferences" not in new["metadata"]:  # not a member
                 self.require(old["spec"] == new["spec"], f"quiet: {call} wrote the spec")
         if kind != VIRTUAL_MACHINES:
             return
         if new is None:
             self._check_departure(key.name, old, call)
-        elif call:
+        elif call and old:
             self._note_intent(key.name, old, new)
             if old["status"] != new["status"]:
                 self._check_status(key.name, new)
