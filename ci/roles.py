@@ -3,7 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
-from vmoperator.runtime.preflight import BY_NAME, LEASE_NEED, NEEDS, Need
+from vmoperator.runtime.preflight import BY_NAME, LEASE_NEED, NEEDS, SHARING_NEEDS, Need
 
 NAMESPACE = "vmoperator-system"
 SERVICE_ACCOUNT = "vmoperator-controller-manager"
@@ -16,6 +16,7 @@ def operator_rules() -> dict[str, list[Json]]:
     any_name = " ".join(verb for verb in LEASE_NEED.verbs.split() if verb not in BY_NAME)
     return {
         "manager": [_rule(need) for need in NEEDS],
+        "sharing": [_rule(need) for need in SHARING_NEEDS],
         "election": [
             _rule(LEASE_NEED._replace(verbs=any_name)),
             _rule(LEASE_NEED._replace(verbs=" ".join(BY_NAME)))
@@ -36,6 +37,7 @@ def operator_roles() -> list[Json]:
     rules = operator_rules()
     return [
         *_bound("ClusterRole", "vmoperator-manager", rules["manager"]),
+        *_bound("ClusterRole", "vmoperator-sharing", rules["sharing"]),
         *_bound("ClusterRole", "vmoperator-cluster-id", rules["clusterId"]),
         *_bound("Role", "vmoperator-election", rules["election"], namespace=NAMESPACE),
     ]

@@ -89,3 +89,24 @@ apiVersion: compute.example.com/v1
 kind: VirtualMachineSnapshotSchedule
 metadata: {name: nightly, namespace: samples}
 spec: {virtualMachineRef: web, schedule: 0 3 * * *, timeZone: UTC, keep: 3}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: samples, labels: {team: samples}}
+---
+apiVersion: compute.example.com/v1
+kind: ClusterProviderConfig
+metadata: {name: shared}
+spec:
+  endpoint: https://vms.example.com
+  pollInterval: 100ms
+  namespaceSelector:
+    matchLabels: {team: samples}
+    matchExpressions: [{key: stage, operator: NotIn, values: [retired]}]
+  quota: {machines: 1, cpu: 4, memory: 8Gi}
+  allowAdopt: true
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachine
+metadata: {name: tenant, namespace: samples}
+spec: {providerKind: ClusterProviderConfig, providerRef: shared, image: alpine, cpu: 1, memory: 1Gi}

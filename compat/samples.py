@@ -103,7 +103,9 @@ async def _stamps_alone(release: Path, objects: list[Json], patience: float) -> 
             if "id" not in body["status"]:
                 continue
             wanted[_name(body)] = {"status": {"id": body["status"]["id"]}}
-        metadata = {field: body["metadata"].get(field) for field in ("namespace", "name", "labels")}
+        metadata = {
+            k: v for k, v in body["metadata"].items() if k in ("namespace", "name", "labels")
+        }
         server.create(KINDS[body["kind"]], body | {"metadata": metadata})
 
     async with _reopened(release, server) as rig:

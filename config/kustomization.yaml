@@ -3,6 +3,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- crd/clusterproviderconfigs.yaml
 - crd/providerconfigs.yaml
 - crd/virtualmachinerestores.yaml
 - crd/virtualmachines.yaml

@@ -58,12 +58,13 @@ def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_no
     kube, mock = admin.within("default"), start_mock()
     kube.kubectl(*strict, "--recursive", f"--filename={ROOT / 'config' / 'samples'}")
     kube.patch("ProviderConfig", "default", {"spec": {"endpoint": mock.url}})
+    kube.patch("ClusterProviderConfig", "shared", {"spec": {"endpoint": mock.url}})
     supervise(start_deployed_operator(system, tmp_path)).wait_started()
     kube.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "vmoperator", "--all")
 
     assert "deletionProtection is true" in kube.try_kubectl("delete", "xvm/db", "--wait=0").stderr
     assert_removal_is_refused(admin, "VirtualMachine default/web")
-    assert len(mock.machines()) == 2
+    assert len(mock.machines()) == 3
 
     kube.patch("VirtualMachine", "db", {"spec": {"deletionProtection": False}})
     kube.kubectl("delete", "virtualmachinesnapshotschedules,xvm", "--all", "--timeout=60s")
@@ -74,6 +75,7 @@ def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_no
         lambda: not kube.get("ProviderConfig", "default")["metadata"].get("finalizers"),
         "the ProviderConfig to be let go",
     )
+    kube.kubectl("delete", "clusterproviderconfig/shared", "--timeout=60s")
     for target in ("undeploy", "uninstall"):
         removed = ci_deploy(admin, target)
         assert removed.returncode == 0, removed.stderr

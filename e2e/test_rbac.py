@@ -14,9 +14,9 @@ from harness.manifests import (
     snapshot_schedule,
     virtual_machine,
 )
+from harness.namespaces import OUR_KINDS
 from harness.waiting import wait_for
 from vmoperator.api import names
-from vmoperator.api.crds import crds
 
 pytestmark = pytest.mark.owns_control_plane
 
@@ -34,6 +34,7 @@ def granted():
     """Each (verb, group, resource) of the roles that config/rbac binds."""
     shipped = manifests("rbac")
     bound = {each["roleRef"]["name"] for each in shipped if "roleRef" in each}
+    bound.remove("vmoperator-sharing-role")  # test_tenants.py has an operator that uses it.
     return {
         (verb, group, resource)
         for role in shipped
@@ -133,7 +134,8 @@ def test_the_built_in_roles_cover_our_kinds_but_never_write_a_status(kube):
         specs = {role: {"user": role, "resourceAttributes": attributes} for role in roles}
         return [r for r, spec in specs.items() if reviews.create({"spec": spec}).status.allowed]
 
-    for resource in (crd["spec"]["names"]["plural"] for crd in crds()):
+    for resource in (f"{kind.lower()}s" for kind in OUR_KINDS):
         wait_for(lambda r=resource: allowed("list", r) == list(roles), "all to be able to read")
         wait_for(lambda r=resource: allowed("create", r) == ["edit", "admin"], "two to write")
         assert allowed("patch", resource, "status") == []
+    assert allowed("get", "clusterproviderconfigs") == []

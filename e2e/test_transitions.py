@@ -24,6 +24,7 @@ STATUS |= {"intent": INTENT | {"providerRef": "default"}}
 FULL = {"zone": "a", "profile": "spot", "disk": "20G", **disks(data="20G")}
 FULL |= {"sshAuthorizedKeys": [KEY], "userDataSecretRef": {"name": "init"}}
 RACED = {"image": "other", "providerRef": "other", "zone": "other"}
+RACED |= {"providerKind": "ClusterProviderConfig"}
 
 # By name, the spec and the status that an edit starts from.
 OBJECTS = {
@@ -62,6 +63,7 @@ ALLOWED = [
     ("bare", {"disk": "20G", "zone": "a", "sshAuthorizedKeys": []}),
     ("raced", {"cpu": 1}),
     ("raced", {"image": "debian-12", "providerRef": "default", "zone": "a"}),
+    ("raced", {"providerKind": "ProviderConfig"}),
     ("unmet", {"disk": "20G", **disks(data="20G")}),
     ("outgrown", {"cpu": 1}),
     ("adopted", {"image": "debian-12", "adopt": None}),

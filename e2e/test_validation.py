@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness.manifests import (
+    cluster_provider_config,
     provider_config,
     restore,
     snapshot,
@@ -15,6 +16,7 @@ from harness.manifests import (
     virtual_machine,
 )
 from harness.refusals import complaints
+from vmoperator.api.clusterproviderconfig import ClusterProviderConfigSpec
 from vmoperator.api.crds import crds
 from vmoperator.api.providerconfig import ProviderConfigSpec
 from vmoperator.api.snapshots import RestoreSpec, ScheduleSpec, SnapshotSpec
@@ -24,6 +26,7 @@ VM = "VirtualMachine"
 SPECS = {
     VM: VirtualMachineSpec,
     "ProviderConfig": ProviderConfigSpec,
+    "ClusterProviderConfig": ClusterProviderConfigSpec,
     "VirtualMachineSnapshot": SnapshotSpec,
     "VirtualMachineRestore": RestoreSpec,
     "VirtualMachineSnapshotSchedule": ScheduleSpec,
@@ -38,6 +41,15 @@ def config(endpoint="https://vms.example.com", **spec):
 
 def host(endpoint="qemu+ssh://me@host.example.com/system", **spec):
     return provider_config(endpoint, type="libvirt", **spec)
+
+
+def shared(endpoint="https://vms.example.com", **spec):
+    return cluster_provider_config(endpoint, **spec)
+
+
+def selecting(key, operator, *values):
+    requirement = {"key": key, "operator": operator, "values": list(values)}
+    return shared(namespaceSelector={"matchExpressions": [requirement]})
 
 
 def nic(name="backend", **more):
@@ -91,6 +103,7 @@ BAD_ENDPOINTS = ["", "vms.example.com", "ftp://vms.example.com", "https://me:pw@
 BAD_ENDPOINTS += ["https://vms.example.com?a=b", "https://vms.example.com:port", "https://"]
 BAD_ENDPOINTS += ["https://:8443", "https://vms.example.com\n"]
 BAD_INTERVALS = ["10", "", "ten seconds", "1d", "-10s", "99ms", "61m"]
+REQUIREMENT = "spec.namespaceSelector.matchExpressions[0]"
 
 # The manifest, the field that must be named, and the right example that must be shown.
 REFUSED = [
@@ -121,6 +134,13 @@ REFUSED = [
     *((host(uri), "spec.endpoint", "qemu+ssh://user@host/system") for uri in BAD_URIS),
     (config(libvirt={"pool": "vms"}), "spec.libvirt", "type: libvirt"),
     (host(libvirt={"nameservers": ["dns"]}), "spec.libvirt.nameservers[0]", "192.0.2.53"),
+    (shared("vms.example.com"), "spec.endpoint", "https://vms.example.com:8443"),
+    (shared(quota={"machines": -1}), "spec.quota.machines", "10"),
+    (shared(quota={"cpu": -1}), "spec.quota.cpu", "32"),
+    (shared(quota={"memory": "64GB"}), "spec.quota.memory", "64Gi"),
+    (selecting("my team", "Exists"), f"{REQUIREMENT}.key", "team"),
+    (selecting("team", "NotIn"), f"{REQUIREMENT}.values", "[web, db]"),
+    (selecting("team", "Exists", "web"), f"{REQUIREMENT}.values", "[web, db]"),
     (vm(image=None), "spec.image", "debian-12"),
     (vm(zone=""), "spec.zone", "node-2"),
     (vm(profile="spot "), "spec.profile", "spot"),
@@ -184,6 +204,8 @@ ACCEPTED = [
     ),
     host(libvirt={"pool": "vms", "nameservers": ["192.0.2.53", "2001:db8::53"]}),
     config(profiles={"spot": {"price": 0.1, "more": {"any": [1]}}}, networks={"backend": "n-1"}),
+    shared(namespaceSelector={}, quota={"machines": 0, "cpu": 0, "memory": "0Gi"}),
+    selecting("kubernetes.io/metadata.name", "In", "team-a"),
     vm(disk="20G", dataDisks=[{"name": f"d{n}", "size": "64Ti"} for n in range(16)]),
     nic(address="192.0.2.10/24", gateway="192.0.2.1"),
     nic(address="2001:db8::10/64", gateway="fe80::1"),

@@ -11,6 +11,10 @@ def provider_config(endpoint, name="default", **spec):
     return _ours("ProviderConfig", name, {"endpoint": endpoint} | spec)
 
 
+def cluster_provider_config(endpoint, name="shared", **spec):
+    return _ours("ClusterProviderConfig", name, {"endpoint": endpoint} | spec)
+
+
 def snapshot(name="before", **spec):
     return _ours("VirtualMachineSnapshot", name, {"virtualMachineRef": "web"} | spec)
 

@@ -8,7 +8,7 @@ from kubernetes.dynamic.exceptions import NotFoundError
 from harness.waiting import wait_for
 from vmoperator.api.crds import crds
 
-OUR_KINDS = [crd["spec"]["names"]["kind"] for crd in crds()]
+OUR_KINDS = [crd["spec"]["names"]["kind"] for crd in crds() if crd["spec"]["scope"] == "Namespaced"]
 
 
 class Namespaces:

@@ -14,6 +14,8 @@ from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.process import interrupt_on_termination
 
 PATIENCE = 900
+CLUSTER_WIDE = {"shared-provider"}
+"""These need an operator for all namespaces, which a supplied cluster does not get."""
 
 
 def main(root, wanted):
@@ -30,7 +32,10 @@ def main(root, wanted):
         return int(verdict == "FAILED")
     print(f"Runner: {runner.name} ({runner.program})", flush=True)
     with open_cluster(choice) as cluster:
-        failed = run(cluster, runner, root, names)
+        for name in sorted(CLUSTER_WIDE.intersection(names)) if cluster.supplied else ():
+            print("SKIP", name, "must own the cluster; set CLUSTER=embedded", flush=True)
+            names.remove(name)
+        failed = run(cluster, runner, root, names) if names else []
     print(f"{len(names) - len(failed)} passed, {len(failed)} failed, through {runner.name}")
     return int(bool(failed))
 
@@ -44,7 +49,8 @@ def run(cluster, runner, root, names):
             stack.callback(process.terminate)
             return process
 
-        operator = keep(cluster.start_operator(list(namespaces.values())))
+        watched = [] if CLUSTER_WIDE.intersection(names) else list(namespaces.values())
+        operator = keep(cluster.start_operator(watched))
         mock = keep(cluster.start_mock("--delay=0.5"))
         operator.wait_started()
         env = cluster.kube.cli.env | {"PROVIDER_ENDPOINT": mock.url}

@@ -100,12 +100,20 @@ spec:
                     && !quantity(self).isGreaterThan(quantity('64Ti'))
               providerRef:
                 default: default
-                description: The ProviderConfig, in this namespace. Fixed once the machine exists.
+                description: The ProviderConfig in this namespace, or the ClusterProviderConfig. Fixed
+                  once the machine exists.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: must be the name of an object in the same namespace, for example lab
                   rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              providerKind:
+                default: ProviderConfig
+                description: Which of the two kinds providerRef names. Fixed once the machine exists.
+                enum:
+                - ProviderConfig
+                - ClusterProviderConfig
+                type: string
               zone:
                 type: string
                 description: The availability zone or node. Fixed once the machine exists.
@@ -558,12 +566,37 @@ spec:
                   providerRef:
                     description: The ProviderConfig that was used.
                     type: string
+                  providerKind:
+                    default: ProviderConfig
+                    description: Its kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.
+                  claim:
+                    properties:
+                      cpu:
+                        description: Virtual CPUs; 0 if nothing is claimed.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                      memoryMib:
+                        description: Memory, in MiB.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                    required:
+                    - cpu
+                    - memoryMib
+                    type: object
+                    description: On a ClusterProviderConfig, the size that the machine has or may be about
+                      to get.
                 required:
                 - cluster
                 - namespace
@@ -593,6 +626,12 @@ spec:
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerRef) ? has(oldSelf.spec.providerRef)
             && self.spec.providerRef == oldSelf.spec.providerRef : !has(oldSelf.spec.providerRef)) ||
             has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef'
+        - fieldPath: .spec.providerKind
+          message: cannot change once the machine exists; for another provider, delete this object and
+            create it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerKind) ? has(oldSelf.spec.providerKind)
+            && self.spec.providerKind == oldSelf.spec.providerKind : !has(oldSelf.spec.providerKind))
+            || has(oldSelf.status.intent) && self.spec.providerKind == oldSelf.status.intent.providerKind'
         - fieldPath: .spec.zone
           message: cannot change once the machine exists; for another zone, delete this object and create
             it again

@@ -150,12 +150,37 @@ spec:
                   providerRef:
                     description: The ProviderConfig that was used.
                     type: string
+                  providerKind:
+                    default: ProviderConfig
+                    description: Its kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.
+                  claim:
+                    properties:
+                      cpu:
+                        description: Virtual CPUs; 0 if nothing is claimed.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                      memoryMib:
+                        description: Memory, in MiB.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                    required:
+                    - cpu
+                    - memoryMib
+                    type: object
+                    description: On a ClusterProviderConfig, the size that the machine has or may be about
+                      to get.
                 required:
                 - cluster
                 - namespace

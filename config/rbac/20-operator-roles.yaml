@@ -141,6 +141,52 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: vmoperator-sharing-role
+  labels:
+    app.kubernetes.io/name: vmoperator
+rules:
+- apiGroups:
+  - compute.example.com
+  resources:
+  - clusterproviderconfigs
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - clusterproviderconfigs/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vmoperator-sharing-rolebinding
+  labels:
+    app.kubernetes.io/name: vmoperator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vmoperator-sharing-role
+subjects:
+- kind: ServiceAccount
+  name: vmoperator-controller-manager
+  namespace: vmoperator-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: vmoperator-cluster-id-role
   labels:
     app.kubernetes.io/name: vmoperator

@@ -4,6 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from unit.fakes.loop import VirtualLoop
+from unit.fakes.shared_world import SharedWorld
 from unit.fakes.world import World, opened
 
 
@@ -22,6 +23,15 @@ def logs():
 async def bare(logs):
     """An empty cluster and provider, and no operator yet."""
     async with opened(World()) as world:
+        yield world
+
+
+@pytest.fixture
+async def shared(logs):
+    """The tenants "team" and "other", and no ClusterProviderConfig or operator yet."""
+    async with opened(SharedWorld()) as world:
+        world.add_tenant()
+        world.add_tenant("other")
         yield world
 
 

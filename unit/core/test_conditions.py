@@ -80,7 +80,11 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.deletion_held(protected=False), "Stalled", ["Paused", "Orphan"]),
         (messages.provider_not_found(KEY, recorded=False), "Stalled", ["set spec.providerRef"]),
         (messages.provider_not_found(KEY, recorded=True), "Stalled", ["Create it again"]),
-        (messages.provider_deleting("lab"), "Stalled", ['"lab"', "spec.providerRef"]),
+        (
+            messages.provider_deleting(KEY._replace(name="lab")),
+            "Stalled",
+            ['"lab"', "spec.providerRef"],
+        ),
         (messages.credentials_not_found(KEY), "Stalled", ['"lab"', '"team"', "=credentials"]),
         (messages.credentials_not_labelled(KEY), "Stalled", ["kubectl label secret lab -n team"]),
         (messages.name_conflict("Service", "web-vm"), "Stalled", ['Service "web-vm"', "Delete"]),

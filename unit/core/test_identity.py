@@ -85,4 +85,6 @@ def test_an_id_that_came_with_another_objects_status_is_ignored(copy, expected):
     ("annotation", "expected"), [(INTENT, "default"), (None, "new"), (intent(NEIGHBOUR), "new")]
 )
 def test_only_an_own_intent_holds_an_object_to_its_provider(annotation, expected):
-    assert identity.provider_in_use(vm(intent=annotation, provider_ref="new"), OWNER) == expected
+    assert (
+        identity.provider_in_use(vm(intent=annotation, provider_ref="new"), OWNER).name == expected
+    )

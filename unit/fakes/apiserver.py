@@ -210,7 +210,7 @@ def _validate(kind, old, new):
             raise ApiError(422, "field is immutable when `immutable` is set")
     if kind == VIRTUAL_MACHINES and "id" in (status := old["status"]):
         used = {"image": status.get("image"), **status.get("intent", {})}
-        for field in ("image", "providerRef"):
+        for field in ("image", "providerRef", "providerKind"):
             if new["spec"].get(field) not in (old["spec"].get(field), used.get(field)):
                 raise ApiError(422, f"spec.{field}: cannot change once the machine exists")
 

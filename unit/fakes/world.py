@@ -60,7 +60,7 @@ class World:
 
     def start(self, cluster=CLUSTER, *, explicit=False, denied=(), **options):
         name = f"operator-{len(self.processes) + 1}"
-        policy = Policy(cluster, not explicit, denied)
+        policy = Policy(cluster, not explicit, denied, namespaced=bool(options.get("namespaces")))
         self.processes.append(Process(self, name, policy, **options))
         return self.processes[-1]
 

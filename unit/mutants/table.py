@@ -158,8 +158,8 @@ MUTANTS = [
     Mutant(
         "adoption stamps only an unstamped machine",
         "core/provision.py",
-        "Retag(stamp, only_if=dict.fromkeys(stamp))",
-        "Retag(stamp)",
+        "Retag(tags, only_if=dict.fromkeys(stamp))",
+        "Retag(tags)",
     ),
     Mutant(
         "a restore's name runs once",
@@ -172,5 +172,56 @@ MUTANTS = [
         "core/schedule.py",
         'good = [s for s in mine if s.status.phase == "Ready"]',
         "good = mine",
+    ),
+    *(
+        Mutant(f"quota: {safeguard}", *change)
+        for safeguard, change in {
+            "it is checked": (
+                "core/tenancy.py",
+                "if allowance.limits.exceeded(allowance.others, asked):",
+                "if False:",
+            ),
+            "it covers resizes": (
+                "core/converge.py",
+                "tenancy.admit_change(seen, machine, found.change) or first",
+                "first",
+            ),
+            "a claim counts": (
+                "core/account.py",
+                "self.made.join(self.claimed, self.held)",
+                "self.made.join(self.held)",
+            ),
+            "a claim outlasts its request": (
+                "core/tenancy.py",
+                " or seen.allowance.in_doubt or ",
+                " or ",
+            ),
+            "a new leader counts the claims": (
+                "controllers/tenants.py",
+                "claim(vm, claimed, own=change.own)",
+                "claim(vm, claimed if change.own else NOTHING, own=change.own)",
+            ),
+            "a new leader lists the objects first": (
+                "controllers/clusterproviderconfig.py",
+                "if not self._caught_up:",
+                "if False:",
+            ),
+            "a released machine counts": (
+                "controllers/ledger.py",
+                "if suffix != self._suffix:",
+                "if suffix != self._suffix or machine.owner is None:",
+            ),
+            "a restore needs room": (
+                "core/tenancy.py",
+                "return next(sizes, NOTHING)",
+                "return NOTHING",
+            ),
+            "the oldest goes first": ("core/account.py", "(entry.created, name)", '("", name)'),
+            "growth needs access": (
+                "core/tenancy.py",
+                "if verdict := not_selected(seen):",
+                "if verdict := None:",
+            ),
+        }.items()
     ),
 ]

@@ -9,8 +9,15 @@ from unit.fakes.apiserver import copy
 from unit.fakes.loop import VirtualLoop
 from unit.fakes.world import ENDPOINT, World, opened, ready
 from vmoperator.api import names
+from vmoperator.api.base import Key
 from vmoperator.core.verdict import READY, STALLED
-from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
+from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SCHEDULES,
+    SNAPSHOTS,
+)
 
 
 @cache
@@ -52,12 +59,22 @@ async def _live():
         world.endpoints[ENDPOINT] = provider
         await world.reaches("Stopped", within=600)
         await _snapshots(world)
+        await _shared_config(world)
         world.delete()
         await world.gone()
         await world.reaches("SnapshotLost", "snap", SNAPSHOTS)
         world.delete("snap", SNAPSHOTS)
         await world.gone("snap", SNAPSHOTS)
     return seen
+
+
+async def _shared_config(world):
+    kind, shared = CLUSTER_PROVIDER_CONFIGS, Key("", "shared")
+    spec = {"endpoint": ENDPOINT, "credentialsSecretRef": {"name": "absent"}}
+    world.server.create(kind, {"metadata": {"name": shared.name}, "spec": spec})
+    await world.until(lambda: state(world.server.get(kind, shared)) == "stalled")
+    world.server.patch(kind, shared, {"spec": {"credentialsSecretRef": None}})
+    await world.until(lambda: state(world.server.get(kind, shared)) == "ready")
 
 
 async def _snapshots(world):

@@ -2,12 +2,19 @@
 
 from contextlib import suppress
 
-from unit.fakes.world import key, ready
+from unit.fakes.world import NAMESPACE, key, ready
 from unit.simulation.promises import OBSERVED, REMOVED, is_deleting, is_late, owner
 from vmoperator.api import names
 from vmoperator.api.changes import DeleteSnapshot
 from vmoperator.core.verdict import STALLED
-from vmoperator.kube.api import RESTORES, SCHEDULES, SNAPSHOTS, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import (
+    NAMESPACES,
+    RESTORES,
+    SCHEDULES,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    ApiError,
+)
 from vmoperator.providers.errors import ProviderError
 
 FINAL = ("Ready", "Failed", "Lost")
@@ -113,6 +120,8 @@ class Backups:
         phases = [snapshot.phase for _, _, snapshot in self._stamped(name)]
         if reason == "NotManaged":
             return vm and vm["spec"]["management"] != "Full"
+        if reason == "NamespaceNotAllowed":
+            return not phases and "labels" not in self._world.get(NAMESPACE, NAMESPACES)["metadata"]
         if reason == "ProviderChanged":
             return any(intent["site"] != "site-a" for intent in self._promises.intents["web"])
         if reason == "WaitingForMachine" and vm and is_deleting(vm):

@@ -11,11 +11,13 @@ import structlog
 
 from unit.fakes.loop import VirtualLoop, now, outside
 from unit.fakes.provider import FakeProvider
+from unit.fakes.shared_world import SharedWorld
 from unit.fakes.world import World, opened, ready
 from unit.simulation.backups import Backups
 from unit.simulation.ending import NEEDS_A_PERSON, Ending
 from unit.simulation.faults import Faults
 from unit.simulation.promises import Promises
+from unit.simulation.tenants import SharedEnding, Tenants
 from unit.simulation.users import OTHER_ENDPOINT, Users
 from vmoperator.controllers import snapshot, virtualmachine
 from vmoperator.core.decide import next_step
@@ -45,13 +47,15 @@ class Outcome:
 
 def simulate(seed):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        return runner.run(Run(seed).play())
+        return runner.run((SharedRun if seed % 5 == 4 else Run)(seed).play())
 
 
 class Run:
+    world, users, ending = World, Users, Ending
+
     def __init__(self, seed):
         self._seed = seed
-        self._world = world = World(seed)
+        self._world = world = self.world(seed)
         self._rng = rng = world.rng
         self._trace = []
         self._reached = Counter()
@@ -66,9 +70,9 @@ class Run:
             provider.cancels = rng.random() < 0.75
             provider.live_resize = rng.random() < 0.2
         self._promises = Promises(world, providers)
-        self._users = Users(world, self._promises, providers)
+        self._users = self.users(world, self._promises, providers)
         self._faults = Faults(world, providers, lambda *what: self._note("fault", *what))
-        self._ending = Ending(world, self._promises, providers)
+        self._ending = self.ending(world, self._promises, providers)
         self._backups = Backups(world, self._promises, providers)
         self._replicas = 2 if self._elect else 1
 
@@ -205,3 +209,9 @@ class Run:
                 yield
         finally:
             structlog.reset_defaults()
+
+
+class SharedRun(Run):
+    """On ClusterProviderConfigs, under a quota that is too small."""
+
+    world, users, ending = SharedWorld, Tenants, SharedEnding

@@ -8,6 +8,7 @@ import pytest
 from unit.simulation.backups import Backups
 from unit.simulation.faults import Faults
 from unit.simulation.run import simulate
+from unit.simulation.tenants import Tenants
 from unit.simulation.users import Users
 
 
@@ -20,6 +21,7 @@ def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
         reached += outcome.reached
     names = {name for _, name in reached}
     assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS, *Backups.WEIGHTS} <= names
+    assert {*Tenants.ACTS, "Rest QuotaExceeded", "Rest NamespaceNotAllowed"} <= names
 
 
 def test_a_seed_replays_exactly_in_another_process():

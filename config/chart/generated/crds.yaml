@@ -282,6 +282,385 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: clusterproviderconfigs.compute.example.com
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: compute.example.com
+  scope: Cluster
+  names:
+    kind: ClusterProviderConfig
+    listKind: ClusterProviderConfigList
+    plural: clusterproviderconfigs
+    singular: clusterproviderconfig
+    shortNames:
+    - vmcpc
+    categories:
+    - vmoperator
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Type
+      type: string
+      jsonPath: .spec.type
+    - name: Endpoint
+      type: string
+      jsonPath: .spec.endpoint
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Orphans
+      type: integer
+      jsonPath: .status.orphanCount
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Site
+      type: string
+      jsonPath: .status.site
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: How to reach a provider of machines, on behalf of many namespaces.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              type:
+                default: http
+                description: The driver that talks to the provider.
+                enum:
+                - http
+                - libvirt
+                type: string
+              endpoint:
+                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
+                  qemu+tls://host/system or qemu:///system.
+                maxLength: 2048
+                type: string
+              libvirt:
+                properties:
+                  pool:
+                    default: default
+                    description: The directory pool that holds images and disks. Its UUID is the site,
+                      so do not change it while machines exist.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  network:
+                    default: default
+                    description: The libvirt network of a machine that names none.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  nameservers:
+                    description: The DNS servers of interfaces with a static address. The default is their
+                      gateway.
+                    items:
+                      maxLength: 39
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address, for example 192.0.2.53
+                        rule: isIP(self)
+                    maxItems: 3
+                    type: array
+                  emulate:
+                    default: false
+                    description: Emulate new machines even if the host has KVM.
+                    type: boolean
+                type: object
+                description: Settings for the type libvirt.
+              credentialsSecretRef:
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of an object in the same namespace, for example lab
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
+                description: A Secret in the operator's namespace, with the label and the keys of a ProviderConfig's.
+              images:
+                additionalProperties:
+                  maxLength: 1024
+                  minLength: 1
+                  type: string
+                description: Aliases for the provider's images. A name with no alias is passed on as it
+                  is.
+                maxProperties: 256
+                type: object
+              networks:
+                additionalProperties:
+                  maxLength: 256
+                  minLength: 1
+                  type: string
+                description: Aliases for the provider's networks. A name with no alias is passed on as
+                  it is.
+                maxProperties: 256
+                type: object
+              profiles:
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Named sets of the driver's own settings, for spec.profile of a VirtualMachine.
+                  Each may be nested 16 levels deep.
+                maxProperties: 64
+                type: object
+              stopTimeout:
+                default: 2m
+                description: How long a guest has to shut down before its power is cut.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 1h, for example 2m
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                    && duration(self) <= duration('1h')
+              rateLimit:
+                properties:
+                  qps:
+                    type: number
+                    description: Calls per second, on average. The default for http is 50.
+                    x-kubernetes-validations:
+                    - message: must be 0.1 to 1000000, for example 50
+                      rule: self >= 0.1 && self <= 1000000.0
+                  burst:
+                    type: integer
+                    description: Calls that may go at once after a quiet time. The default is twice qps.
+                    x-kubernetes-validations:
+                    - message: must be 1 to 1000000, for example 100
+                      rule: self >= 1 && self <= 1000000
+                type: object
+                description: The limit on calls to the provider, shared by all objects that use this ProviderConfig.
+              pollInterval:
+                default: 10s
+                description: How often all machines are listed, to notice changes made at the provider.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 100ms to 1h, for example 10s
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('100ms')
+                    && duration(self) <= duration('1h')
+              namespaceSelector:
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    description: Labels that a namespace must have.
+                    maxProperties: 64
+                    type: object
+                  matchExpressions:
+                    description: Requirements that its labels must all meet.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the key of a label, for example team
+                            rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        operator:
+                          description: How the label is compared with the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 1024
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: must be given for In and NotIn and for no other operator, for example
+                          [web, db]
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                          > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+                description: The namespaces that may make and grow machines here. {} selects all; without
+                  it, none may.
+              quota:
+                properties:
+                  machines:
+                    type: integer
+                    description: How many machines, whether they run or not.
+                    x-kubernetes-validations:
+                    - message: must be 0 or more, for example 10
+                      rule: self >= 0
+                  cpu:
+                    type: integer
+                    description: The sum of their virtual CPUs.
+                    x-kubernetes-validations:
+                    - message: must be 0 or more, for example 32
+                      rule: self >= 0
+                  memory:
+                    maxLength: 24
+                    type: string
+                    description: The sum of their memory.
+                    x-kubernetes-validations:
+                    - message: must have the unit Mi, Gi, Ti, M, G or T, for example 64Gi
+                      rule: self.matches('^([0-9]+(?:[.][0-9]+)?)(Mi|Gi|Ti|M|G|T)$')
+                type: object
+                description: What each namespace may have. What is left out has no limit.
+              allowAdopt:
+                default: false
+                description: Let those namespaces adopt and observe machines that have no stamp.
+                type: boolean
+            required:
+            - endpoint
+            type: object
+            description: The provider, how to call it, and who may have how much of it.
+            x-kubernetes-validations:
+            - fieldPath: .endpoint
+              message: 'must be an http or https URL with no password or query, for example https://vms.example.com:8443;
+                a libvirt URI needs type: libvirt'
+              rule: self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?#
+                ]*)?$') && isURL(self.endpoint))
+            - fieldPath: .endpoint
+              message: must be a libvirt URI with no password and no parameter but socket, for example
+                qemu+ssh://user@host/system
+              rule: self.type != 'libvirt' || self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
+                ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)/(system|session)([?]socket=[^&# ]+)?$')
+            - fieldPath: .libvirt
+              message: 'needs another type, for example type: libvirt'
+              rule: self.type == 'libvirt' || !has(self.libvirt)
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes; -1 until the operator has seen
+                  the object.
+                type: integer
+              conditions:
+                description: Ready means as declared, Reconciling means on the way there, Stalled needs
+                  a person.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word that programs can match.
+                      type: string
+                    message:
+                      description: The cause and, when a person is needed, the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out for.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              site:
+                type: string
+                description: The identity of the back end that the endpoint last reached.
+              orphanCount:
+                type: integer
+                description: How many machines carry this cluster's stamp but have no object. The operator
+                  never deletes them.
+              orphans:
+                description: The first 20 of those machines. Each name has its namespace before it.
+                items:
+                  properties:
+                    id:
+                      description: The provider's id for the machine.
+                      type: string
+                    name:
+                      description: The object that its stamp names.
+                      type: string
+                  required:
+                  - id
+                  - name
+                  type: object
+                type: array
+              usage:
+                description: What counts towards the quota, for each namespace that has anything.
+                items:
+                  properties:
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    machines:
+                      description: Its machines, with those that are being made.
+                      type: integer
+                    cpu:
+                      description: Their virtual CPUs, with those of resizes under way.
+                      type: integer
+                    memory:
+                      description: Their memory, likewise.
+                      type: string
+                  required:
+                  - namespace
+                  - machines
+                  - cpu
+                  - memory
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                x-kubernetes-list-type: map
+            type: object
+            default:
+              observedGeneration: -1
+            description: Whether the provider answers, and what each namespace uses.
+            x-kubernetes-map-type: atomic
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: virtualmachines.compute.example.com
   annotations:
     helm.sh/resource-policy: keep
@@ -381,12 +760,20 @@ spec:
                     && !quantity(self).isGreaterThan(quantity('64Ti'))
               providerRef:
                 default: default
-                description: The ProviderConfig, in this namespace. Fixed once the machine exists.
+                description: The ProviderConfig in this namespace, or the ClusterProviderConfig. Fixed
+                  once the machine exists.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: must be the name of an object in the same namespace, for example lab
                   rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              providerKind:
+                default: ProviderConfig
+                description: Which of the two kinds providerRef names. Fixed once the machine exists.
+                enum:
+                - ProviderConfig
+                - ClusterProviderConfig
+                type: string
               zone:
                 type: string
                 description: The availability zone or node. Fixed once the machine exists.
@@ -839,12 +1226,37 @@ spec:
                   providerRef:
                     description: The ProviderConfig that was used.
                     type: string
+                  providerKind:
+                    default: ProviderConfig
+                    description: Its kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.
+                  claim:
+                    properties:
+                      cpu:
+                        description: Virtual CPUs; 0 if nothing is claimed.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                      memoryMib:
+                        description: Memory, in MiB.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                    required:
+                    - cpu
+                    - memoryMib
+                    type: object
+                    description: On a ClusterProviderConfig, the size that the machine has or may be about
+                      to get.
                 required:
                 - cluster
                 - namespace
@@ -874,6 +1286,12 @@ spec:
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerRef) ? has(oldSelf.spec.providerRef)
             && self.spec.providerRef == oldSelf.spec.providerRef : !has(oldSelf.spec.providerRef)) ||
             has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef'
+        - fieldPath: .spec.providerKind
+          message: cannot change once the machine exists; for another provider, delete this object and
+            create it again
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerKind) ? has(oldSelf.spec.providerKind)
+            && self.spec.providerKind == oldSelf.spec.providerKind : !has(oldSelf.spec.providerKind))
+            || has(oldSelf.status.intent) && self.spec.providerKind == oldSelf.status.intent.providerKind'
         - fieldPath: .spec.zone
           message: cannot change once the machine exists; for another zone, delete this object and create
             it again
@@ -1067,12 +1485,37 @@ spec:
                   providerRef:
                     description: The ProviderConfig that was used.
                     type: string
+                  providerKind:
+                    default: ProviderConfig
+                    description: Its kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.
+                  claim:
+                    properties:
+                      cpu:
+                        description: Virtual CPUs; 0 if nothing is claimed.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                      memoryMib:
+                        description: Memory, in MiB.
+                        maximum: 1099511627776
+                        minimum: 0
+                        type: integer
+                    required:
+                    - cpu
+                    - memoryMib
+                    type: object
+                    description: On a ClusterProviderConfig, the size that the machine has or may be about
+                      to get.
                 required:
                 - cluster
                 - namespace

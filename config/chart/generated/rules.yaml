@@ -116,6 +116,30 @@ manager:
   - events
   verbs:
   - create
+sharing:
+- apiGroups:
+  - compute.example.com
+  resources:
+  - clusterproviderconfigs
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - compute.example.com
+  resources:
+  - clusterproviderconfigs/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
 election:
 - apiGroups:
   - coordination.k8s.io

@@ -17,6 +17,9 @@ metadata:
 {{- range $namespaces | default (list "") }}
 {{- include "vmoperator.grant" (dict "release" $.Release "name" "vmoperator-manager" "rules" $rules.manager "namespace" .) }}
 {{- end }}
+{{- if not $namespaces }}
+{{- include "vmoperator.grant" (dict "release" $.Release "name" "vmoperator-sharing" "rules" $rules.sharing) }}
+{{- end }}
 {{- end }}
 
 {{- $_ := set (last $rules.election) "resourceNames" $leases }}

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 class Key(NamedTuple):
-    """Names an object of a known kind."""
+    """Names an object of a known kind. One that is cluster-scoped has the namespace ""."""
 
     namespace: str
     name: str
@@ -27,7 +27,7 @@ class Key(NamedTuple):
         return cls(metadata.get("namespace", ""), metadata["name"])
 
     def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
 def rule(cel: str, message: str, **more: str) -> Json:
@@ -78,7 +78,7 @@ class Model(BaseModel):
 
 class Metadata(Model):
     name: str
-    namespace: str
+    namespace: str = ""
     uid: str
     generation: int
     resource_version: str

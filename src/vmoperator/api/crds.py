@@ -4,6 +4,7 @@ import yaml
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Resource
+from vmoperator.api.clusterproviderconfig import ClusterProviderConfig
 from vmoperator.api.providerconfig import ProviderConfig
 from vmoperator.api.snapshots import (
     VirtualMachineRestore,
@@ -24,23 +25,21 @@ _ID = _column("Id", ".status.id", wide=True)
 _MACHINE = _column("VirtualMachine", ".spec.virtualMachineRef")
 _AGE = _column("Age", ".metadata.creationTimestamp", "date")
 _MESSAGE = _column("Message", f"{_READY}.message", wide=True)
+_PROVIDER = [
+    _column("Type", ".spec.type"),
+    _column("Endpoint", ".spec.endpoint"),
+    *_CONDITION,
+    _column("Orphans", ".status.orphanCount", "integer"),
+    _AGE,
+    _column("Site", ".status.site", wide=True),
+    _MESSAGE,
+]
 
 
 def crds() -> list[Json]:
     return [
-        _crd(
-            ProviderConfig,
-            short_names=["vmpc"],
-            columns=[
-                _column("Type", ".spec.type"),
-                _column("Endpoint", ".spec.endpoint"),
-                *_CONDITION,
-                _column("Orphans", ".status.orphanCount", "integer"),
-                _AGE,
-                _column("Site", ".status.site", wide=True),
-                _MESSAGE,
-            ],
-        ),
+        _crd(ProviderConfig, short_names=["vmpc"], columns=_PROVIDER),
+        _crd(ClusterProviderConfig, short_names=["vmcpc"], columns=_PROVIDER),
         _crd(
             VirtualMachine,
             short_names=["vm", "xvm"],
@@ -104,7 +103,7 @@ def _crd(model: type[Resource], short_names: list[str], columns: list[Json]) -> 
         "metadata": {"name": f"{plural}.{names.GROUP}"},
         "spec": {
             "group": names.GROUP,
-            "scope": "Namespaced",
+            "scope": "Cluster" if model is ClusterProviderConfig else "Namespaced",
             "names": {
                 "kind": kind,
                 "listKind": f"{kind}List",

@@ -96,6 +96,11 @@ class ProviderConfigSpec(Model):
     def stop_seconds(self) -> float:
         return units.seconds(self.stop_timeout)
 
+    @property
+    def for_driver(self) -> "ProviderConfigSpec":
+        """The part whose change needs a new connection."""
+        return self
+
 
 _BY_TYPE = schema(
     rule(

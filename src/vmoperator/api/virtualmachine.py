@@ -4,14 +4,22 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from vmoperator.api.base import Json, Model, Resource, Status, rule, rules
+from vmoperator.api.base import Json, Key, Model, Resource, Status, rule, rules
 from vmoperator.api.fields import Size
 from vmoperator.api.machine import Address, Owner
-from vmoperator.api.vmspec import VirtualMachineSpec
+from vmoperator.api.vmspec import ProviderKind, VirtualMachineSpec, config_key
 
 Phase = Literal[
     "Pending", "Provisioning", "Running", "Stopped", "Updating", "Missing", "Deleting", "Failed"
 ]
+
+
+class Claim(Model):
+    # Bounded, since users can write the annotation and claims are added up into a status.
+    cpu: int = Field(ge=0, le=2**40)
+    """Virtual CPUs; 0 if nothing is claimed."""
+    memory_mib: int = Field(ge=0, le=2**40)
+    """Memory, in MiB."""
 
 
 class Intent(Model):
@@ -27,10 +35,20 @@ class Intent(Model):
     """Makes the create safe to repeat. It is not a secret."""
     provider_ref: str
     """The ProviderConfig that was used."""
+    provider_kind: ProviderKind = Field(
+        "ProviderConfig", exclude_if=lambda kind: kind == "ProviderConfig"
+    )
+    """Its kind."""
     site: str
     """The identity of the back end that the ProviderConfig reached."""
     machine: str | None = Field(None, exclude_if=lambda machine: machine is None)
     """The id of the machine to adopt, or of a snapshot's machine."""
+    claim: Claim | None = Field(None, exclude_if=lambda claim: claim is None)
+    """On a ClusterProviderConfig, the size that the machine has or may be about to get."""
+
+    @property
+    def config(self) -> Key:
+        return config_key(self.namespace, self.provider_kind, self.provider_ref)
 
     @property
     def owner(self) -> Owner:
@@ -140,6 +158,12 @@ _RULES = rules(
         "has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef",
     ),
     _fixed(
+        "providerKind",
+        f"for another provider, {_ANEW}",
+        "has(oldSelf.status.intent)"
+        " && self.spec.providerKind == oldSelf.status.intent.providerKind",
+    ),
+    _fixed(
         "zone",
         f"for another zone, {_ANEW}",
         "!has(self.spec.zone)",
@@ -187,3 +211,8 @@ class VirtualMachine(Resource):
     """The machine as it should be."""
     status: VirtualMachineStatus = VirtualMachineStatus()
     """The machine as the provider last reported it."""
+
+    @property
+    def config(self) -> Key:
+        """The provider that the spec names."""
+        return config_key(self.metadata.namespace, self.spec.provider_kind, self.spec.provider_ref)

@@ -5,9 +5,16 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict
 
 from vmoperator.api import names, units
-from vmoperator.api.base import Model, ObjectName, rule, rules, schema
+from vmoperator.api.base import Key, Model, ObjectName, rule, rules, schema
 from vmoperator.api.fields import Size, label_rule, size_rule, word_rule
 from vmoperator.api.machine import PowerState
+
+ProviderKind = Literal["ProviderConfig", "ClusterProviderConfig"]
+
+
+def config_key(namespace: str, kind: str, name: str) -> Key:
+    """What a providerKind and a providerRef name, seen from that namespace."""
+    return Key("" if kind == "ClusterProviderConfig" else namespace, name)
 
 
 class Port(Model):
@@ -110,7 +117,10 @@ class VirtualMachineSpec(Model):
     memory: Annotated[Size, schema(size_rule("4Gi or 512Mi"), maxLength=24)]
     """The memory, such as 4Gi, rounded up to whole MiB. A change is applied like one of cpu."""
     provider_ref: ObjectName = "default"
-    """The ProviderConfig, in this namespace. Fixed once the machine exists."""
+    """The ProviderConfig in this namespace, or the ClusterProviderConfig. Fixed once the machine
+    exists."""
+    provider_kind: ProviderKind = "ProviderConfig"
+    """Which of the two kinds providerRef names. Fixed once the machine exists."""
     zone: Annotated[str | None, schema(word_rule("a zone", "node-2"), maxLength=256)] = None
     """The availability zone or node. Fixed once the machine exists."""
     profile: Annotated[str | None, schema(word_rule("a profile", "spot"), maxLength=256)] = None

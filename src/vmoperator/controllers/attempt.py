@@ -14,16 +14,19 @@ from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import messages, steps
+from vmoperator.core import messages, steps, tenancy_messages
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
+from vmoperator.core.quota import Allowance
 from vmoperator.core.verdict import Verdict
-from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, Kind
+from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES, RESTORES, Kind, config_kind
+from vmoperator.providers import scope
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.gateway import Gateway
 
 log = structlog.get_logger()
 
 R = TypeVar("R", VirtualMachine, VirtualMachineSnapshot)
+T = TypeVar("T")
 
 MAX_STEPS = 32
 
@@ -34,13 +37,16 @@ class Attempt(ABC, Generic[R]):
     kind: ClassVar[Kind]
 
     def __init__(
-        self, context: Context, body: Json, obj: R, machine_owner: Owner, config: str | Verdict
+        self, context: Context, body: Json, obj: R, machine_owner: Owner, config: Key | Verdict
     ) -> None:
         self._context = context
         self.body = body
         self.obj: R = obj
         self._machine_owner = machine_owner
-        self._state = self._find_provider(config) if isinstance(config, str) else config
+        self._vm = Key(machine_owner.namespace, machine_owner.name)
+        self._shared = config.name if isinstance(config, Key) and not config.namespace else None
+        """The name of the ClusterProviderConfig, if it is one."""
+        self._state = self._find_provider(config) if isinstance(config, Key) else config
         self._read: dict[str, Machine] = {}
         self._answered: str | None = None
         self._cancelled = False
@@ -69,7 +75,12 @@ class Attempt(ABC, Generic[R]):
 
     @property
     def provider(self) -> Provider | Verdict | None:
-        return self._state.provider if isinstance(self._state, Connection) else self._state
+        state = self._state
+        return self._for_tenants(state.provider) if isinstance(state, Connection) else state
+
+    @property
+    def allowance(self) -> Allowance | None:
+        return self._context.tenants.allowance(self._shared, self._vm) if self._shared else None
 
     def _observe(
         self, intent: Intent | None, ids: Iterable[str | None], **more: Any
@@ -78,7 +89,7 @@ class Attempt(ABC, Generic[R]):
         provider = self.provider
         if isinstance(provider, Provider) and (intent is None or intent.site == provider.site):
             gateway, token = self._gateway, intent.token if intent else ""
-            known = gateway.sightings(self._machine_owner.name, filter(None, ids))
+            known = gateway.sightings(self._filed_as, filter(None, ids))
             read = {m.id: Sighting(m.id, Proof.READ, m) for m in self._read.values()}
             more |= {
                 "sightings": tuple(({s.id: s for s in known} | read).values()),
@@ -92,6 +103,7 @@ class Attempt(ABC, Generic[R]):
             intent=intent,
             answered=self._answered,
             live=self._live,
+            allowance=self.allowance,
             **more,
         )
 
@@ -161,25 +173,39 @@ class Attempt(ABC, Generic[R]):
         )
         self.obj = type(self.obj).model_validate(self.body)
         # The write proves this object live, but not the others that a step may depend on.
-        self._live = isinstance(self.obj, VirtualMachine) and not self._restores()
+        self._live = isinstance(self.obj, VirtualMachine) and not (self._restores() or self._shared)
 
     async def _confirm(self) -> None:
         cluster = self._context.cluster
         for restore in self._restores():
             await cluster.read_live(RESTORES, restore.key)
+        if self._shared and not self.obj.deleting:  # access or room may have just been taken away
+            await cluster.read_live(NAMESPACES, Key("", self._vm.namespace))
+            await cluster.refresh_spec(CLUSTER_PROVIDER_CONFIGS, Key("", self._shared))
         await cluster.confirm(self.kind, self.obj)
         self._live = True
 
-    def _find_provider(self, name: str) -> Connection | Verdict | None:
-        config = Key(self.obj.metadata.namespace, name)
-        if config not in self._context.cluster.cache[PROVIDER_CONFIGS]:
-            return messages.provider_not_found(config, recorded=self.obj.finalized)
-        return self._context.connections.get(config)
+    def _find_provider(self, config: Key) -> Connection | Verdict | None:
+        if self._shared and self._context.policy.namespaced:
+            return tenancy_messages.not_served(config.name)
+        if config not in self._context.cluster.cache[config_kind(config)]:
+            missing = tenancy_messages.not_found if self._shared else messages.provider_not_found
+            return missing(config, recorded=self.obj.finalized)
+        return self._for_tenants(self._context.connections.get(config))
+
+    def _for_tenants(self, state: T | Verdict | None) -> T | Verdict | None:
+        if self._shared and isinstance(state, Verdict):
+            return tenancy_messages.unusable(self._shared, state)
+        return state
+
+    @property
+    def _filed_as(self) -> str:
+        return scope.name_of("" if self._shared else self._vm.namespace, self._vm)
 
     @property
     def _asker(self) -> str | None:
         """The VirtualMachine that need not be woken by the answers."""
-        return self.obj.metadata.name if isinstance(self.obj, VirtualMachine) else None
+        return self._filed_as if isinstance(self.obj, VirtualMachine) else None
 
     @property
     def _connection(self) -> Connection:

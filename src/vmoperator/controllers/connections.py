@@ -13,6 +13,7 @@ from vmoperator.core.verdict import Verdict
 from vmoperator.providers.driver import Driver
 from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.gateway import Gateway
+from vmoperator.providers.inventory import OnMachine
 from vmoperator.providers.poller import Poller
 
 Credentials = Mapping[str, str] | None
@@ -27,6 +28,7 @@ class Listener(Protocol):
     def machine_changed(self, config: Key, name: str, asker: str | None) -> None: ...
     def health_changed(self, config: Key) -> None: ...
     def provider_changed(self, config: Key) -> None: ...
+    def new_inventory(self, config: Key) -> OnMachine | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +87,8 @@ class Connections:
         key, old = config.key, self.get(config.key)
         if (
             isinstance(old, Connection)
-            and (old.config.spec, old.credentials) == (config.spec, credentials)
+            and (old.config.spec.for_driver, old.credentials)
+            == (config.spec.for_driver, credentials)
             and not old.gateway.obsolete
         ):
             return
@@ -109,6 +112,7 @@ class Connections:
             burst=limit.burst or max(1, round(2 * qps)),
             fence=self._fence,
             on_change=machine_changed,
+            on_machine=self._listener.new_inventory(key),
         )
         if isinstance(old, Connection) and old.config.spec.endpoint == config.spec.endpoint:
             gateway.keep_waiting_like(old.gateway)

@@ -11,6 +11,7 @@ from vmoperator.api.base import Json, Key, Resource, Status
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.controllers.connections import Connections
 from vmoperator.controllers.references import References
+from vmoperator.controllers.tenants import Tenants
 from vmoperator.core import messages
 from vmoperator.core.notices import transition
 from vmoperator.core.owned import Network
@@ -29,6 +30,9 @@ class Policy:
     cluster_id: str
     default_cluster_id: bool
     denied_addresses: Sequence[Network] = ()
+    operator_namespace: str = "vmoperator-system"
+    namespaced: bool = False
+    """It was given its namespaces, and so serves no ClusterProviderConfig."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,7 @@ class Context:
     events: Events
     policy: Policy
     now: Callable[[], datetime]
+    tenants: Tenants
 
     async def load(self, kind: Kind, model: type[R], key: Key) -> tuple[Json, R] | None:
         """The object to reconcile: None if it is gone, or cannot be read and now says so."""

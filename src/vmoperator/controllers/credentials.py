@@ -4,17 +4,27 @@ import base64
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
+from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Done, Result
 from vmoperator.core import messages
 from vmoperator.core.verdict import Verdict
-from vmoperator.kube.api import PROVIDER_CONFIGS, SECRETS
+from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, PROVIDER_CONFIGS, SECRETS
+from vmoperator.kube.cache import Cache
 from vmoperator.kube.cluster import Cluster
 
 
-def secret_named(config: Json | None) -> Key | None:
+def secret_named(config: Json | None, home: str) -> Key | None:
+    """`home` is the operator's namespace, which has the Secrets of ClusterProviderConfigs."""
     if config is None or "credentialsSecretRef" not in config["spec"]:
         return None
-    return Key(config["metadata"]["namespace"], config["spec"]["credentialsSecretRef"]["name"])
+    return Key(Key.of(config).namespace or home, config["spec"]["credentialsSecretRef"]["name"])
+
+
+def configs_naming(cache: Cache, secret: Key, home: str) -> list[Json]:
+    configs = [*cache[PROVIDER_CONFIGS].items(secret.namespace)]
+    if secret.namespace == home:
+        configs += cache[CLUSTER_PROVIDER_CONFIGS].items()
+    return [config for _, config in configs if secret_named(config, home) == secret]
 
 
 def is_held(body: Json) -> bool:
@@ -43,19 +53,22 @@ def decode(secret: Json) -> dict[str, str]:
     return {k: base64.b64decode(v).decode("utf-8-sig", "replace") for k, v in data.items()}
 
 
-async def release_if_unused(cluster: Cluster, key: Key) -> Result:
+async def release_if_unused(context: Context, key: Key) -> Result:
     """Take the in-use finalizer off a Secret. A ProviderConfig's controller is what puts it on."""
-    if _needed(cluster, key):
+    cluster, policy = context.cluster, context.policy
+    if _needed(context, key):
         return Done()
     # A Secret that lost its label is out of the cache, but may still have the finalizer.
     secret = cluster.cache[SECRETS].get(key) or await cluster.read_metadata(SECRETS, key)
     if secret and is_held(secret):
         await cluster.relist(PROVIDER_CONFIGS, key.namespace)
-        if not _needed(cluster, key):
+        if key.namespace == policy.operator_namespace and not policy.namespaced:
+            await cluster.relist(CLUSTER_PROVIDER_CONFIGS, "")
+        if not _needed(context, key):
             await cluster.set_finalizer(SECRETS, secret, names.IN_USE_FINALIZER, present=False)
     return Done()
 
 
-def _needed(cluster: Cluster, key: Key) -> bool:
-    configs = cluster.cache[PROVIDER_CONFIGS].items(key.namespace)
-    return any(is_held(config) and secret_named(config) == key for _, config in configs)
+def _needed(context: Context, key: Key) -> bool:
+    home = context.policy.operator_namespace
+    return any(map(is_held, configs_naming(context.cluster.cache, key, home)))

@@ -5,7 +5,8 @@ from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.references import intent_of
-from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES
+from vmoperator.kube.api import VIRTUAL_MACHINES, config_kind
+from vmoperator.providers import scope
 
 
 class OrphanFinder:
@@ -29,7 +30,7 @@ class OrphanFinder:
     def _suspects(self, connection: Connection, site: str) -> set[Orphan]:
         config = connection.config.key
         return {
-            Orphan(id=machine.id, name=owner.name)
+            Orphan(id=machine.id, name=scope.name_of(config.namespace, Key(*owner[1:])))
             for machine in connection.gateway.inventory.listed()
             if (owner := machine.owner)
             and owner.cluster == self._context.policy.cluster_id
@@ -45,5 +46,5 @@ class OrphanFinder:
         cache = self._context.cluster.cache
         if (vm := cache[VIRTUAL_MACHINES].get(key)) and (intent := intent_of(vm)):
             return intent.site == site
-        other = cache[PROVIDER_CONFIGS].get(used)
+        other = cache[config_kind(used)].get(used)
         return other is not None and other.get("status", {}).get("site") == site

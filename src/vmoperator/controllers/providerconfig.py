@@ -1,5 +1,7 @@
 """Connects each ProviderConfig, keeps it while it is in use, and reports whether it answers."""
 
+from typing import Any
+
 from pydantic import ValidationError
 
 from vmoperator.api import names
@@ -29,6 +31,9 @@ ORPHANS_SHOWN = 20
 
 
 class ProviderConfigController:
+    kind = PROVIDER_CONFIGS
+    model = ProviderConfig
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._cluster = context.cluster
@@ -37,17 +42,17 @@ class ProviderConfigController:
         self._orphans = OrphanFinder(context)
 
     async def reconcile(self, key: Key) -> Result:
-        body, refusal = self._cluster.cache[PROVIDER_CONFIGS].get(key), None
+        body, refusal = self._cluster.cache[self.kind].get(key), None
         if body is not None:
             refusal = await self._hold_while_used(key, body)
-        if (body := self._cluster.cache[PROVIDER_CONFIGS].get(key)) is None:
+        if (body := self._cluster.cache[self.kind].get(key)) is None:
             self._orphans.forget(key)
             await self._connections.put(key, None)
             return Done()
         try:
-            config = ProviderConfig.model_validate(body)
+            config = self.model.model_validate(body)
         except ValidationError as error:
-            verdict = await self._context.publish_invalid(PROVIDER_CONFIGS, body, error)
+            verdict = await self._context.publish_invalid(self.kind, body, error)
             await self._connections.put(key, verdict)
             return Done()
         terms = await self._connect(config, body, refusal)
@@ -55,17 +60,24 @@ class ProviderConfigController:
         await self._report(config, body)
         return Retry() if terms.refusal else Again(RECHECK)
 
+    def _in_use(self, key: Key, body: Json) -> bool:
+        return self._references.in_use(key)
+
+    def _more_facts(self, connection: Connection) -> dict[str, Any]:
+        """For the status, once the inventory is whole."""
+        return {}
+
     async def _hold_while_used(self, key: Key, body: Json) -> Verdict | None:
-        if is_held(body) and not self._references.in_use(key):
+        if is_held(body) and not self._in_use(key, body):
             # Bar creates first, then make sure that the cache lacks no object.
             self._connections.set_terms(key, Terms())
             for kind in (VIRTUAL_MACHINES, SNAPSHOTS):
                 await self._cluster.relist(kind, key.namespace)
-        if self._references.in_use(key):
-            return await self._hold(PROVIDER_CONFIGS, body)
+        if self._in_use(key, body):
+            return await self._hold(self.kind, body)
         if is_held(body):
             finalizer = names.IN_USE_FINALIZER
-            await self._cluster.set_finalizer(PROVIDER_CONFIGS, body, finalizer, present=False)
+            await self._cluster.set_finalizer(self.kind, body, finalizer, present=False)
         return None
 
     async def _hold(self, kind: Kind, body: Json) -> Verdict | None:
@@ -81,7 +93,8 @@ class ProviderConfigController:
 
     async def _connect(self, config: ProviderConfig, body: Json, refusal: Verdict | None) -> Terms:
         revision = f"{config.metadata.uid[:8]}-{config.metadata.generation}"
-        if (secret_key := credentials.secret_named(body)) is None:
+        home = self._context.policy.operator_namespace
+        if (secret_key := credentials.secret_named(body, home)) is None:
             await self._connections.connect(config, None)
             return Terms(revision, is_held(body), config.deleting, refusal)
 
@@ -108,12 +121,13 @@ class ProviderConfigController:
         verdict = state.poller.problem if isinstance(state, Connection) else state
         if isinstance(state, Connection) and isinstance(provider := state.provider, Provider):
             verdict = verdict or messages.reachable(provider.site, deleting=config.deleting)
+            facts = self._more_facts(state)
             orphans = await self._orphans.find(state, provider.site)
-            facts = {"orphan_count": len(orphans), "orphans": tuple(orphans[:ORPHANS_SHOWN])}
+            facts |= {"orphan_count": len(orphans), "orphans": tuple(orphans[:ORPHANS_SHOWN])}
             status = status.model_copy(update=facts | {"site": provider.site})
         if verdict is None:
             return
         generation = config.metadata.generation
         found = conditions(verdict, status.conditions, generation, self._context.now())
         status = status.model_copy(update={"observed_generation": generation, "conditions": found})
-        await self._context.publish(PROVIDER_CONFIGS, body, config.status, status)
+        await self._context.publish(self.kind, body, config.status, status)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.api.virtualmachine import Intent
+from vmoperator.api.vmspec import config_key
 from vmoperator.core.identity import read_intent
 from vmoperator.kube.cache import Changed
 
 
 class Index:
-    def __init__(self, named_by: Callable[[Json], Iterable[str | None]]) -> None:
+    def __init__(self, named_by: Callable[[Json], Iterable[Key | str | None]]) -> None:
+        """A bare name is one in the source's namespace."""
         self._named_by = named_by
         self._targets: dict[Key, list[Key]] = {}
         self._sources: defaultdict[Key, dict[Key, None]] = defaultdict(dict)
@@ -25,14 +27,18 @@ class Index:
     def is_named(self, target: Key) -> bool:
         return target in self._sources
 
+    def targets(self, source: Key) -> list[Key]:
+        return list(self._targets.get(source, ()))
+
     def target(self, source: Key) -> Key | None:
         """The first that it names."""
         return next(iter(self._targets.get(source, ())), None)
 
     def update(self, source: Key, body: Json | None) -> list[Key]:
         """Returns the targets that this concerns: none if nothing changed."""
-        named = dict.fromkeys(self._named_by(body)) if body else {}
-        old, new = self._targets.pop(source, []), [Key(source.namespace, n) for n in named if n]
+        named = filter(None, self._named_by(body) if body else ())
+        keys = (n if isinstance(n, Key) else Key(source.namespace, n) for n in named)
+        old, new = self._targets.pop(source, []), list(dict.fromkeys(keys))
         if new:
             self._targets[source] = new
         if old == new:
@@ -50,14 +56,14 @@ def intent_of(body: Json) -> Intent | None:
     return read_intent(body["metadata"].get("annotations", {}).get(names.INTENT_ANNOTATION))
 
 
-def _configs(body: Json) -> Iterable[str | None]:
+def _configs(body: Json) -> Iterable[Key]:
     """The ProviderConfigs that the object may need; first the likeliest to hold what it made."""
-    annotated = intent_of(body)
-    return (
-        annotated.provider_ref if annotated else None,
-        body.get("status", {}).get("intent", {}).get("providerRef"),
-        body["spec"].get("providerRef"),
-    )
+    namespace = body["metadata"]["namespace"]
+    if annotated := intent_of(body):
+        yield config_key(namespace, annotated.provider_kind, annotated.provider_ref)
+    for part in (body.get("status", {}).get("intent", {}), body["spec"]):
+        if name := part.get("providerRef"):
+            yield config_key(namespace, part.get("providerKind", ""), name)
 
 
 class References:

@@ -4,6 +4,7 @@ from vmoperator.api.base import Key
 from vmoperator.api.machine import Machine
 from vmoperator.api.snapshots import RestoreStatus, VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.api.vmspec import config_key
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Done, Result
@@ -46,7 +47,9 @@ async def reconcile(context: Context, key: Key) -> Result:
 def _machine(context: Context, snapshot: VirtualMachineSnapshot) -> Machine | None:
     if (intent := snapshot.status.intent) is None or intent.machine is None:
         return None
-    connection = context.connections.get(Key(snapshot.key.namespace, intent.provider_ref))
+    connection = context.connections.get(
+        config_key(snapshot.key.namespace, intent.provider_kind, intent.provider_ref)
+    )
     if not isinstance(connection, Connection) or not isinstance(connection.provider, Provider):
         return None
     same_site = connection.provider.site == intent.site

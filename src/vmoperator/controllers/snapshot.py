@@ -33,9 +33,9 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
         self._owner = Owner(context.policy.cluster_id, *obj.key)
         vm = self._owner._replace(name=obj.spec.virtual_machine_ref)
         self._source = context.peek(VIRTUAL_MACHINES, VirtualMachine, Key(vm.namespace, vm.name))
-        config: str | Verdict
+        config: Key | Verdict
         if intent := identity.own_intent(obj, self._owner):
-            config = intent.provider_ref
+            config = intent.config
         elif self._source:
             config = identity.provider_in_use(self._source, vm)
         else:

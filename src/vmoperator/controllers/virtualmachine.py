@@ -8,14 +8,17 @@ from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import identity, notices, owned
+from vmoperator.core import identity, notices, owned, tenancy
 from vmoperator.core.decide import next_step
 from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.quota import NOTHING, OverQuota
 from vmoperator.core.status import machine_status, standing_refusals, with_verdict
-from vmoperator.core.steps import Action, Create, Step, Update
+from vmoperator.core.steps import Action, Create, Release, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
 from vmoperator.kube.packing import version
+from vmoperator.providers.errors import ProviderError
+from vmoperator.providers.gateway import Superseded
 
 # No watch reports that a stranger's Secret or Service is gone.
 CONFLICT_RECHECK = 10.0
@@ -62,16 +65,32 @@ class MachineAttempt(Attempt[VirtualMachine]):
         self._user_data = secrets.get(Key(owner.namespace, ref.name)) if ref else None
         self.has_acted = False
 
+    async def advance(self) -> tuple[Verdict | None, Result]:
+        if self._shared is None or not isinstance(self.provider, Provider):
+            return await super().advance()
+        ledger = self._context.tenants.ledger(self._shared)
+        ledger.open()  # older objects may be due first
+        try:
+            verdict, result = await super().advance()
+            # Without an answer from the core, it keeps its place and any room offered to it.
+            if verdict and not isinstance(result, Retry) and isinstance(self.provider, Provider):
+                asked = verdict.asked if isinstance(verdict, OverQuota) else NOTHING
+                ledger.line_up(self._vm, self.obj.metadata.creation_timestamp, asked)
+        finally:
+            self._context.tenants.withdraw_if_gone(self._shared, self._vm)
+        return verdict, result
+
     def next_step(self) -> Step:
         return next_step(self.obj, self.observe())
 
     def observe(self) -> Observation:
         vm, spec, provider = self.obj, self.obj.spec, self.provider
         recorded = identity.recorded_id(vm, self._machine_owner)
-        adopted = spec.adopt.id if spec.adopt else None
+        allowed = spec.adopt and ((allowance := self.allowance) is None or allowance.may_adopt)
+        adopted = spec.adopt.id if spec.adopt and allowed else None
         revision = self._revision(provider.revision) if isinstance(provider, Provider) else None
         intent = identity.own_intent(vm, self._machine_owner, self._dropped)
-        return self._observe(
+        seen = self._observe(
             intent,
             (recorded, adopted, intent.machine if intent else None),
             recorded=recorded,
@@ -80,6 +99,7 @@ class MachineAttempt(Attempt[VirtualMachine]):
             user_data=self._user_data,
             restores=self._restores(),
         )
+        return tenancy.screened(seen)
 
     def _revision(self, of_provider: str) -> str:
         return f"{of_provider}-{version(self._user_data)}" if self._user_data else of_provider
@@ -89,6 +109,21 @@ class MachineAttempt(Attempt[VirtualMachine]):
         return self._context.unfinished_restores(snapshots)
 
     async def _perform(self, step: Action) -> None:
+        if self._shared is None:
+            await self._perform_and_tell(step)
+            return
+        ledger, seen = self._context.tenants.ledger(self._shared), self.observe()
+        # Before the first await, so that the next reconcile to decide finds the room taken.
+        ledger.take(self._vm, size := tenancy.size_of_step(seen, step))
+        try:
+            await self._perform_and_tell(step)
+        except (ProviderError, Superseded):
+            ledger.hold(self._vm, size)
+            raise
+        if isinstance(step, Release) and tenancy.leaves_nothing(self.obj):
+            ledger.release(self._vm)
+
+    async def _perform_and_tell(self, step: Action) -> None:
         if not isinstance(step, Create | Update):
             await super()._perform(step)
             return

@@ -8,7 +8,7 @@ from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Blueprint, Capability
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
-from vmoperator.core import messages
+from vmoperator.core import messages, quota
 from vmoperator.core.differences import data_disks, network_needs, nics
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict
@@ -24,10 +24,13 @@ def blueprint(
     if lacking := [need for need in _needs(spec) if need not in provider.capabilities]:
         return messages.unsupported(lacking[0])
     if spec.profile and spec.profile not in provider.profiles:
-        return messages.profile_not_found(spec.profile, spec.provider_ref)
+        return messages.profile_not_found(spec.profile, vm.config)
     if isinstance(user_data := read_user_data(vm, secret), Verdict):
         return user_data
     image = spec.image or ""
+    account = (
+        {} if intent.config.namespace else quota.account_tag(intent.owner, intent.provider_ref)
+    )
     return Blueprint(
         token=intent.token,
         name=vm.metadata.name,
@@ -35,7 +38,7 @@ def blueprint(
         cpu=spec.cpu,
         memory_mib=spec.memory_mib,
         power_state=spec.power_state,
-        tags=spec.tags | intent.owner.stamp(intent.token),
+        tags=spec.tags | intent.owner.stamp(intent.token) | account,
         zone=spec.zone,
         profile=provider.profiles[spec.profile] if spec.profile else None,
         disk_mib=units.mebibytes(spec.disk) if spec.disk else None,

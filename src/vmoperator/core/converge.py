@@ -3,11 +3,12 @@
 from vmoperator.api.changes import Change, Restore, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, messages, restore
+from vmoperator.core import guards, messages, restore, tenancy
 from vmoperator.core.blueprint import read_user_data
 from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
-from vmoperator.core.steps import Rest, Step, Update, operation
+from vmoperator.core.quota import OverQuota
+from vmoperator.core.steps import Record, Rest, Step, Update, operation
 from vmoperator.core.verdict import Verdict, without_user_data
 
 
@@ -19,8 +20,8 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
             "" if isinstance(user_data, Verdict) else without_user_data(machine.message, user_data)
         )
         return Rest(messages.failed(machine, why))
-    if seen.intent and seen.intent.provider_ref != vm.spec.provider_ref:
-        return Rest(messages.mismatch("providerRef", seen.intent.provider_ref))
+    if seen.intent and seen.intent.config != vm.config:
+        return Rest(messages.other_provider(seen.intent, vm.config))
     if differing := fixed_difference(vm, provider, machine):
         return Rest(messages.mismatch(*differing))
     if machine.phase in ("Provisioning", "Updating"):
@@ -37,17 +38,20 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
         found.insert(0, Difference(rollback, needs_stop=True))
     held = None
     for difference in found:
-        if not isinstance(first := _first_move(vm, seen, provider, machine, difference), Verdict):
+        if isinstance(first := _first_move(vm, seen, provider, machine, difference), Record):
+            return first
+        if not isinstance(first, Verdict):
             return guards.before_touching(seen, machine) or Update(machine.id, first)
         # Go on to the rest: a machine stopped for a refused resize must start again.
-        held = held or first
+        # The quota's verdict wins, as it keeps the object's place in the line.
+        held = first if isinstance(first, OverQuota) else held or first
     return Rest(held or messages.progress(machine))
 
 
 def _first_move(
     vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine, found: Difference
-) -> Change | Verdict:
-    """The change to ask for, or why this difference stays."""
+) -> Change | Record | Verdict:
+    """The change to ask for, the claim that it needs first, or why this difference stays."""
     if lacking := [need for need in found.needs if need not in provider.capabilities]:
         return messages.unsupported(lacking[0])
     first = found.change
@@ -56,7 +60,9 @@ def _first_move(
             return messages.waiting_for_stop([row[0] for row in found.rows])
         first = Stop()
     refusal = seen.refusal(operation(found.change)) or seen.refusal(operation(first))
-    return messages.rejected(refusal) if refusal else first
+    if refusal:
+        return messages.rejected(refusal)
+    return tenancy.admit_change(seen, machine, found.change) or first
 
 
 def fixed_difference(

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pydantic import ValidationError
 
 from vmoperator.api import names
-from vmoperator.api.base import Resource
+from vmoperator.api.base import Key, Resource
 from vmoperator.api.machine import Owner
 from vmoperator.api.snapshots import VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
@@ -26,10 +26,17 @@ def digest(*parts: str, length: int) -> str:
 
 
 def first_intent(
-    obj: Resource, owner: Owner, config: str, site: str, machine: str | None
+    obj: Resource, owner: Owner, config: Key, site: str, machine: str | None
 ) -> Intent:
     token = first_token(owner, obj.metadata.uid)
-    return Intent(**owner._asdict(), token=token, provider_ref=config, site=site, machine=machine)
+    return Intent(
+        **owner._asdict(),
+        token=token,
+        provider_ref=config.name,
+        provider_kind="ProviderConfig" if config.namespace else "ClusterProviderConfig",
+        site=site,
+        machine=machine,
+    )
 
 
 def first_token(owner: Owner, uid: str, replacing: str | None = None) -> str:
@@ -86,7 +93,7 @@ def recorded_id(vm: VirtualMachine, owner: Owner) -> str | None:
     return None if copied else vm.status.id
 
 
-def provider_in_use(vm: VirtualMachine, owner: Owner, dropped: Intent | None = None) -> str:
+def provider_in_use(vm: VirtualMachine, owner: Owner, dropped: Intent | None = None) -> Key:
     """The ProviderConfig that may hold a machine, which an edit of the spec does not move."""
     intent = own_intent(vm, owner, dropped)
-    return intent.provider_ref if intent else vm.spec.provider_ref
+    return intent.config if intent else vm.config

@@ -63,6 +63,12 @@ def mismatch(field: str, used: str) -> Verdict:
     )
 
 
+def other_provider(intent: Intent, wanted: Key) -> Verdict:
+    if intent.config.namespace != wanted.namespace:
+        return mismatch("providerKind", intent.provider_kind)
+    return mismatch("providerRef", intent.provider_ref)
+
+
 def unsupported(capability: Capability) -> Verdict:
     what = {
         Capability.STATIC_ADDRESSES: "an address in spec.networks. Remove it",
@@ -75,10 +81,14 @@ def unsupported(capability: Capability) -> Verdict:
     )
 
 
-def profile_not_found(profile: str, config: str) -> Verdict:
+def _named(config: Key) -> str:
+    return f'{"" if config.namespace else "Cluster"}ProviderConfig "{config.name}"'
+
+
+def profile_not_found(profile: str, config: Key) -> Verdict:
     return Verdict(
         Reason.PROFILE_NOT_FOUND,
-        f'ProviderConfig "{config}" has no profile "{profile}". Add it, or correct spec.profile.',
+        f'{_named(config)} has no profile "{profile}". Add it, or correct spec.profile.',
     )
 
 
@@ -209,7 +219,7 @@ def provider_changed(intent: Intent, site: str, *, bound: bool) -> Verdict:
     )
     return Verdict(
         Reason.PROVIDER_CHANGED,
-        f'ProviderConfig "{intent.provider_ref}" now reaches site "{site}", but this object uses'
+        f'{_named(intent.config)} now reaches site "{site}", but this object uses'
         f' site "{intent.site}". Point it back. {way_out}',
     )
 
@@ -232,10 +242,10 @@ def provider_not_found(config: Key, *, recorded: bool) -> Verdict:
     )
 
 
-def provider_deleting(config: str) -> Verdict:
+def provider_deleting(config: Key) -> Verdict:
     return Verdict(
         Reason.PROVIDER_CONFIG_DELETING,
-        f'ProviderConfig "{config}" or its credentials Secret is being deleted, and takes no new'
+        f"{_named(config)} or its credentials Secret is being deleted, and takes no new"
         " machines. Set spec.providerRef to another, or delete this object.",
     )
 

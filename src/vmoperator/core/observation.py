@@ -8,6 +8,7 @@ from vmoperator.api.base import Json
 from vmoperator.api.machine import Capability, Machine, Owner
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import Intent, Refusal
+from vmoperator.core.quota import Allowance
 from vmoperator.core.verdict import Verdict
 
 
@@ -80,6 +81,8 @@ class Observation:
     """The Secret that the spec names for it."""
     restores: tuple[VirtualMachineRestore, ...] = ()
     """The unfinished restores that concern the object, oldest first."""
+    allowance: Allowance | None = None
+    """Set if the provider is a ClusterProviderConfig's."""
 
     def first(self, proof: Proof) -> Sighting | None:
         return next((s for s in self.sightings if s.proof is proof), None)

@@ -2,7 +2,7 @@
 
 from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import guards, identity, messages
+from vmoperator.core import guards, identity, messages, tenancy
 from vmoperator.core.blueprint import blueprint
 from vmoperator.core.converge import fixed_difference
 from vmoperator.core.observation import Observation, Provider
@@ -18,8 +18,10 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
         return step
     if seen.lost and not (spec.adopt and spec.adopt.id == seen.lost.id):
         return guards.ownership_lost(seen, seen.lost)
-    if intent and intent.provider_ref != spec.provider_ref and spec.management == "Full":
-        return _leave_provider(seen, intent)
+    if intent and intent.config != vm.config and spec.management == "Full":
+        return _leave_provider(vm, seen, intent)
+    if barred := tenancy.adoption_barred(seen) if spec.adopt else tenancy.not_selected(seen):
+        return Rest(barred)
     if spec.adopt:
         return _adopt(vm, seen, provider, spec.adopt.id)
     if spec.management != "Full":
@@ -40,14 +42,19 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
         return Rest(messages.rejected(refusal))
     if isinstance(order := blueprint(vm, intent, provider, seen.user_data), Verdict):
         return Rest(order)
-    return _await_protection(vm, provider) or guards.confirm_object(seen) or Create(order)
+    return (
+        _await_protection(vm, provider)
+        or _as_step(tenancy.admit(seen, intent, tenancy.wanted(vm)))
+        or guards.confirm_object(seen)
+        or Create(order)
+    )
 
 
 def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: str) -> Step:
     machine = next((m for m in seen.machines if m.id == wanted and m.phase != "Deleting"), None)
     if seen.recorded and (machine is None or seen.recorded != wanted):
         return Rest(messages.not_recreated(seen.recorded, adopted=True))
-    if machine is None:
+    if machine is None or tenancy.is_a_neighbours(seen, machine):
         return Rest(messages.adopt_not_found(wanted), guards.RECHECK)
     if not machine.unstamped:
         taken = _owned_elsewhere(vm, seen) or Rest(messages.adopt_refused(wanted), guards.RECHECK)
@@ -63,20 +70,28 @@ def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: st
     if refusal := seen.refusal("Retag"):
         return Rest(messages.rejected(refusal))
     stamp = seen.owner.stamp(intent.token)
+    tags = stamp | tenancy.account_tag(seen)
     return (
         # The spec may have asked for a new machine before, and that create may still be open.
         guards.spend_token(seen, intent.token)
+        or _as_step(tenancy.admit_adoption(seen, intent, machine))
         or guards.confirm_object(seen)
-        or Update(machine.id, Retag(stamp, only_if=dict.fromkeys(stamp)))
+        or Update(machine.id, Retag(tags, only_if=dict.fromkeys(stamp)))
     )
 
 
 def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step:
     if provider.deleting and not seen.own:
-        return Rest(messages.provider_deleting(vm.spec.provider_ref))
+        return Rest(messages.provider_deleting(vm.config))
     adopted = vm.spec.adopt.id if vm.spec.adopt else None
-    intent = identity.first_intent(vm, seen.owner, vm.spec.provider_ref, provider.site, adopted)
-    return _await_protection(vm, provider) or Record(intent)
+    intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, adopted)
+    # The claim goes into the same write, so a machine costs no more of them under a quota.
+    claim = None if seen.candidates or adopted else tenancy.admit(seen, intent, tenancy.wanted(vm))
+    return _await_protection(vm, provider) or _as_step(claim) or Record(intent)
+
+
+def _as_step(admission: Verdict | Record | None) -> Step | None:
+    return Rest(admission) if isinstance(admission, Verdict) else admission
 
 
 def _await_protection(vm: VirtualMachine, provider: Provider) -> Rest | None:
@@ -84,9 +99,7 @@ def _await_protection(vm: VirtualMachine, provider: Provider) -> Rest | None:
         return None
     # Kubernetes adds no finalizer once deletion has begun. Otherwise it is on its way.
     return Rest(
-        messages.provider_deleting(vm.spec.provider_ref)
-        if provider.deleting
-        else provider.hold_refusal
+        messages.provider_deleting(vm.config) if provider.deleting else provider.hold_refusal
     )
 
 
@@ -102,8 +115,8 @@ def _owned_elsewhere(vm: VirtualMachine, seen: Observation) -> Rest | None:
     return None
 
 
-def _leave_provider(seen: Observation, intent: Intent) -> Step:
+def _leave_provider(vm: VirtualMachine, seen: Observation, intent: Intent) -> Step:
     """spec.providerRef was corrected, but a create may still be on its way to the old provider."""
     if seen.recorded:
-        return Rest(messages.mismatch("providerRef", intent.provider_ref))
+        return Rest(messages.other_provider(intent, vm.config))
     return guards.spend_token(seen, intent.token) or Release()

@@ -7,11 +7,12 @@ moment in time: one that failed or was lost is never taken again.
 from dataclasses import dataclass
 from datetime import datetime
 
+from vmoperator.api.base import Key
 from vmoperator.api.changes import CancelSnapshot, DeleteSnapshot, TakeSnapshot
 from vmoperator.api.machine import Capability, Machine, Owner, Snapshot
 from vmoperator.api.snapshots import SnapshotStatus, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, identity
+from vmoperator.core import guards, identity, quota, tenancy
 from vmoperator.core import messages as machine_messages
 from vmoperator.core import snapshot_messages as messages
 from vmoperator.core.observation import Observation, Provider
@@ -141,20 +142,26 @@ def _take(
         return Rest(messages.vm_not_found(obj.spec.virtual_machine_ref))
     if view.source.spec.management != "Full":
         return Rest(messages.vm_not_managed(view.source))
+    if barred := tenancy.not_selected(seen):
+        return Rest(barred)
     if Capability.SNAPSHOTS not in provider.capabilities:
         return Rest(machine_messages.unsupported(Capability.SNAPSHOTS))
     if machine.phase not in ("Running", "Stopped"):
         return Rest(messages.no_machine(obj.spec.virtual_machine_ref))
     if seen.intent is None:
         return guards.read_directly(seen, machine) or _record(obj, view, provider, machine)
-    take = TakeSnapshot(seen.intent.token, view.owner.stamp(seen.intent.token))
+    tags = view.owner.stamp(seen.intent.token)
+    if seen.allowance:  # a resize may come between our read and the snapshot
+        tags |= quota.size_tag(quota.Share.of(machine).join(tenancy.claimed(view.source)))
+    take = TakeSnapshot(seen.intent.token, tags)
     return guards.before_touching(seen, machine) or Update(machine.id, take)
 
 
 def _record(
     obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
 ) -> Step:
-    return Record(identity.first_intent(obj, view.owner, provider.name, provider.site, machine.id))
+    config = Key("" if view.seen.allowance else view.owner.namespace, provider.name)
+    return Record(identity.first_intent(obj, view.owner, config, provider.site, machine.id))
 
 
 def _delete(

@@ -1,6 +1,6 @@
 """The few API server calls that the operator makes, and the kinds that it makes them for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -28,6 +28,9 @@ _OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER}"
 
 VIRTUAL_MACHINES = Kind(names.API_VERSION, "VirtualMachine", "virtualmachines")
 PROVIDER_CONFIGS = Kind(names.API_VERSION, "ProviderConfig", "providerconfigs")
+CLUSTER_PROVIDER_CONFIGS = Kind(
+    names.API_VERSION, "ClusterProviderConfig", "clusterproviderconfigs"
+)
 SNAPSHOTS = Kind(names.API_VERSION, "VirtualMachineSnapshot", "virtualmachinesnapshots")
 RESTORES = Kind(names.API_VERSION, "VirtualMachineRestore", "virtualmachinerestores")
 SCHEDULES = Kind(
@@ -40,11 +43,35 @@ EVENTS = Kind("v1", "Event", "events")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _OURS)
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
 
-OURS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, RESTORES, SCHEDULES)
-WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES)
-BUSY = (VIRTUAL_MACHINES, SECRETS, SERVICES, ENDPOINT_SLICES, PROVIDER_CONFIGS)
-"""What kopf does not watch: the kinds of which each machine has an object, and the one in which a
-tenant can nest values deeper than kopf can read."""
+OURS = (
+    PROVIDER_CONFIGS,
+    CLUSTER_PROVIDER_CONFIGS,
+    VIRTUAL_MACHINES,
+    SNAPSHOTS,
+    RESTORES,
+    SCHEDULES,
+)
+WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES, NAMESPACES)
+CLUSTER_SCOPED = (CLUSTER_PROVIDER_CONFIGS, NAMESPACES)
+"""An operator that is given its namespaces has no permission for these, and leaves them alone."""
+BUSY = (
+    VIRTUAL_MACHINES,
+    SECRETS,
+    SERVICES,
+    ENDPOINT_SLICES,
+    PROVIDER_CONFIGS,
+    CLUSTER_PROVIDER_CONFIGS,
+)
+"""What kopf does not watch: the kinds of which each machine has an object, and those in which a
+user can nest values deeper than kopf can read."""
+
+
+def within_reach(kinds: Iterable[Kind], namespaces: Sequence[str]) -> list[Kind]:
+    return [kind for kind in kinds if not (namespaces and kind in CLUSTER_SCOPED)]
+
+
+def config_kind(config: Key) -> Kind:
+    return PROVIDER_CONFIGS if config.namespace else CLUSTER_PROVIDER_CONFIGS
 
 
 class ApiError(Exception):

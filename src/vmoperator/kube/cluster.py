@@ -56,12 +56,18 @@ class Cluster:
         if live is None or live["metadata"]["resourceVersion"] != obj.metadata.resource_version:
             raise ApiError(409, "The object has changed since it was cached.")
 
+    async def refresh_spec(self, kind: Kind, key: Key) -> None:
+        """Make sure that the cached spec is the live one, without reading a long status for it."""
+        found = await self.read_metadata(kind, key), self.cache[kind].get(key)
+        if len({b and (b["metadata"]["uid"], b["metadata"]["generation"]) for b in found}) > 1:
+            await self.read_live(kind, key)
+
     async def read_metadata(self, kind: Kind, key: Key) -> Json | None:
         """Look at an object that the watches may not see, without reading what it holds."""
         return await self._api.get(kind, key, metadata_only=True)
 
     async def relist(self, kind: Kind, namespace: str) -> None:
-        await self.cache[kind].relist(self._api, namespace)
+        await self.cache[kind].relist(self._api, namespace or None)
 
     async def create(self, kind: Kind, body: Json) -> Json:
         return await self._write(kind, Key.of(body), lambda: self._api.create(kind, body))

@@ -26,7 +26,9 @@ class Events:
 
     def post(self, kind: Kind, about: Json, notices: Iterable[Notice]) -> None:
         metadata = about["metadata"]
-        subject = {field: metadata[field] for field in ("namespace", "name", "uid")}
+        subject = {
+            field: metadata[field] for field in ("namespace", "name", "uid") if field in metadata
+        }
         for notice in notices:
             log.info(notice.message, reason=notice.reason)
             if self._backlog.full():
@@ -37,7 +39,8 @@ class Events:
             self._backlog.put_nowait(
                 {
                     "metadata": {
-                        "namespace": metadata["namespace"],
+                        # Where the API server wants those of a cluster-scoped object.
+                        "namespace": metadata.get("namespace", "default"),
                         "name": f"{metadata['name'][:200].rstrip('-.')}.{unique}",
                     },
                     "involvedObject": kind.type_meta | subject,

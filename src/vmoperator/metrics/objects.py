@@ -24,7 +24,7 @@ MACHINES = declare(
 PROVIDER_CONFIGS = declare(
     Gauge,
     "vmoperator_provider_configs",
-    "ProviderConfigs by their Ready condition: True, False or Unknown.",
+    "ProviderConfigs and ClusterProviderConfigs by their Ready condition: True, False or Unknown.",
     "ready",
     registry=LEADER_ONLY,
 )
@@ -60,7 +60,7 @@ def count(objects: Objects) -> None:
                 STALLED.labels(kind, stalled["reason"]).inc()
             if kind == "VirtualMachine":
                 phases[_status(body).get("phase", "Pending")] += 1
-            elif kind == "ProviderConfig":
+            elif kind in ("ProviderConfig", "ClusterProviderConfig"):
                 configs.append(body)
 
     for phase in get_args(Phase):
@@ -99,7 +99,12 @@ def _orphans(configs: Iterable[Json]) -> int:
     for config in configs:
         place = Key.of(config).namespace, _status(config).get("site")
         found[place] = max(found[place], _status(config).get("orphanCount", 0))
-    return found.total()
+    # A ClusterProviderConfig reports those of every namespace.
+    everyones = Counter({site: n for (namespace, site), n in found.items() if not namespace})
+    by_site: Counter[str | None] = Counter()
+    for (namespace, site), orphans in found.items():
+        by_site[site] += orphans if namespace else 0
+    return (everyones | by_site).total()
 
 
 def _status(body: Json) -> Json:

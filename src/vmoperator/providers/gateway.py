@@ -5,6 +5,7 @@ learned about one site is ever applied to another.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from vmoperator.api.changes import Change
 from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.core.observation import Sighting
 from vmoperator.metrics.providers import RATE_LIMIT_WAIT
+from vmoperator.providers import scope
 from vmoperator.providers.driver import Driver, Info, Page
 from vmoperator.providers.errors import (
     InvalidReply,
@@ -24,7 +26,7 @@ from vmoperator.providers.errors import (
     SiteChanged,
     Throttled,
 )
-from vmoperator.providers.inventory import Inventory, OnChange
+from vmoperator.providers.inventory import Inventory, OnChange, OnMachine
 from vmoperator.providers.metered import metered
 
 log = structlog.get_logger()
@@ -50,12 +52,14 @@ class Gateway:
         burst: int,
         fence: Callable[[], None],
         on_change: OnChange,
+        on_machine: OnMachine | None = None,
     ) -> None:
         self._driver = metered(driver)
         self._namespace = namespace
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._fence = fence
         self._on_change = on_change
+        self._on_machine = on_machine
         self._throttled: Throttled | None = None
         self._throttled_until = 0.0
         self._closed = False
@@ -63,6 +67,8 @@ class Gateway:
         self._unanswered: dict[str, float] = {}
         self.info: Info | None = None
         self.inventory = Inventory(namespace, Info(""), on_change)
+        self.shows_all_before = -math.inf
+        """The inventory has the outcome of each request that was sent in time before this."""
         self.obsolete = False
         """The provider is no longer what `info` says."""
         self.stirred = asyncio.Event()
@@ -89,7 +95,7 @@ class Gateway:
         return await self._about(machine_id, asker, lambda: self._driver.delete(machine_id))
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
-        token, asker = blueprint.token, blueprint.name
+        token, asker = blueprint.token, scope.stamped_name(self._namespace, blueprint.tags)
         try:
             return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
         except ProviderError as error:
@@ -99,7 +105,8 @@ class Gateway:
 
     async def cancel(self, token: str, owner: Owner) -> Machine | None:
         stamp = owner.stamp(token)
-        return await self._for_token(token, owner.name, lambda: self._driver.cancel(token, stamp))
+        asker = scope.stamped_name(self._namespace, stamp)
+        return await self._for_token(token, asker, lambda: self._driver.cancel(token, stamp))
 
     def late_creates_for(self, token: str) -> float:
         """For how much longer a create with this token may land on a back end that cannot stop it.
@@ -116,23 +123,27 @@ class Gateway:
         info = await self._call(self._driver.info)
         if self.info is None:
             self.info = info
-            self.inventory = Inventory(self._namespace, info, self._on_change)
+            self.inventory = Inventory(self._namespace, info, self._on_change, self._on_machine)
         elif info != self.info:
             self.obsolete = True
 
     async def refresh(self, ids: Sequence[str] | None = None) -> None:
         """List these machines, or all of the namespace. A listing that fails counts for nothing."""
-        tags = {} if ids else {names.NAMESPACE_TAG: self._namespace}
+        tags = {} if ids or not self._namespace else {names.NAMESPACE_TAG: self._namespace}
         asked_at = now()
         machines: list[Machine] = []
         cursors: set[str] = set()
         cursor, size = None, 0
         while len(cursors) < MAX_PAGES and size <= MAX_LISTING_BYTES:
             page = await self._page(tags, ids or (), cursor)
-            machines += page.machines
+            # With no tag to ask for, a listing also has the machines of strangers.
+            machines += (m for m in page.machines if ids or tags or scope.covers("", m.tags))
             size += page.size
             if (cursor := page.cursor) is None:
                 self.inventory.merge(machines, asked_at, now(), ids)
+                if self.info and not ids:
+                    lag = self.info.request_timeout + self.info.consistency_window
+                    self.shows_all_before = asked_at - lag
                 return
             if cursor in cursors:
                 raise InvalidReply("The provider's list of machines repeats a cursor.")

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from vmoperator.api import names
 from vmoperator.api.machine import Machine
 from vmoperator.core.guards import RENEW
 from vmoperator.core.observation import Proof, Sighting
+from vmoperator.providers import scope
 from vmoperator.providers.driver import Info
 
 # How long, beyond the consistency window, a gone or doubted machine is remembered.
@@ -24,6 +24,8 @@ ADDRESS_PATIENCE = 300.0
 
 OnChange = Callable[[str, str | None], None]
 """Gets the name of the VirtualMachine concerned, and of the one that asked, if any."""
+OnMachine = Callable[[str, Machine | None], None]
+"""Gets an id, and its machine or None once that is in doubt or gone."""
 
 
 @dataclass(slots=True)
@@ -45,7 +47,10 @@ class _Entry:
 
 
 class Inventory:
-    def __init__(self, namespace: str, info: Info, on_change: OnChange) -> None:
+    def __init__(
+        self, namespace: str, info: Info, on_change: OnChange, on_machine: OnMachine | None = None
+    ) -> None:
+        self._on_machine = on_machine
         self._namespace = namespace
         self._window = info.consistency_window
         self._spends_tokens = not info.request_timeout
@@ -140,7 +145,7 @@ class Inventory:
         """Whether listings, which ask for one namespace, should have the machine."""
         if entry.proof is not Proof.LISTED or entry.machine is None:
             return False
-        return entry.machine.tags.get(names.NAMESPACE_TAG) == self._namespace
+        return scope.covers(self._namespace, entry.machine.tags)
 
     def _store(self, machine: Machine, as_of: float, now: float, asker: str | None = None) -> None:
         if (entry := self._entries.get(machine.id)) is None:
@@ -158,11 +163,12 @@ class Inventory:
         self._wake(former, entry.name, *entry.wanted_by, asker=asker)
 
     def _stamped_name(self, machine: Machine) -> str | None:
-        here = machine.tags.get(names.NAMESPACE_TAG) == self._namespace
-        return machine.tags.get(names.NAME_TAG) if here else None
+        return scope.stamped_name(self._namespace, machine.tags)
 
     def _set_proof(self, machine_id: str, entry: _Entry, proof: Proof) -> None:
         entry.proof = proof
+        if self._on_machine:
+            self._on_machine(machine_id, entry.machine if proof is Proof.LISTED else None)
         if proof is Proof.LISTED and entry.machine and entry.machine.in_transition:
             self._changed_at[machine_id] = entry.as_of
         else:

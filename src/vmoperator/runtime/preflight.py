@@ -34,6 +34,12 @@ NEEDS = (
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),
     Need(kinds.EVENTS, "create"),
 )
+SHARING_NEEDS = (
+    Need(kinds.CLUSTER_PROVIDER_CONFIGS, "get list watch patch"),
+    Need(kinds.CLUSTER_PROVIDER_CONFIGS, "patch", "status"),
+    Need(kinds.NAMESPACES, "get list watch"),
+)
+"""Only for an operator of all namespaces."""
 LEASE_NEED = Need(kinds.LEASES, "get list create update")
 BY_NAME = ("get", "update")
 """The verbs that RBAC can limit to our own Lease."""
@@ -56,8 +62,9 @@ async def check(api: Api, server: str, settings: Settings, lease: Key) -> str:
 
 async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
     def wanted() -> Iterator[tuple[Need, str, str]]:
+        needs = NEEDS if settings.namespaces else NEEDS + SHARING_NEEDS
         for namespace in settings.namespaces or [""]:
-            yield from ((need, verb, namespace) for need in NEEDS for verb in need.verbs.split())
+            yield from ((need, verb, namespace) for need in needs for verb in need.verbs.split())
         if settings.leader_elect:
             yield from ((LEASE_NEED, verb, lease.namespace) for verb in LEASE_NEED.verbs.split())
 
@@ -91,9 +98,9 @@ async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
 
 async def _check_crds(api: Api, settings: Settings) -> None:
     namespace = next(iter(settings.namespaces), "default")
-    for kind in kinds.OURS:
+    for kind in kinds.within_reach(kinds.OURS, settings.namespaces):
         try:
-            await api.get(kind, Key(namespace, "any"))
+            await api.get(kind, Key("" if kind in kinds.CLUSTER_SCOPED else namespace, "any"))
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -15,7 +15,7 @@ import structlog
 
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
-from vmoperator.kube.api import BUSY
+from vmoperator.kube.api import BUSY, within_reach
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
 from vmoperator.kube.login import Login, LoginError
@@ -54,7 +54,13 @@ async def _run(settings: Settings) -> None:
         parts = Parts(
             api=api,
             drivers=Registry(settings.allowed_endpoints, settings.allow_ambient_identity),
-            policy=Policy(cluster_id, settings.cluster_id is None, settings.denied_addresses),
+            policy=Policy(
+                cluster_id,
+                settings.cluster_id is None,
+                settings.denied_addresses,
+                settings.operator_namespace,
+                namespaced=bool(settings.namespaces),
+            ),
             workers=settings.workers,
             now=partial(datetime.now, UTC),
             rng=Random(),
@@ -158,7 +164,8 @@ class Process:
     def _follow_busy_kinds(self, tasks: Tasks) -> None:
         cache = self._replica.cache
         scopes: Sequence[str | None] = self._namespaces or [None]
-        self._streams = [Stream(self._client, cache[k], scope) for k in BUSY for scope in scopes]
+        kinds = within_reach(BUSY, self._namespaces)
+        self._streams = [Stream(self._client, cache[k], scope) for k in kinds for scope in scopes]
         for stream in self._streams:
             tasks.spawn(stream.run())
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 import structlog
 
 from vmoperator.api import names
-from vmoperator.kube.api import BUSY, OURS, WATCHED, ApiError, Kind
+from vmoperator.kube.api import BUSY, OURS, WATCHED, ApiError, Kind, within_reach
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
 from vmoperator.metrics import scrape
@@ -32,6 +32,7 @@ class Replica:
     def __init__(self, parts: Parts, namespaces: Sequence[str], elector: Elector | None) -> None:
         self._parts = parts
         self._scopes: Sequence[str | None] = namespaces or [None]
+        self._watched = within_reach(WATCHED, namespaces)
         self._elector = elector
         self._suspect: dict[Kind, None] = {}
         self._suspicion = asyncio.Event()
@@ -74,7 +75,7 @@ class Replica:
         return scrape.page(objects if self.leading else None, lease)
 
     async def _work(self, tasks: Tasks, on_synced: Callable[[Tasks], None]) -> None:
-        await self._relist(WATCHED)
+        await self._relist(self._watched)
         self.synced = True
         on_synced(tasks)
         log.info("started")
@@ -108,7 +109,7 @@ class Replica:
                 await asyncio.sleep(RELIST_RETRY)  # the watch's own listing comes first
                 kinds = tuple(self._suspect)
             except TimeoutError:
-                kinds = tuple(kind for kind in WATCHED if kind not in BUSY)
+                kinds = tuple(kind for kind in self._watched if kind not in BUSY)
             self._suspect.clear()
             self._suspicion.clear()
             await self._relist(kinds)

@@ -6,10 +6,13 @@ Our own write never wakes its writer, but it may concern another controller.
 from collections.abc import Callable, Iterable, Mapping
 
 from vmoperator.api.base import Json, Key
-from vmoperator.controllers.credentials import is_held, secret_named
+from vmoperator.controllers.credentials import configs_naming, is_held, secret_named
 from vmoperator.controllers.references import Index, References
+from vmoperator.controllers.tenants import Tenants
 from vmoperator.core.repair import claimants
 from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    NAMESPACES,
     OURS,
     PROVIDER_CONFIGS,
     RESTORES,
@@ -18,8 +21,11 @@ from vmoperator.kube.api import (
     SNAPSHOTS,
     VIRTUAL_MACHINES,
     Kind,
+    config_kind,
 )
 from vmoperator.kube.cache import Cache, Changed
+from vmoperator.providers import scope
+from vmoperator.providers.inventory import OnMachine
 from vmoperator.runtime.queue import Priority, WorkQueue
 
 # Gathers a burst of changes into one look for orphans, which costs a pass over the inventory.
@@ -30,8 +36,16 @@ OBJECTS_PER_ORPHAN_DELAY = 500
 
 class Router:
     def __init__(
-        self, cache: Cache, references: References, queues: Mapping[Kind, WorkQueue]
+        self,
+        cache: Cache,
+        references: References,
+        queues: Mapping[Kind, WorkQueue],
+        tenants: Tenants,
+        home: str,
     ) -> None:
+        """`home` is the operator's namespace."""
+        self._tenants = tenants
+        self._home = home
         self._cache = cache
         self._refs = references
         self._queues = queues
@@ -39,6 +53,8 @@ class Router:
         self._routes: dict[Kind, Callable[[Changed], None]] = {
             VIRTUAL_MACHINES: self._vm,
             PROVIDER_CONFIGS: self._config,
+            CLUSTER_PROVIDER_CONFIGS: self._shared_config,
+            NAMESPACES: self._namespace,
             SECRETS: self._secret,
             SNAPSHOTS: self._snapshot,
             RESTORES: self._restore,
@@ -61,16 +77,19 @@ class Router:
             self.route(change)
 
     def machine_changed(self, config: Key, name: str, asker: str | None) -> None:
-        vm = Key(config.namespace, name)
+        vm = scope.key_of(config.namespace, name)
         if name != asker:
             # Ahead of a backlog of creates, or status would lag behind for as long as that lasts.
             self._wake(VIRTUAL_MACHINES, [vm], Priority.URGENT)
         self._wake_dependents(vm)
         if self._refs.vm_config.target(vm) != config:
-            self._queues[PROVIDER_CONFIGS].add(config, self._orphan_delay(config))
+            self._queues[config_kind(config)].add(config, self._orphan_delay(config))
 
     def health_changed(self, config: Key) -> None:
-        self._queues[PROVIDER_CONFIGS].add(config)
+        self._queues[config_kind(config)].add(config)
+
+    def new_inventory(self, config: Key) -> OnMachine | None:
+        return None if config.namespace else self._tenants.ledger(config.name).new_inventory()
 
     def provider_changed(self, config: Key) -> None:
         for vm in self._refs.vm_config.sources(config):
@@ -91,6 +110,7 @@ class Router:
         self._refs.note_intent(change)
         self._refs.vm_user_data.update(change.key, change.new)
         self._note_use(self._refs.vm_config, change)
+        self._tenants.note_vm(change)
         self._wake_dependents(change.key)
 
     def _snapshot(self, change: Changed) -> None:
@@ -114,16 +134,31 @@ class Router:
     def _config(self, change: Changed) -> None:
         if change.new is None:
             self.provider_changed(change.key)
-        old, new = (secret_named(b) if b and is_held(b) else None for b in (change.old, change.new))
+        old, new = (
+            secret_named(b, self._home) if b and is_held(b) else None
+            for b in (change.old, change.new)
+        )
         if old and old != new:
             self._queues[SECRETS].add(old)
+
+    def _shared_config(self, change: Changed) -> None:
+        self._config(change)
+        if self._tenants.note_config(change):
+            self.provider_changed(change.key)
+
+    def _namespace(self, change: Changed) -> None:
+        for config in self._tenants.note_namespace(change):
+            self._queues[CLUSTER_PROVIDER_CONFIGS].add(config)
+            for vm in self._refs.vm_config.sources(config):
+                if vm.namespace == change.key.name:
+                    self._check_again(vm)
+                    self._wake_dependents(vm)
 
     def _secret(self, change: Changed) -> None:
         self._owned(change)
         self._wake(VIRTUAL_MACHINES, self._refs.vm_user_data.sources(change.key))
-        configs = self._cache[PROVIDER_CONFIGS].items(change.key.namespace)
-        naming = [key for key, config in configs if secret_named(config) == change.key]
-        self._wake(PROVIDER_CONFIGS, naming)
+        for config in map(Key.of, configs_naming(self._cache, change.key, self._home)):
+            self._wake(config_kind(config), [config])
         if change.new and is_held(change.new):
             self._queues[SECRETS].add(change.key)
 
@@ -135,9 +170,9 @@ class Router:
 
     def _note_use(self, index: Index, change: Changed) -> None:
         for key in index.update(change.key, change.new):
-            if config := self._cache[PROVIDER_CONFIGS].get(key):
+            if config := self._cache[config_kind(key)].get(key):
                 urgent = is_held(config) != self._refs.in_use(key)
-                self._queues[PROVIDER_CONFIGS].add(key, 0 if urgent else self._orphan_delay(key))
+                self._queues[config_kind(key)].add(key, 0 if urgent else self._orphan_delay(key))
 
     def _orphan_delay(self, config: Key) -> float:
         return ORPHAN_DELAY * max(1, self._refs.vm_config.count(config) / OBJECTS_PER_ORPHAN_DELAY)

@@ -10,11 +10,14 @@ from datetime import datetime
 from functools import partial
 from random import Random
 
+from vmoperator.api.base import Key
 from vmoperator.controllers import credentials, restore, schedule, snapshot, virtualmachine
+from vmoperator.controllers.clusterproviderconfig import ClusterProviderConfigController
 from vmoperator.controllers.connections import Connections, DriverFactory
 from vmoperator.controllers.context import Context, Policy
 from vmoperator.controllers.providerconfig import ProviderConfigController
 from vmoperator.controllers.references import References
+from vmoperator.controllers.tenants import Tenants
 from vmoperator.kube import api as kinds
 from vmoperator.kube.api import Api, Kind
 from vmoperator.kube.cache import Cache, Changed
@@ -47,18 +50,22 @@ class Term:
         self._ready_timer = ReadyTimer(parts.now)
         self._queues: dict[Kind, WorkQueue] = {}
         refs = References()
-        self._router = Router(cache, refs, self._queues)
+        tenants = Tenants(cache, refs, parts.policy.cluster_id, self._wake)
+        self._router = Router(cache, refs, self._queues, tenants, parts.policy.operator_namespace)
         self._events = Events(parts.api, fence, parts.now)
         self._connections = Connections(parts.drivers, fence, tasks.spawn, self._router)
         cluster = Cluster(parts.api, cache, fence)
-        context = Context(cluster, self._connections, refs, self._events, parts.policy, parts.now)
+        context = Context(
+            cluster, self._connections, refs, self._events, parts.policy, parts.now, tenants
+        )
 
         queue = partial(WorkQueue, workers=parts.workers, spawn=tasks.spawn, rng=parts.rng)
         self._queues |= {
             kinds.VIRTUAL_MACHINES: queue(
                 "virtualmachine",
                 partial(virtualmachine.reconcile, context),
-                lane=refs.vm_config.target,
+                # By namespace too, so that no tenant of a shared config waits for another's burst.
+                lane=lambda vm: (vm.namespace, refs.vm_config.target(vm)),
             ),
             kinds.SNAPSHOTS: queue(
                 "snapshot", partial(snapshot.reconcile, context), lane=refs.config_of_snapshot
@@ -68,7 +75,10 @@ class Term:
             kinds.PROVIDER_CONFIGS: queue(
                 "providerconfig", ProviderConfigController(context).reconcile
             ),
-            kinds.SECRETS: queue("credentials", partial(credentials.release_if_unused, cluster)),
+            kinds.CLUSTER_PROVIDER_CONFIGS: queue(
+                "clusterproviderconfig", ClusterProviderConfigController(context).reconcile
+            ),
+            kinds.SECRETS: queue("credentials", partial(credentials.release_if_unused, context)),
         }
 
     def start(self) -> None:
@@ -95,6 +105,10 @@ class Term:
             queue.close()
         await self._tasks.cancel()
         await self._connections.close()
+
+    def _wake(self, kind: Kind, key: Key, after: float) -> None:
+        if key in self._cache[kind]:
+            self._queues[kind].add(key, after)
 
     def _route(self, change: Changed) -> None:
         if change.kind is kinds.VIRTUAL_MACHINES:

@@ -13,7 +13,7 @@ import kopf
 
 from vmoperator.api import names
 from vmoperator.api.base import Json
-from vmoperator.kube.api import BUSY, WATCHED, Kind
+from vmoperator.kube.api import BUSY, WATCHED, Kind, within_reach
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
 
@@ -57,7 +57,7 @@ async def watch(
         for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
             task.cancel()
 
-    for kind in QUIET:
+    for kind in within_reach(QUIET, namespaces):
         kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
             _feed(replica, kind)
         )

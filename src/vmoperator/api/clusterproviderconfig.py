@@ -1,0 +1,133 @@
+"""The ClusterProviderConfig kind: a ProviderConfig, and the terms on which namespaces share it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from vmoperator.api import units
+from vmoperator.api.base import DNS_LABEL, Model, rule, rules, schema
+from vmoperator.api.fields import Size
+from vmoperator.api.providerconfig import (
+    Orphan,
+    ProviderConfig,
+    ProviderConfigSpec,
+    ProviderConfigStatus,
+    SecretRef,
+)
+
+_LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = f"'^({DNS_LABEL}([.]{DNS_LABEL})*/)?{_LABEL_NAME}$'"
+_LabelValue = Annotated[str, schema(maxLength=63)]
+
+
+class Requirement(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                "must be given for In and NotIn and for no other operator, for example [web, db]",
+                fieldPath=".values",
+            )
+        )
+    )
+
+    # A misspelt key is on no namespace, so with NotIn it would let them all in.
+    key: Annotated[
+        str,
+        schema(
+            rule(f"self.matches({_LABEL_KEY})", "must be the key of a label, for example team"),
+            maxLength=317,
+        ),
+    ]
+    """The label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label is compared with the values."""
+    values: Annotated[tuple[_LabelValue, ...], schema(maxItems=1024)] = ()
+    """The values, for In and NotIn."""
+
+    def holds_for(self, labels: dict[str, str]) -> bool:
+        listed = self.operator in ("In", "NotIn")
+        found = labels.get(self.key) in self.values if listed else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class Selector(Model):
+    match_labels: Annotated[dict[str, _LabelValue], schema(maxProperties=64)] = {}
+    """Labels that a namespace must have."""
+    match_expressions: Annotated[tuple[Requirement, ...], schema(maxItems=64)] = ()
+    """Requirements that its labels must all meet."""
+
+    def selects(self, labels: dict[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            requirement.holds_for(labels) for requirement in self.match_expressions
+        )
+
+
+def _count(example: int) -> Any:
+    return schema(rule("self >= 0", f"must be 0 or more, for example {example}"))
+
+
+class Quota(Model):
+    machines: Annotated[int | None, _count(10)] = None
+    """How many machines, whether they run or not."""
+    cpu: Annotated[int | None, _count(32)] = None
+    """The sum of their virtual CPUs."""
+    memory: Annotated[
+        Size | None,
+        schema(
+            rule(
+                f"self.matches('^{units.SIZE}$')",
+                "must have the unit Mi, Gi, Ti, M, G or T, for example 64Gi",
+            ),
+            maxLength=24,
+        ),
+    ] = None
+    """The sum of their memory."""
+
+
+class ClusterProviderConfigSpec(ProviderConfigSpec):
+    credentials_secret_ref: SecretRef | None = None
+    """A Secret in the operator's namespace, with the label and the keys of a ProviderConfig's."""
+    namespace_selector: Selector | None = None
+    """The namespaces that may make and grow machines here. {} selects all; without it, none may."""
+    quota: Quota | None = None
+    """What each namespace may have. What is left out has no limit."""
+    allow_adopt: bool = False
+    """Let those namespaces adopt and observe machines that have no stamp."""
+
+    @property
+    def for_driver(self) -> ProviderConfigSpec:
+        return ProviderConfigSpec(**{f: getattr(self, f) for f in ProviderConfigSpec.model_fields})
+
+
+class Usage(Model):
+    namespace: str
+    """The namespace."""
+    machines: int
+    """Its machines, with those that are being made."""
+    cpu: int
+    """Their virtual CPUs, with those of resizes under way."""
+    memory: str
+    """Their memory, likewise."""
+
+
+class ClusterProviderConfigStatus(ProviderConfigStatus):
+    orphan_count: int | None = None
+    """How many machines carry this cluster's stamp but have no object. The operator never deletes
+    them."""
+    orphans: tuple[Orphan, ...] = ()
+    """The first 20 of those machines. Each name has its namespace before it."""
+    usage: Annotated[tuple[Usage, ...], schema(keyed_by="namespace")] = ()
+    """What counts towards the quota, for each namespace that has anything."""
+
+
+_ACROSS_FIELDS = Field(json_schema_extra=ProviderConfig.model_fields["spec"].json_schema_extra)
+
+
+class ClusterProviderConfig(ProviderConfig):
+    """How to reach a provider of machines, on behalf of many namespaces."""
+
+    spec: Annotated[ClusterProviderConfigSpec, _ACROSS_FIELDS]
+    """The provider, how to call it, and who may have how much of it."""
+    status: ClusterProviderConfigStatus = ClusterProviderConfigStatus()
+    """Whether the provider answers, and what each namespace uses."""

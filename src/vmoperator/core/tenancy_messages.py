@@ -1,0 +1,89 @@
+"""What the tenants of a ClusterProviderConfig are told. They cannot read it, or each other."""
+
+import math
+
+from vmoperator.api import units
+from vmoperator.api.base import Key
+from vmoperator.core.quota import Allowance, OverQuota, Share
+from vmoperator.core.verdict import Reason, Verdict
+
+
+def not_found(config: Key, *, recorded: bool) -> Verdict:
+    way_out = (
+        "Ask an administrator to create it again: this object may have a machine there."
+        if recorded
+        else "Ask an administrator for it, or correct spec.providerRef or spec.providerKind."
+    )
+    return Verdict(
+        Reason.PROVIDER_CONFIG_NOT_FOUND,
+        f'ClusterProviderConfig "{config.name}" does not exist. {way_out}',
+    )
+
+
+def not_served(config: str) -> Verdict:
+    return Verdict(
+        Reason.CLUSTER_PROVIDER_NOT_SERVED,
+        f'ClusterProviderConfig "{config}" cannot be used here: the operator of this namespace was'
+        " started with --namespace, as each shard is, and so has no permission to read"
+        " cluster-wide objects. Use a ProviderConfig, or an operator for all namespaces.",
+    )
+
+
+def unusable(config: str, cause: Verdict) -> Verdict:
+    """The cause's own words may name the Secret, or quote a listing of everyone's machines."""
+    return Verdict(
+        cause.reason,
+        f'ClusterProviderConfig "{config}" is not Ready. An administrator can read why in its'
+        " status.",
+    )
+
+
+def not_selected(namespace: str, config: str) -> Verdict:
+    return Verdict(
+        Reason.NAMESPACE_NOT_ALLOWED,
+        f'ClusterProviderConfig "{config}" does not select namespace "{namespace}", which can'
+        " therefore make and grow nothing there. Ask an administrator for access. What exists can"
+        " still be stopped, shrunk and deleted.",
+    )
+
+
+def no_adoption(config: str) -> Verdict:
+    return Verdict(
+        Reason.ADOPT_REFUSED,
+        f'ClusterProviderConfig "{config}" does not allow adoption. Ask an administrator to set its'
+        " spec.allowAdopt, or remove spec.adopt.",
+    )
+
+
+def over_quota(namespace: str, allowance: Allowance, asked: Share) -> OverQuota:
+    """Usage is a detail, or each change of it would rewrite the status of all that wait."""
+    limits, used = allowance.limits, allowance.others
+    quota = ", ".join(
+        f"{_label(field)} {amount(field, int(limit))}"
+        for field, limit in limits._asdict().items()
+        if limit < math.inf
+    )
+    short = "; ".join(
+        "{}: used {}, asked {}, allowed {}".format(
+            _label(field), *(amount(field, getattr(each, field)) for each in (used, asked, limits))
+        )
+        for field in limits.exceeded(used, asked)
+    )
+    return OverQuota(
+        Reason.QUOTA_EXCEEDED,
+        f'The quota of namespace "{namespace}" on ClusterProviderConfig "{allowance.config}"'
+        f" ({quota}) has no room for this object. It goes ahead when there is: delete or shrink"
+        " another, ask for less, or ask an administrator for more.",
+        f"{short}. Used is what the others had when it began to wait.",
+        asked,
+    )
+
+
+def amount(field: str, number: int) -> str:
+    if field != "memory_mib":
+        return str(number)
+    return units.size(number) if number else "0Mi"
+
+
+def _label(field: str) -> str:
+    return field.removesuffix("_mib")
