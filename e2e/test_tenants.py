@@ -1,5 +1,6 @@
 """Two tenants of one ClusterProviderConfig, each with its own login and the built-in role admin."""
 
+import base64
 import json
 
 import pytest
@@ -134,6 +135,8 @@ def is_kept_out_by_the_operator(tenant, other):
         tenant.wait(VM, name, "AdoptNotFound")
 
     seen = json.dumps([tenant.list(kind) for kind in (VM, SNAPSHOT, "Secret", "Event")])
+    data = (value for secret in tenant.list("Secret") for value in secret["data"].values())
+    seen += json.dumps([base64.b64decode(value).decode() for value in data])
     assert TOKEN not in seen
     assert f'"{theirs["status"]["addresses"][0]["address"]}"' not in seen
     for name in ("taker", "watcher"):

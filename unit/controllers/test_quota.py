@@ -213,15 +213,39 @@ async def test_removing_or_forging_a_claim_frees_and_grants_nothing(shared):
     assert (sizes(shared), shared.usage()) == ([2], (1, 2, "4Gi"))
 
 
-async def test_a_create_on_its_way_counts_though_its_object_was_removed_by_force(shared):
+@pytest.mark.parametrize("successor", ["db", "web"])
+async def test_a_create_on_its_way_counts_though_its_object_was_removed_by_force(shared, successor):
     await under(shared, {"machines": 1})
     shared.add_vm()
     await sent_late(shared, "create")
     shared.patch(metadata={"finalizers": None})
     shared.delete()
-    shared.add_vm("db")
+    shared.add_vm(successor)
     await asyncio.sleep(HOLDS_END)
     assert shared.made() == ["web"]
+
+
+@pytest.mark.parametrize("then_delete", [False, True], ids=["kept", "deleted"])
+async def test_a_create_on_its_way_counts_though_its_token_was_changed(shared, then_delete):
+    await under(shared, {"machines": 1})
+    shared.add_vm()
+    await sent_late(shared, "create")
+    intent = intent_of(shared.get())
+    forged = json.dumps(intent | {"token": intent["token"] + "0"})
+    shared.patch(metadata={"annotations": {names.INTENT_ANNOTATION: forged}})
+    if then_delete:
+        shared.delete()
+        shared.add_vm("db")
+    await asyncio.sleep(HOLDS_END)
+    assert shared.made() == ["web"]
+
+
+async def test_a_create_that_is_sent_again_after_kubectl_replace_does_not_wait_for_itself(shared):
+    await under(shared, {"machines": 1})
+    shared.add_vm()
+    await sent_late(shared, "create")
+    shared.kubectl_replace()
+    await shared.reaches("Running", within=20)
 
 
 async def test_claims_that_a_lower_quota_no_longer_fits_do_not_block_each_other_for_good(shared):
@@ -303,7 +327,7 @@ async def test_a_restore_needs_room_for_the_size_that_it_brings_back(shared):
     shared.add_vm("db")
     await shared.reaches("Running", "db")
     shared.add_restore()
-    await shared.reaches("QuotaExceeded")
+    await shared.reaches("QuotaExceeded", "undo", RESTORES)
     assert sizes(shared) == [1, 2]
     shared.delete("db")
     await shared.reaches("Restored", "undo", RESTORES)

@@ -69,6 +69,10 @@ FULL = {"limits": Limits(cpu=4), "others": Share(1, 3, 0)}
             *case(BIG, machine(), cpu=4),
             Update("vm-1", Retag(CHARGED)),
         ),
+        "nor is it changed at all without access": (
+            *case(SMALL, machine(), cpu=1, selected=False),
+            "NamespaceNotAllowed",
+        ),
         "and does not grow if that is refused": (
             *case(SMALL, machine(), cpu=4, refusals=refused("Retag")),
             "ProviderRejected",
@@ -79,8 +83,10 @@ def test_the_next_step(obj, observation, expected):
     assert gist(next_step(obj, observation)) == expected
 
 
-def test_a_snapshot_from_a_provider_config_has_no_size_to_bring_back():
-    assert tenancy.size_after(machine(snapshots=(snapshot(),)), Restore("snap-1", "x")) == NOTHING
+def test_a_snapshot_of_unknown_size_is_restored_only_where_there_is_no_quota():
+    found, change = machine(snapshots=(snapshot(),), tags=CHARGED), Restore("snap-1", "x")
+    assert tenancy.admit_change(case(SMALL)[1], found, change) is None
+    assert tenancy.admit_change(case(SMALL, **FULL)[1], found, change).reason == "QuotaExceeded"
 
 
 def test_a_quota_of_zero_is_a_limit_and_a_missing_one_is_none():

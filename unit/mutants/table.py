@@ -198,13 +198,18 @@ MUTANTS = [
             ),
             "a new leader counts the claims": (
                 "controllers/tenants.py",
-                "claim(vm, claimed, own=change.own)",
-                "claim(vm, claimed if change.own else NOTHING, own=change.own)",
+                "claim(vm, claimed, ",
+                "claim(vm, claimed if change.own else NOTHING, ",
             ),
             "a new leader lists the objects first": (
                 "controllers/clusterproviderconfig.py",
                 "if not self._caught_up:",
                 "if False:",
+            ),
+            "a create counts apart once its token is lost": (
+                "controllers/ledger.py",
+                "self.hold(_stray(vm, former), doubted)",
+                "pass",
             ),
             "a released machine counts": (
                 "controllers/ledger.py",

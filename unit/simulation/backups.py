@@ -155,6 +155,8 @@ class Backups:
                 return snapshot is None
             case "WaitingForSnapshot":
                 return snapshot and snapshot["status"].get("phase") != "Ready"
+            case "QuotaExceeded" | "NamespaceNotAllowed":
+                return ready(vm).get("reason") == reason
             case "Restoring":  # the VirtualMachine says what stands in the way
                 return ready(vm).get("status") != "True" or ready(snapshot).get("status") != "True"
             case "VirtualMachineNotFound":

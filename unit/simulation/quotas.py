@@ -7,7 +7,7 @@ from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import NAMESPACE, ready
-from unit.simulation.promises import owner
+from unit.simulation.promises import LATE, owner
 from vmoperator.api import names, units
 from vmoperator.core.quota import account_tag
 from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES, VIRTUAL_MACHINES
@@ -50,6 +50,8 @@ class Quotas:
         """For each machine that the operator made or adopted: its config, and its object's name."""
         self._last_call = {}
         self._claim_lost_at = {}
+        self._terms = {}
+        """When each leader began."""
         self._looks = defaultdict(list)
         world.faults.insert(0, self._on_send)
         world.server.watchers.append(self._on_object)
@@ -90,6 +92,8 @@ class Quotas:
         return any(used + more > limit for used, more, limit in amounts)
 
     def _on_send(self, call):
+        if call.to_provider:
+            self._terms.setdefault(call.process.replica._term, now())
         if (call.verb, call.target) == ("get", "Namespace"):
             self._looks[call.process].append(now())
 
@@ -152,7 +156,9 @@ class Quotas:
         name = machine.owner.name if machine.owner else self._charged[machine.id][1]
         sent = self._last_call[machine.id].time
         lost = sent - LOOKED_WITHIN <= self._claim_lost_at.get(name, -math.inf) <= sent + IN_FLIGHT
-        return name in self._promises.excused or lost
+        excuse = self._promises.excused.get(name)
+        new_leader = any(sent <= began <= sent + IN_FLIGHT for began in self._terms.values())
+        return excuse == LATE or (new_leader and (excuse or lost))
 
 
 def _in_force(history, since):

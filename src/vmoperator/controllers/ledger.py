@@ -20,6 +20,11 @@ LANDS_WITHIN = 60.0
 """How long a request that was not answered may still take effect, beyond a driver's own timeout."""
 
 
+def _stray(vm: Key, token: str) -> Key:
+    """Where a create is booked once its object has lost the token. No object has such a name."""
+    return Key(vm.namespace, f"/{token}")
+
+
 class Ledger:
     def __init__(
         self,
@@ -37,6 +42,7 @@ class Ledger:
         self._wake = wake
         self._on_usage = on_usage
         self._accounts: dict[str, Account] = {}
+        self._tokens: dict[Key, str] = {}
         self._filed: dict[str, Key] = {}
         self._updating: set[str] = set()
         self._held_since: OrderedDict[Key, float] = OrderedDict()
@@ -64,12 +70,31 @@ class Ledger:
 
     # What the objects say.
 
-    def claim(self, vm: Key, claimed: Share, *, own: bool) -> None:
+    def token_of(self, vm: Key) -> str | None:
+        return self._tokens.get(vm)
+
+    def claim(self, vm: Key, claimed: Share, token: str | None, *, own: bool) -> None:
         """Of a claim that someone else wrote or removed, we do not know what was sent under it."""
+        former = self._tokens.pop(vm, None)
+        if token:
+            self._tokens[vm] = token
+        was = self._entry(vm)
+        doubted = was.held if own else was.held.join(was.claimed)
+        # We replace only a token that is spent. Any other may still make a machine of its own.
+        strays = former and former != token and not (own and token) and not was.machines
+        if former and strays:
+            self.hold(_stray(vm, former), doubted)
+        back = self._entry(_stray(vm, token)).held if token else NOTHING
         with self._changing(vm) as entry:
+            if strays:
+                entry.held = entry.claimed = NOTHING
+                self._held_since.pop(vm, None)
             if not own and claimed != entry.claimed:
                 self._hold(vm, entry, claimed.join(entry.claimed))
+            self._hold(vm, entry, back)
             entry.claimed = claimed
+        if token and back != NOTHING:
+            self.release(_stray(vm, token))
 
     def line_up(self, vm: Key, created: str, asked: Share) -> None:
         """Gives back any room that was offered. With NOTHING, the object leaves the line."""
@@ -87,10 +112,12 @@ class Ledger:
         with self._changing(vm) as entry:
             self._hold(vm, entry, size)
 
-    def release(self, vm: Key) -> None:
-        with self._changing(vm) as entry:
-            entry.held = NOTHING
-            self._held_since.pop(vm, None)
+    def release(self, vm: Key, spent: str | None = None) -> None:
+        """End the object's hold, and that of a token which it had."""
+        for key in (vm, _stray(vm, spent)) if spent else (vm,):
+            with self._changing(key) as entry:
+                entry.held = NOTHING
+                self._held_since.pop(key, None)
 
     # What the provider says.
 
@@ -123,7 +150,7 @@ class Ledger:
         for vm, since in list(self._held_since.items()):
             if since >= all_sent_before:
                 break
-            entry = self._accounts[vm.namespace].entry(vm.name)
+            entry = self._entry(vm)
             if self._updating.isdisjoint(entry.machines):
                 self.release(vm)
                 if entry.claimed != entry.made:
@@ -155,6 +182,10 @@ class Ledger:
         owned = owner and owner[:2] == (self._cluster_id, namespace)
         # No object can have the name that a released machine gets.
         return Key(namespace, owner.name if owner and owned else f"/{machine.id}")
+
+    def _entry(self, vm: Key) -> Entry:
+        account = self._accounts.get(vm.namespace)
+        return account.entry(vm.name) if account else Entry()
 
     def _hold(self, vm: Key, entry: Entry, size: Share) -> None:
         if size != NOTHING:

@@ -12,11 +12,8 @@ from vmoperator.controllers.ledger import Ledger
 from vmoperator.controllers.references import References
 from vmoperator.core import identity, tenancy
 from vmoperator.core.quota import NOTHING, Allowance, Limits, Share
-from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES, VIRTUAL_MACHINES, Kind
+from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES
 from vmoperator.kube.cache import Cache, Changed
-
-# Gathers a burst of changes into one write of the usage.
-USAGE_DELAY = 1.0
 
 
 class Tenants:
@@ -25,7 +22,7 @@ class Tenants:
         cache: Cache,
         references: References,
         cluster_id: str,
-        wake: Callable[[Kind, Key, float], None],
+        wake: Callable[[Key], None],
     ) -> None:
         self._cache = cache
         self._references = references
@@ -41,8 +38,8 @@ class Tenants:
                 self._cluster_id,
                 config,
                 limits_of=partial(self._limits_of, config),
-                wake=lambda vm: self._wake(VIRTUAL_MACHINES, vm, 0),
-                on_usage=lambda: self._wake(CLUSTER_PROVIDER_CONFIGS, Key("", config), USAGE_DELAY),
+                wake=self._wake,
+                on_usage=partial(self._wake, Key("", config)),
             )
         return self._ledgers[config]
 
@@ -101,7 +98,7 @@ class Tenants:
         self._booked[vm] = config
         intent = identity.own_intent(obj, owner)
         claimed = Share.of(intent.claim if intent else None)
-        self.ledger(config).claim(vm, claimed, own=change.own)
+        self.ledger(config).claim(vm, claimed, intent.token if intent else None, own=change.own)
         # The line forms from the cache, since reconciles come in no order after a restart.
         if former != config or _edition(change.old) != _edition(change.new):
             wants = obj.spec.management == "Full" and not obj.deleting
@@ -122,11 +119,12 @@ class Tenants:
 
     def _leave(self, config: str, change: Changed) -> None:
         ledger = self.ledger(config)
-        ledger.claim(change.key, NOTHING, own=change.own)
+        token = ledger.token_of(change.key)
+        ledger.claim(change.key, NOTHING, None, own=change.own)
         ledger.line_up(change.key, "", NOTHING)
         # Any user can name any config, and one that does not exist would never end a hold.
         if Key("", config) not in self._cache[CLUSTER_PROVIDER_CONFIGS]:
-            ledger.release(change.key)
+            ledger.release(change.key, token)
             if ledger.blank:
                 del self._ledgers[config]
 

@@ -121,7 +121,7 @@ class MachineAttempt(Attempt[VirtualMachine]):
             ledger.hold(self._vm, size)
             raise
         if isinstance(step, Release) and tenancy.leaves_nothing(self.obj):
-            ledger.release(self._vm)
+            ledger.release(self._vm, seen.intent.token if seen.intent else None)
 
     async def _perform_and_tell(self, step: Action) -> None:
         if not isinstance(step, Create | Update):

@@ -75,9 +75,16 @@ class Account:
 
     @contextmanager
     def changing(self, name: str) -> Iterator[Entry]:
+        before = self._promised
         with self._rebooking(name) as entry:
             yield entry
-        self._serve()
+        # Nobody in the lines fitted before, so they need a look only if that may have changed.
+        freed = before.beyond(self._promised) != NOTHING
+        if freed or (entry.asked != NOTHING and self._fits(self.others(name), entry.asked)):
+            self._serve()
+
+    def _fits(self, others: Share, asked: Share) -> bool:
+        return self._limits is not None and not self._limits.exceeded(others, asked)
 
     @contextmanager
     def _rebooking(self, name: str) -> Iterator[Entry]:
@@ -105,13 +112,11 @@ class Account:
 
     def _serve(self) -> None:
         """Offer room to the oldest that fits, until none does. One too big holds up no other."""
-        while (limits := self._limits) and (
-            fitting := [
-                line[0]
-                for need, line in self._lines.items()
-                if not limits.exceeded(self._promised.minus(need.has), need.asked)
-            ]
-        ):
+        while fitting := [
+            line[0]
+            for need, line in self._lines.items()
+            if self._fits(self._promised.minus(need.has), need.asked)
+        ]:
             _, name = min(fitting)
             with self._rebooking(name) as entry:
                 entry.offered, entry.asked = entry.offered.join(entry.asked), NOTHING

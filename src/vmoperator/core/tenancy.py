@@ -16,7 +16,7 @@ from vmoperator.core import guards, identity, quota
 from vmoperator.core import tenancy_messages as messages
 from vmoperator.core.messages import rejected
 from vmoperator.core.observation import Observation, Proof
-from vmoperator.core.quota import NOTHING, Share
+from vmoperator.core.quota import NOTHING, UNLIMITED, Share
 from vmoperator.core.steps import Action, Create, Record, Rest, Step, Update
 from vmoperator.core.verdict import Verdict
 
@@ -90,9 +90,13 @@ def admit_change(
 ) -> Verdict | Record | Retag | None:
     if seen.allowance is None or seen.intent is None:
         return None
-    if isinstance(change, GrowDisks):
-        return not_selected(seen)
+    # A namespace that was never let in may have a machine here through another config.
+    needs_access = isinstance(change, GrowDisks) or not _is_charged(seen, machine)
+    if needs_access and (barred := not_selected(seen)):
+        return barred
     size, has = size_after(machine, change), Share.of(machine)
+    if isinstance(change, Restore) and size == NOTHING and seen.allowance.limits != UNLIMITED:
+        return messages.size_unknown(seen.allowance.config)
     if size.beyond(has) == NOTHING or _is_charged(seen, machine):
         return admit(seen, seen.intent, size, has)
     # It was made through another config. To grow here, all of it must count here.

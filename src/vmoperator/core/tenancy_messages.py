@@ -55,6 +55,20 @@ def no_adoption(config: str) -> Verdict:
     )
 
 
+def size_unknown(config: str) -> Verdict:
+    return Verdict(
+        Reason.QUOTA_EXCEEDED,
+        f'The snapshot to restore was not taken through a ClusterProviderConfig, so "{config}"'
+        " cannot check the size that it brings back against its quota. Delete the restore.",
+    )
+
+
+def restore_held(vm: str, reason: str) -> Verdict:
+    return Verdict(
+        Reason(reason), f'VirtualMachine "{vm}" may not grow just now. See its conditions.'
+    )
+
+
 def over_quota(namespace: str, allowance: Allowance, asked: Share) -> OverQuota:
     """Usage is a detail, or each change of it would rewrite the status of all that wait."""
     limits, used = allowance.limits, allowance.others

@@ -88,6 +88,13 @@ class Router:
     def health_changed(self, config: Key) -> None:
         self._queues[config_kind(config)].add(config)
 
+    def ledger_changed(self, key: Key) -> None:
+        """For an object that has room or can give some back, or a config whose usage is new."""
+        if key.namespace:
+            self._wake(VIRTUAL_MACHINES, [key])
+        elif key in self._cache[CLUSTER_PROVIDER_CONFIGS]:
+            self._queues[CLUSTER_PROVIDER_CONFIGS].add(key, self._orphan_delay(key))
+
     def new_inventory(self, config: Key) -> OnMachine | None:
         return None if config.namespace else self._tenants.ledger(config.name).new_inventory()
 

@@ -106,9 +106,8 @@ class Term:
         await self._tasks.cancel()
         await self._connections.close()
 
-    def _wake(self, kind: Kind, key: Key, after: float) -> None:
-        if key in self._cache[kind]:
-            self._queues[kind].add(key, after)
+    def _wake(self, key: Key) -> None:
+        self._router.ledger_changed(key)
 
     def _route(self, change: Changed) -> None:
         if change.kind is kinds.VIRTUAL_MACHINES:
