@@ -89,6 +89,11 @@ def test_a_snapshot_of_unknown_size_is_restored_only_where_there_is_no_quota():
     assert tenancy.admit_change(case(SMALL, **FULL)[1], found, change).reason == "QuotaExceeded"
 
 
+def test_the_other_kind_under_the_same_name_is_another_provider():
+    step = next_step(vm(intent=claiming(SMALL)), case(SMALL, MINE)[1])
+    assert 'providerKind "ClusterProviderConfig"' in step.verdict.message
+
+
 def test_a_quota_of_zero_is_a_limit_and_a_missing_one_is_none():
     assert Limits.of(Quota(machines=0, memory="0Gi")).exceeded(NOTHING, SMALL) == [
         "machines",
