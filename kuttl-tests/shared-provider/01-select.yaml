@@ -3,4 +3,4 @@ kind: TestStep
 commands:
   - script: |
       kubectl patch vmcpc kuttl --type merge --patch \
-        "{spec: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NAMESPACE}}}}"
+        "spec: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NAMESPACE}}}"

@@ -3,5 +3,5 @@ kind: TestStep
 commands:
   - script: |
       set -eu
-      kubectl patch vmcpc kuttl --type merge --patch '{spec: {namespaceSelector: null}}'
-      kubectl -n "$NAMESPACE" patch xvm db --type merge --patch '{spec: {cpu: 4}}'
+      kubectl patch vmcpc kuttl --type merge --patch 'spec: {namespaceSelector: null}'
+      kubectl -n "$NAMESPACE" patch xvm db --type merge --patch 'spec: {cpu: 4}'
