@@ -9,8 +9,16 @@ from unit.fakes.apiserver import copy
 from unit.fakes.loop import VirtualLoop
 from unit.fakes.world import ENDPOINT, World, opened, ready
 from vmoperator.api import names
+from vmoperator.api.base import Key
 from vmoperator.core.verdict import READY, STALLED
-from vmoperator.kube.api import POOLS, PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
+from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    POOLS,
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SCHEDULES,
+    SNAPSHOTS,
+)
 
 
 @cache
@@ -53,6 +61,7 @@ async def _live():
         await world.reaches("Stopped", within=600)
         await _snapshots(world)
         await _pool(world)
+        await _shared_config(world)
         world.delete()
         await world.gone()
         await world.reaches("SnapshotLost", "snap", SNAPSHOTS)
@@ -68,6 +77,15 @@ async def _pool(world):
     await world.reaches("ReplacementNeeded", "pool", POOLS)
     world.delete("pool", POOLS)
     await world.gone("pool-0")
+
+
+async def _shared_config(world):
+    kind, shared = CLUSTER_PROVIDER_CONFIGS, Key("", "shared")
+    spec = {"endpoint": ENDPOINT, "credentialsSecretRef": {"name": "absent"}}
+    world.server.create(kind, {"metadata": {"name": shared.name}, "spec": spec})
+    await world.until(lambda: state(world.server.get(kind, shared)) == "stalled")
+    world.server.patch(kind, shared, {"spec": {"credentialsSecretRef": None}})
+    await world.until(lambda: state(world.server.get(kind, shared)) == "ready")
 
 
 async def _snapshots(world):

@@ -9,6 +9,7 @@ from unit.simulation.backups import Backups
 from unit.simulation.faults import Faults
 from unit.simulation.pools import Pools
 from unit.simulation.run import simulate
+from unit.simulation.tenants import Tenants
 from unit.simulation.users import Users
 
 
@@ -22,6 +23,7 @@ def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
     names = {name for _, name in reached}
     assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS, *Backups.WEIGHTS} <= names
     assert {*Pools.WEIGHTS} <= names
+    assert {*Tenants.ACTS, "Rest QuotaExceeded", "Rest NamespaceNotAllowed"} <= names
 
 
 def test_a_seed_replays_exactly_in_another_process():

@@ -113,6 +113,11 @@ class ProviderConfigSpec(Model):
     def stop_seconds(self) -> float:
         return units.seconds(self.stop_timeout)
 
+    @property
+    def for_driver(self) -> "ProviderConfigSpec":
+        """The part whose change needs a new connection."""
+        return self
+
 
 def _is_url(scheme: str) -> str:
     pattern = f"^{scheme}://[^:/@?# ][^/@?# ]*(/[^?# ]*)?$"
