@@ -63,16 +63,19 @@ spec:
             properties:
               type:
                 default: http
-                description: The driver that talks to the provider.
-                enum:
-                - http
-                - libvirt
+                description: 'The driver that talks to the provider: http, libvirt, ec2, proxmox, or one
+                  that another package adds.'
+                maxLength: 63
                 type: string
+                x-kubernetes-validations:
+                - message: must be a driver's name, for example libvirt
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               endpoint:
-                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
-                  qemu+tls://host/system or qemu:///system.
-                maxLength: 2048
                 type: string
+                description: For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
+                  qemu+tls://host/system or qemu:///system. For proxmox, a URL such as https://pve.example.com:8006.
+                  For ec2, leave it out to use the region's own.
+                maxLength: 2048
               libvirt:
                 properties:
                   pool:
@@ -105,6 +108,124 @@ spec:
                     type: boolean
                 type: object
                 description: Settings for the type libvirt.
+              ec2:
+                properties:
+                  region:
+                    description: The AWS region, such as eu-west-1. With the account it is the site, so
+                      do not change it while machines exist.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a region, for example eu-west-1
+                      rule: self.matches('^([a-z]+-)+[0-9]+$')
+                  families:
+                    default:
+                    - t3
+                    - t4g
+                    - c6i
+                    - c6g
+                    - m6i
+                    - m6g
+                    - r6i
+                    - r6g
+                    description: The instance families to choose from, unless a profile has its own. A
+                      machine gets the type with the fewest CPUs, and then the least memory, that fits.
+                      Of two such, the earlier wins.
+                    items:
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have no size, for example m7i
+                        rule: self.matches('^[a-z][a-z0-9-]*$')
+                    maxItems: 12
+                    minItems: 1
+                    type: array
+                  roleArn:
+                    type: string
+                    description: A role to assume, with the Secret's keys or else with the operator's
+                      own identity.
+                    maxLength: 2048
+                    x-kubernetes-validations:
+                    - message: must be a role's ARN, for example arn:aws:iam::123456789012:role/vmoperator
+                      rule: self.matches('^arn:[a-z-]+:iam::[0-9]{12}:role/[!-~]+$')
+                  externalId:
+                    type: string
+                    description: The external id that the role's trust policy asks for.
+                    maxLength: 1224
+                    minLength: 2
+                  consistencyWindow:
+                    default: 3m
+                    description: How far EC2's reads may lag behind its writes. An instance that does
+                      not show for so long counts as gone, so a value that is too low can duplicate machines.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 30m, for example 3m
+                      rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >=
+                        duration('0s') && duration(self) <= duration('30m')
+                  requestTimeout:
+                    default: 30s
+                    description: How long one request to AWS may take.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 5m, for example 30s
+                      rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('5m')
+                required:
+                - region
+                type: object
+                description: Settings for the type ec2.
+              proxmox:
+                properties:
+                  pool:
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a pool's name, for example vmoperator
+                      rule: self.matches('^[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)*$')
+                    description: The resource pool that new machines join. The token then needs to change
+                      only its members.
+                  storage:
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a storage's ID, for example local-lvm
+                      rule: self.matches('^[A-Za-z][-A-Za-z0-9_.]*[A-Za-z0-9]$')
+                    description: Make full clones, on this storage. Without it, machines are linked clones.
+                  seedStorage:
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a storage's ID, for example local-lvm
+                      rule: self.matches('^[A-Za-z][-A-Za-z0-9_.]*[A-Za-z0-9]$')
+                    description: A storage for ISO images, to which user data is uploaded. Without it,
+                      a machine cannot have user data.
+                  nameservers:
+                    description: The DNS servers of new machines, for static addresses.
+                    items:
+                      maxLength: 39
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address, for example 192.0.2.53
+                        rule: isIP(self)
+                    maxItems: 3
+                    type: array
+                  requestTimeoutSeconds:
+                    default: 30
+                    description: The longest that Proxmox may take to begin a clone that was sent to it.
+                      After a restart or a failed create, the deletion of an object waits so long for
+                      one.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 3600, for example 30
+                      rule: self >= 1 && self <= 3600
+                type: object
+                description: Settings for the type proxmox.
+              settings:
+                description: Settings for a driver from another package, which checks them itself.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               credentialsSecretRef:
                 properties:
                   name:
@@ -157,7 +278,8 @@ spec:
                 properties:
                   qps:
                     type: number
-                    description: Calls per second, on average. The default for http is 50.
+                    description: Calls per second, on average. The default depends on the type, and is
+                      50 for http.
                     x-kubernetes-validations:
                     - message: must be 0.1 to 1000000, for example 50
                       rule: self >= 0.1 && self <= 1000000.0
@@ -255,24 +377,43 @@ spec:
                 default: false
                 description: Let those namespaces adopt and observe machines that have no stamp.
                 type: boolean
-            required:
-            - endpoint
             type: object
             description: The provider, how to call it, and who may have how much of it.
             x-kubernetes-validations:
             - fieldPath: .endpoint
               message: 'must be an http or https URL with no password or query, for example https://vms.example.com:8443;
                 a libvirt URI needs type: libvirt'
-              rule: self.type != 'http' || (self.endpoint.matches('^https?://[^:/@?# ][^/@?# ]*(/[^?#
-                ]*)?$') && isURL(self.endpoint))
+              rule: self.type != 'http' || has(self.endpoint) && self.endpoint.matches('^https?://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
             - fieldPath: .endpoint
               message: must be a libvirt URI with no password and no parameter but socket, for example
                 qemu+ssh://user@host/system
-              rule: self.type != 'libvirt' || self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
+              rule: self.type != 'libvirt' || has(self.endpoint) && self.endpoint.matches('^qemu(([+]unix)?://|[+]ssh://[^:/@?#
                 ]+@[^/@?# ]+|[+]tls://[^/@?# ]+)/(system|session)([?]socket=[^&# ]+)?$')
+            - fieldPath: .endpoint
+              message: must be left out, or be an http or https URL with no password or query, for example
+                https://ec2.eu-west-1.amazonaws.com
+              rule: self.type != 'ec2' || !has(self.endpoint) || has(self.endpoint) && self.endpoint.matches('^https?://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
+            - fieldPath: .endpoint
+              message: must be an https URL with no password or query, for example https://pve.example.com:8006
+              rule: self.type != 'proxmox' || has(self.endpoint) && self.endpoint.matches('^https://[^:/@?#
+                ][^/@?# ]*(/[^?# ]*)?$') && isURL(self.endpoint)
+            - fieldPath: .ec2
+              message: 'must name the region, for example ec2: {region: eu-west-1}'
+              rule: self.type != 'ec2' || has(self.ec2)
             - fieldPath: .libvirt
               message: 'needs another type, for example type: libvirt'
               rule: self.type == 'libvirt' || !has(self.libvirt)
+            - fieldPath: .ec2
+              message: 'needs another type, for example type: ec2'
+              rule: self.type == 'ec2' || !has(self.ec2)
+            - fieldPath: .proxmox
+              message: 'needs another type, for example type: proxmox'
+              rule: self.type == 'proxmox' || !has(self.proxmox)
+            - fieldPath: .settings
+              message: is for drivers from other packages; use the type's own block, for example libvirt
+              rule: '!(self.type in [''http'', ''libvirt'', ''ec2'', ''proxmox'']) || !has(self.settings)'
           status:
             properties:
               observedGeneration:

@@ -141,12 +141,21 @@ spec:
                             && !quantity(self).isGreaterThan(quantity('64Ti'))
                       providerRef:
                         default: default
-                        description: The ProviderConfig, in this namespace. Fixed once the machine exists.
+                        description: The ProviderConfig in this namespace, or the ClusterProviderConfig.
+                          Fixed once the machine exists.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
                         - message: must be the name of an object in the same namespace, for example lab
                           rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      providerKind:
+                        default: ProviderConfig
+                        description: Which of the two kinds providerRef names. Fixed once the machine
+                          exists.
+                        enum:
+                        - ProviderConfig
+                        - ClusterProviderConfig
+                        type: string
                       zone:
                         type: string
                         description: The availability zone or node. Fixed once the machine exists.
