@@ -13,6 +13,8 @@ import aiohttp
 import structlog
 from kubernetes import config
 from kubernetes.client import Configuration
+from kubernetes.config.incluster_config import SERVICE_TOKEN_FILENAME
+from kubernetes.config.kube_config import KubeConfigMerger
 
 from vmoperator.api import names
 
@@ -30,10 +32,11 @@ class LoginError(Exception):
 class Login:
     """Follows kubectl: KUBECONFIG, else the default file, else the Pod's ServiceAccount."""
 
-    def __init__(self) -> None:
+    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         default = Path("~/.kube/config").expanduser()
-        self._files = os.environ.get("KUBECONFIG") or (str(default) if default.exists() else None)
-        self._context: str | None = None
+        given = kubeconfig or os.environ.get("KUBECONFIG")
+        self._files = given or (str(default) if default.exists() or context else None)
+        self._context = context
         self._lock = asyncio.Lock()
         self._loaded_at = 0.0
         try:
@@ -46,6 +49,15 @@ class Login:
             self._tls.check_hostname = False
             self._tls.verify_mode = ssl.CERT_NONE
         self.server: str = settings.host.rstrip("/")
+
+    @property
+    def namespace(self) -> str:
+        """The one that kubectl would use."""
+        if self._files is None:
+            return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
+        contexts = KubeConfigMerger(self._files).config["contexts"]
+        found: str | None = contexts.get_with_name(self._context)["context"].safe_get("namespace")
+        return found or "default"
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(

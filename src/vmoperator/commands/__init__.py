@@ -1,0 +1,1 @@
+"""What the commands for daily work do. `cli` only declares them, so that --help stays quick."""
