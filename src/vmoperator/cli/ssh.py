@@ -1,0 +1,6 @@
+"""`vmoperator ssh`."""
+
+
+def ssh() -> None:
+    """Not built yet."""
+    raise SystemExit("not built yet")
