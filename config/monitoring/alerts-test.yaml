@@ -120,11 +120,13 @@ tests:
               summary: The virtualmachine controller does not keep up.
               description: Look for a slow provider, then raise spec.rateLimit or --workers.
 
-  - name: a change of leader neither doubles a count nor restarts the wait
+  - name: shards add up, and a leader that hands over is not counted twice
     interval: 1m
     input_series:
       - series: vmoperator_provider_configs{pod="a", ready="False"}
-        values: 2x7
+        values: 2x7 stale  # as Prometheus marks a series that a scrape no longer has
+      - series: vmoperator_provider_configs{pod="another-shard", ready="False"}
+        values: 1x18
       - series: vmoperator_provider_configs{pod="b", ready="False"}
         values: _x8 2x10
       - series: vmoperator_provider_configs{pod="b", ready="True"}
@@ -136,7 +138,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "ProviderConfigs that are not Ready: 2."
+              summary: "ProviderConfigs that are not Ready: 3."
               description: kubectl get providerconfigs -A -o wide gives the cause and the way out.
 
   - name: throttling and other errors are told apart
