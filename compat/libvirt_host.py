@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from xml.etree.ElementTree import fromstring
 
+from compat.losses import renamed
 from vmoperator.api.base import Json
 from vmoperator.api.machine import Nic, Owner
 from vmoperator.providers.libvirt import documents, naming
@@ -31,11 +32,7 @@ def sample() -> Json:
 
 
 def breaks(recorded: Json) -> Iterator[str]:
-    names = _names()
-    for what, name in recorded["names"].items():
-        if names.get(what) != name:
-            yield f"the {what} was named {name!r} and is named {names.get(what)!r}"
-
+    yield from renamed(recorded["names"], _names())
     domain, snapshot = fromstring(recorded["domain"]), fromstring(recorded["snapshot"])
     description = snapshot.findtext("description", "")
     for what, text, note in (

@@ -122,3 +122,8 @@ apiVersion: compute.example.com/v1
 kind: VirtualMachine
 metadata: {name: tenant, namespace: samples}
 spec: {providerKind: ClusterProviderConfig, providerRef: shared, image: alpine, cpu: 1, memory: 1Gi}
+---
+apiVersion: compute.example.com/v1
+kind: VirtualMachineSnapshot
+metadata: {name: of-tenant, namespace: samples}
+spec: {virtualMachineRef: tenant}

@@ -3,15 +3,23 @@
 import asyncio
 import json
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from compat import libvirt_host, rules, samples, surface
+from compat import ec2_account, libvirt_host, proxmox_cluster, rules, samples, shared_names, surface
 
 RELEASES = Path(__file__).with_name("releases")
 ACCEPTED = Path(__file__).with_name("accepted.yaml")
-SURFACE, LIBVIRT = "surface.json", "libvirt.json"
+SURFACE = "surface.json"
+# Each has `sample()`, which goes into a file of that name, and `breaks(recorded)`.
+PARTS = {
+    "names": shared_names,
+    "libvirt": libvirt_host,
+    "ec2": ec2_account,
+    "proxmox": proxmox_cluster,
+}
 
 
 def record(release: Path) -> None:
@@ -21,7 +29,8 @@ def record(release: Path) -> None:
         draft = Path(directory, release.name)
         draft.mkdir()
         samples.write_json(draft / SURFACE, surface.current())
-        samples.write_json(draft / LIBVIRT, libvirt_host.sample())
+        for name, part in PARTS.items():
+            samples.write_json(draft / f"{name}.json", part.sample())
         asyncio.run(samples.record(draft))
         draft.rename(release)
 
@@ -32,14 +41,20 @@ async def breaks(releases: Path = RELEASES, accepted: Path = ACCEPTED) -> list[s
     found = []
     for release in _recorded(releases):
         recorded = json.loads((release / SURFACE).read_bytes())
-        on_host = json.loads((release / LIBVIRT).read_bytes())
         problems = [
             *rules.breaks(recorded, now),
             *await samples.breaks(release),
-            *(f"libvirt: {problem}" for problem in libvirt_host.breaks(on_host)),
+            *part_breaks(release),
         ]
         found += [f"{release.name}: {problem}" for problem in problems if problem not in harmless]
     return found
+
+
+def part_breaks(release: Path) -> Iterator[str]:
+    for name, part in PARTS.items():
+        # A release from before a part has no file for it.
+        for path in release.glob(f"{name}.json"):
+            yield from (f"{name}: {each}" for each in part.breaks(json.loads(path.read_bytes())))
 
 
 def _recorded(releases: Path) -> list[Path]:

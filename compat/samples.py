@@ -3,13 +3,14 @@
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from compat.losses import lost
 from compat.rig import KINDS, Rig, comes_true, is_ours, running
 from mockprovider import CannotStart
 from unit.fakes.apiserver import ApiServer, copy
@@ -20,8 +21,6 @@ MANIFESTS = Path(__file__).with_name("manifests.yaml")
 OBJECTS, MACHINES, STATE = "objects.json", "machines.json", "mock-state.db"
 PATIENCE = 30.0
 
-# A later version may write these anew.
-_FREE = {"resourceVersion", "message", "lastTransitionTime"}
 _DELETABLE = {"deletionProtection": False, "deletionPolicy": "Delete"}
 # What the last step of a kind writes. Before it, an object can be at rest while it waits.
 _FINISHED: dict[str, Callable[[Json], bool]] = {
@@ -77,8 +76,8 @@ async def _upgrade(
     async with _reopened(release, server) as rig:
         await comes_true(rig.settled, patience)
         for problem in (
-            *_lost("object", _by_name(objects), _by_name(rig.objects())),
-            *_lost("machine", _by_id(machines), _by_id((await rig.ask_mock("machines"))["items"])),
+            *lost("object", _by_name(objects), _by_name(rig.objects())),
+            *lost("machine", _by_id(machines), _by_id((await rig.ask_mock("machines"))["items"])),
             *await _changes_asked(rig),
             *await _forgotten_tokens(rig, machines),
         ):
@@ -111,8 +110,8 @@ async def _stamps_alone(release: Path, objects: list[Json], patience: float) -> 
 
     async with _reopened(release, server) as rig:
         await comes_true(lambda: _finished(rig), patience)
-        lost = _lost("object", wanted, _by_name(rig.objects()))
-        for problem in (*lost, *await _changes_asked(rig)):
+        missing = lost("object", wanted, _by_name(rig.objects()))
+        for problem in (*missing, *await _changes_asked(rig)):
             yield problem
 
 
@@ -145,21 +144,6 @@ async def _forgotten_tokens(rig: Rig, machines: list[Json]) -> list[str]:
             if (await reply.json()).get("id") != machine["id"]:
                 problems.append(f"the token of machine {machine['id']} no longer leads to it")
     return problems
-
-
-def _lost(where: str, old: Any, new: Any) -> Iterator[str]:
-    """What `old` holds and `new` does not. `new` may hold more."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old.keys() - _FREE):
-            if key == names.INTENT_ANNOTATION and key in new:
-                yield from _lost(f"{where} {key}", json.loads(old[key]), json.loads(new[key]))
-            else:
-                yield from _lost(f"{where} {key}", old[key], new.get(key))
-    elif isinstance(old, list) and isinstance(new, list) and len(new) >= len(old):
-        for index, item in enumerate(old):
-            yield from _lost(f"{where} {index}", item, new[index])
-    elif old != new:
-        yield f"{where} is gone" if new is None else f"{where} was {old!r} and is {new!r}"
 
 
 def _is_applied(body: Json) -> bool:

@@ -3,17 +3,23 @@
 import json
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
 
-from ci.config_files import project
+from ci.config_files import ROOT, project
 from compat import __main__ as command
-from compat import libvirt_host, release, samples
+from compat import ec2_account, libvirt_host, proxmox_cluster, release, samples
 from mockprovider import statefile
 from vmoperator.api import names
-from vmoperator.core import identity, owned, restore
+from vmoperator.core import identity, owned, quota, restore
+from vmoperator.kube import shards
+from vmoperator.providers import registry
+from vmoperator.providers.ec2 import records
 from vmoperator.providers.libvirt import naming
+from vmoperator.providers.proxmox import naming as proxmox_naming
+from vmoperator.providers.proxmox import record as proxmox_record
 
 
 async def test_every_recorded_release_is_kept():
@@ -64,6 +70,22 @@ def test_the_samples_hold_annotations_statuses_and_stamps(recorded):
     assert {"Secret", "Service", "EndpointSlice"} <= {body["kind"] for body in objects}
 
 
+def test_the_samples_hold_what_quotas_and_pools_store(recorded):
+    objects = json.loads((recorded / samples.OBJECTS).read_bytes())
+    notes = {body["metadata"]["name"]: body["metadata"].get("annotations") for body in objects}
+    assert json.loads(notes["tenant"][names.INTENT_ANNOTATION])["claim"]["cpu"] == 1
+    assert json.loads(notes["workers-1"][names.MEMBER_ANNOTATION])["to"] == "samples/workers-1"
+    machines = json.loads((recorded / samples.MACHINES).read_bytes())
+    (tenant,) = (machine for machine in machines if names.ACCOUNT_TAG in machine["tags"])
+    assert [each["tags"][names.SIZE_TAG] for each in tenant["snapshots"]] == ["1/1024"]
+
+
+def test_a_record_holds_no_path_of_the_machine_that_made_it(recorded, tmp_path_factory):
+    everything = b"".join(path.read_bytes() for path in recorded.iterdir())
+    for path in (ROOT, sys.prefix, tmp_path_factory.getbasetemp()):
+        assert f"{path}/".encode() not in everything
+
+
 async def test_every_release_is_checked_and_only_an_accepted_finding_passes(recorded, tmp_path):
     shutil.copytree(recorded, recorded.with_name("1.1.0"))
     rewrite(recorded / release.SURFACE, '"metric workqueue_depth"', '"metric depth"')
@@ -99,6 +121,14 @@ async def test_an_annotation_that_no_longer_parses_is_caught(recorded):
     assert f"{names.INTENT_ANNOTATION} place is gone" in await findings(recorded)
 
 
+async def test_a_claim_or_a_member_that_no_longer_parses_is_caught(recorded):
+    rewrite(recorded / samples.OBJECTS, r"\"claim\"", r"\"share\"")
+    rewrite(recorded / samples.OBJECTS, r"\"to\"", r"\"for\"")
+    found = await findings(recorded)
+    assert f"tenant metadata annotations {names.INTENT_ANNOTATION} share is gone" in found
+    assert f"workers-0 metadata annotations {names.MEMBER_ANNOTATION} for is gone" in found
+
+
 async def test_other_names_for_owned_objects_are_caught(recorded, monkeypatch):
     monkeypatch.setattr(owned, "digest", lambda *parts, length: "0" * length)
     assert "status serviceName was" in await findings(recorded)
@@ -132,6 +162,48 @@ def test_a_libvirt_record_that_is_not_wholly_read_is_caught(word):
     sample = libvirt_host.sample()
     sample["domain"] = sample["domain"].replace(word, f"{word}Once")
     assert list(libvirt_host.breaks(sample)) == ["the record is no longer read as it was written"]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value", "finding"),
+    [
+        (registry, "GROUP", "vmoperator.plugins", "names: the group of the drivers' entry points"),
+        (names, "FENCE_ANNOTATION", "fence", "names: compute.example.com/fence is gone"),
+        (shards, "lease_name", lambda shard: "leader", "names: the Lease of a shard"),
+        (quota, "account_suffix", lambda *_: "0", "names: the account of a quota"),
+        (quota, "size_of", lambda _: quota.NOTHING, "names: a snapshot's size"),
+        (records, "SIZE", "other", "ec2: the instance's size is gone"),
+        (records, "DISKS", "other", "ec2: the instance's machine data_disks"),
+        (records, "ADDRESSES", "other", "ec2: the instance's machine networks 0 address"),
+        (records, "RESTORED", "other", "ec2: the instance's machine restores"),
+        (records, "RESTORING", "other", "ec2: the instance's unfinished restore is gone"),
+        (records, "SNAPSHOT_TOKENS", "other", "ec2: the instance's spent snapshot token"),
+        (records, "SET", "other", "ec2: the instance's machine snapshots"),
+        (records, "DEVICE_OF", "other", "ec2: the instance's machine snapshots"),
+        (records, "LOOSE", "other", "ec2: the tag of a loose volume"),
+        (records, "digest", lambda *_, length: "0" * length, "ec2: the owner in that tag"),
+        (proxmox_naming, "BLOCK", 100, "proxmox: the vmid"),
+        (proxmox_record, "MARK", "vmo: ", "proxmox: the machine's note"),
+        (proxmox_record, "MARK", "vmo: ", "proxmox: the snapshot's note"),
+    ],
+)
+def test_another_name_or_form_is_caught(recorded, monkeypatch, module, name, value, finding):
+    monkeypatch.setattr(module, name, value)
+    assert finding in "\n".join(release.part_breaks(recorded))
+
+
+def test_the_ec2_sample_is_read_with_its_stamps():
+    machine = ec2_account.sample()["read"]["machine"]
+    assert machine["tags"][names.TOKEN_TAG] == "sample-token"
+    assert [each["tags"][names.TOKEN_TAG] for each in machine["snapshots"]] == ["taken"]
+
+
+@pytest.mark.parametrize("word", ["spentSnapshots", "settings", "gateway"])
+def test_a_proxmox_record_that_is_not_wholly_read_is_caught(word):
+    sample = proxmox_cluster.sample()
+    sample["machine"] = sample["machine"].replace(word, f"{word}Once")
+    (finding,) = proxmox_cluster.breaks(sample)
+    assert finding == "the machine's note is no longer read as it was written"
 
 
 def test_a_version_is_recorded_once(tmp_path, monkeypatch):
