@@ -1,4 +1,4 @@
-"""The four figures. Each function is pure, and maps each offender to what is wrong with it."""
+"""The figures. Each function is pure, and maps each offender to what is wrong with it."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -90,6 +90,16 @@ def stuck(objects, machines, cluster_id):
         if why := _unsettled(obj, owner, by_id.get(obj.get("status", {}).get("id"))):
             found[_name(owner)] = why
     return found
+
+
+def untried(requests, calls_struck):
+    """What the run never did. Without it the other figures would be zero for no merit."""
+    found = {
+        kind: "was never accepted by the API server"
+        for kind in ("create", "resize", "power", "delete")
+        if not requests.get(kind)
+    }
+    return found if calls_struck else found | {"a provider fault": "struck no call"}
 
 
 def object_owner(obj, cluster_id):

@@ -33,7 +33,7 @@ class Run:
         self._churn = Churn(cluster.kube, provider, owners, self._random("churn"))
 
     def run(self, fault_count):
-        takeovers = self._inflict(fault_count)
+        takeovers, struck = self._inflict(fault_count)
         stuck, leaks = self._converge()
         undeleted = self._delete_everything()
         self._replicas.check_health()
@@ -45,6 +45,7 @@ class Run:
         made = sum(entry["operation"] == "create" for entry in journal) - len(strangers)
         self._say(f"journal: {len(journal)} entries, {made} machines made by the operator")
         figures = {
+            "parts of the run that did not happen": checks.untried(churn.done, struck),
             "replicas that failed by themselves": self._replicas.problems,
             "duplicates": checks.duplicates(journal, strangers, churn.objects_made),
             "leaks": leaks,
@@ -68,7 +69,7 @@ class Run:
         struck, calls = self._provider.stop_faults()
         self._say(f"churn: {_tally(self._churn.done)}")
         self._say(f"provider faults: {struck} of {calls} calls ({struck / calls:.1%})")
-        return striker.takeovers
+        return striker.takeovers, struck
 
     def _converge(self):
         def look():

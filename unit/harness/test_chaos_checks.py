@@ -112,6 +112,14 @@ def test_an_object_is_stuck_until_the_provider_has_what_it_declares(obj, machine
     assert why in checks.stuck([obj], machines, "ours")["team/web"]
 
 
+def test_a_run_in_which_users_or_faults_did_nothing_does_not_pass_for_a_clean_one():
+    requests = Counter(["create", "resize", "power", "delete"])
+    assert checks.untried(requests, 1) == {}
+    assert list(checks.untried(requests, 0)) == ["a provider fault"]
+    assert list(checks.untried(Counter(create=1000), 1)) == ["resize", "power", "delete"]
+    assert "create" in checks.untried(Counter(), 1)
+
+
 def test_one_offender_fails_the_run_and_is_named():
     assert Verdict({"leaks": {}}, ON_TIME).passed
     verdict = Verdict({"duplicates": {}, "leaks": {"a": "has no object"}}, ON_TIME)
