@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,15 +61,25 @@ def run(cluster, runner, root, names):
         ]
         failed = []
         for process in running:
-            process.wait(PATIENCE)
-            print("PASS" if kuttl.passed(process) else "FAIL", process.name, flush=True)
-            failed += [] if kuttl.passed(process) else [process]
+            verdict = verdict_of(process)
+            print(verdict, process.name, flush=True)
+            failed += [] if verdict == "PASS" else [process]
         if failed:
             kubes = [cluster.kube.within(namespaces[process.name]) for process in failed]
             _print_report([operator, mock, *failed], kubes)
         else:
             _check_for_leaks(cluster, namespaces.values(), operator, mock)
         return [process.name for process in failed]
+
+
+def verdict_of(process, patience=PATIENCE):
+    """A scenario that hangs is ended, so that it gets its report like any other that fails."""
+    try:
+        process.wait(patience)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return "TIMEOUT"
+    return "PASS" if kuttl.passed(process) else "FAIL"
 
 
 def _check_for_leaks(cluster, namespaces, operator, mock):

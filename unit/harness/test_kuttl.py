@@ -7,6 +7,7 @@ import pytest
 
 from harness import chainsaw, kuttl, scenarios, tools
 from vmoperator.sandbox.errors import SandboxError
+from vmoperator.sandbox.process import Process
 
 ROOT = Path(__file__).parents[2]
 
@@ -105,6 +106,20 @@ def test_kuttl_gets_one_scenario_one_namespace_and_the_endpoint(standins, tmp_pa
 )
 def test_a_scenario_passes_only_if_it_ran(standins, tmp_path, script, passed):
     assert kuttl.passed(run_kuttl(standins, tmp_path, script)) is passed
+
+
+@pytest.mark.parametrize(
+    ("script", "patience", "verdict"),
+    [
+        ("echo '--- PASS: kuttl/resize (1s)'", 60, "PASS"),
+        ("exit 1", 60, "FAIL"),
+        ("exec /bin/sleep 600", 0, "TIMEOUT"),
+    ],
+)
+def test_a_scenario_ends_with_a_verdict_even_if_it_hangs(tmp_path, script, patience, verdict):
+    with Process("resize", ["/bin/sh", "-c", script], tmp_path / "log") as process:
+        assert scenarios.verdict_of(process, patience) == verdict
+        assert process.exit_code is not None
 
 
 @pytest.mark.parametrize("name", kuttl.scenarios(ROOT))
