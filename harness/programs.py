@@ -22,7 +22,11 @@ class Mock(MockProcess):
 
     def __init__(self, log, args):
         super().__init__(log, args)
-        self.url = self.wait_listening()
+        try:
+            self.url = self.wait_listening()
+        except BaseException:  # Nobody else has this object, and so could end its processes.
+            super().kill()
+            raise
         self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
 
     def kill(self):

@@ -3,10 +3,10 @@
 It is Dropbear, because installing OpenSSH's server would open a port on the developer's machine.
 """
 
-import socket
 import subprocess
 
 from vmoperator.sandbox import packages, privilege
+from vmoperator.sandbox.controlplane import free_ports
 from vmoperator.sandbox.process import Process
 from vmoperator.sandbox.ssh import make_key
 
@@ -20,7 +20,7 @@ class Sshd(Process):
         packages.require({"dropbear": "dropbear-bin"} | packages.SSH_CLIENT)
         _add_user(libvirtd, make_key(directory / "client-key"))
         self.private_key = (directory / "client-key").read_text()
-        self.port = _free_port()
+        (self.port,) = free_ports(1)
         self.uri = f"qemu+ssh://{USER}@127.0.0.1:{self.port}/system"
         self.known_hosts = self.known_as(_make_host_key(directory / "host-key"))
 
@@ -53,8 +53,3 @@ def _make_host_key(path):
     command = ["dropbearkey", "-t", "ed25519", "-f", path]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return next(line for line in lines if line.startswith("ssh-ed25519 "))
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

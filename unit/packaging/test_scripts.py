@@ -52,6 +52,18 @@ def test_with_no_working_engine_the_build_says_what_to_install(shell):
     assert "install podman or buildah" in result.stderr
 
 
+@pytest.mark.parametrize("failing", ["add", "commit", "nothing"])
+def test_making_the_base_image_leaves_no_container_or_file_behind(shell, failing):
+    scratch = shell.directory / "scratch"
+    scratch.mkdir()
+    shell.add("mmdebstrap")
+    shell.add("buildah", f"case $1 in from) echo working ;; {failing}) exit 3 ;; esac")
+    result = shell.run("ci/base-image.sh", "base", TMPDIR=str(scratch))
+    assert result.returncode == (0 if failing == "nothing" else 3)
+    assert shell.calls("buildah")[-1] == "buildah rm working"
+    assert not any(scratch.iterdir())
+
+
 def publish(shell, ref_type, ref_name):
     metadata = json.dumps({"containerimage.digest": SHA})
     shell.add("docker", f"""cat >/dev/null; echo '{metadata}' >"$RUNNER_TEMP/image.json" """)
