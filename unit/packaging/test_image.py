@@ -1,0 +1,20 @@
+"""The image must hold every built-in driver. Building it is left to `make test-image`."""
+
+import re
+
+from ci.config_files import ROOT, project
+from vmoperator.api.providerconfig import BUILT_IN_TYPES
+
+DRIVERS = sorted(set(BUILT_IN_TYPES) - {"http"})
+
+
+def test_the_build_imports_every_driver_that_has_an_extra():
+    imported = re.search("for driver in (.+); do", (ROOT / "Dockerfile").read_text())
+    assert sorted(imported[1].split()) == DRIVERS
+
+
+def test_the_image_locks_what_the_operator_and_its_drivers_need():
+    extras = project()["optional-dependencies"]
+    needed = [*project()["dependencies"], *(each for name in DRIVERS for each in extras[name])]
+    locked = re.findall(r"(?m)^([\w-]+)==", (ROOT / "requirements/runtime.txt").read_text())
+    assert {re.match(r"[\w-]+", each)[0].lower() for each in needed} <= set(locked)
