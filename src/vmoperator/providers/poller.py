@@ -1,7 +1,8 @@
 """Keeps a gateway's inventory recent, and knows whether its provider answers.
 
 Everything is listed once in each interval. Machines in transition are asked for together, by id,
-twice a second. So the calls grow with pages, not with machines.
+twice a second, and less often once none of them has changed for a while. So the calls grow with
+pages, not with machines.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from contextlib import suppress
 
 import structlog
 
+from vmoperator.api.machine import Machine
 from vmoperator.core.verdict import Verdict
 from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.gateway import Gateway, Superseded, now
@@ -18,6 +20,9 @@ from vmoperator.providers.gateway import Gateway, Superseded, now
 log = structlog.get_logger()
 
 TRANSITION_INTERVAL = 0.5
+EAGER_FOR = 30.0
+"""After so long with no change, the pause grows by a tenth of the further time."""
+LONGEST_TRANSITION_INTERVAL = 10.0
 IDS_PER_CALL = 100
 FIRST_RETRY = 0.5
 GRACE = 1.0
@@ -40,6 +45,8 @@ class Poller:
         self._on_health = on_health
         self._on_usable = on_usable
         self._listed_at = -math.inf
+        self._moving: dict[str, Machine | None] = {}
+        self._moved_at = self._asked_at = -math.inf
         self._failing_since: float | None = None
         self._announced: Verdict | None = None
         self.problem: Verdict | None = None
@@ -86,7 +93,8 @@ class Poller:
         except ProviderError as error:
             return self._failed(error, began)
         was_recent, had_problem = self.recent, self.problem
-        self._listed_at = now()
+        self._listed_at = self._asked_at = now()
+        self._note_movement()
         self._failing_since = self.problem = self._announced = None
         if had_problem or not was_recent:
             self._on_health()
@@ -110,11 +118,24 @@ class Poller:
         return max(backoff, error.retry_after)
 
     async def _list_transitions(self) -> float:
+        """A turn may pass with no call. The turns stay short, as a new transition must not wait."""
+        self._note_movement()
+        pause = min((now() - self._moved_at - EAGER_FOR) / 10, LONGEST_TRANSITION_INTERVAL)
+        if now() < self._asked_at + pause:
+            return TRANSITION_INTERVAL
+        self._asked_at = now()
         try:
-            await self._list(list(self._gateway.inventory.in_transition()))
+            await self._list(list(self._moving))
         except ProviderError as error:  # the full poll reports it, if it lasts
             return max(2 * TRANSITION_INTERVAL, error.retry_after)
+        self._note_movement()  # Its next transition may begin at once, and look the same.
         return TRANSITION_INTERVAL
+
+    def _note_movement(self) -> None:
+        inventory, before = self._gateway.inventory, self._moving
+        self._moving = {i: inventory.last_seen(i) for i in inventory.in_transition()}
+        if not self._moving.items() <= before.items():
+            self._moved_at = now()
 
     async def _list(self, ids: list[str]) -> None:
         for start in range(0, len(ids), IDS_PER_CALL):
