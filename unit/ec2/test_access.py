@@ -1,5 +1,6 @@
 """Credentials, the endpoint, and the IAM policy of docs/ec2.md, which each Cloud enforces."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from harness.ec2.access import ACCOUNT, SECRET, documented_policy, listed
-from harness.ec2.cloud import CREDENTIALS, REGION
+from harness.ec2.cloud import CREDENTIALS, REGION, SETTINGS
 from unit.ec2.rig import blueprint, stamp
 from vmoperator.api import names
 from vmoperator.driver import (
@@ -22,11 +23,14 @@ from vmoperator.driver import (
     Resize,
     Restore,
     Retag,
+    Setup,
     Start,
     Stop,
 )
+from vmoperator.providers.ec2.plugin import PLUGIN
 
 ROLE = {"roleArn": "arn:aws:iam::210987654321:role/vms", "externalId": "team-a"}
+AMBIENT = {"credentials": None, "allow_ambient_identity": True}
 
 
 @pytest.fixture
@@ -77,8 +81,42 @@ async def test_the_operators_identity_is_used_only_if_allowed_and_never_in_place
         rig.open(credentials=None)
     with pytest.raises(CredentialsInvalid, match="AWS_ACCESS_KEY_ID"):
         rig.open(credentials={}, allow_ambient_identity=True)
-    own = rig.open(credentials=None, allow_ambient_identity=True)
+    own = rig.open(**AMBIENT, allowed=AllowList(["127.0.0.1"]))
     assert (await own.info()).site == f"{ACCOUNT}/{REGION}"
+
+
+@pytest.mark.usefixtures("ambient")
+@pytest.mark.parametrize("settings", [{}, ROLE], ids=["itself", "for-a-role"])
+async def test_the_operators_identity_goes_to_no_endpoint_that_is_not_listed(rig, cloud, settings):
+    with pytest.raises(EndpointNotAllowed, match="own identity"):
+        rig.open(settings, **AMBIENT)
+    with pytest.raises(EndpointNotAllowed, match="may not connect"):
+        await rig.open(settings, **AMBIENT, allowed=AllowList(["192.0.2.0/24"])).info()
+    assert cloud.requests == []
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "taken"),
+    [
+        ("", True),
+        ("https://ec2.eu-west-1.amazonaws.com", True),
+        ("https://ec2-fips.us-gov-west-1.amazonaws.com:443/", True),
+        ("https://ec2.cn-north-1.amazonaws.com.cn", True),
+        ("https://ec2.eu-west-1.api.aws", True),
+        ("https://vpce-0abc-de12.ec2.eu-west-1.vpce.amazonaws.com", True),
+        ("http://ec2.eu-west-1.amazonaws.com", False),
+        ("https://ec2.eu-west-1.amazonaws.com.example.com", False),
+        ("https://example.com/ec2.eu-west-1.amazonaws.com", False),
+        ("https://abc.execute-api.eu-west-1.amazonaws.com", False),
+        ("https://ec2-192-0-2-1.eu-west-1.compute.amazonaws.com", False),
+        ("https://ec2.s3-eu-west-1.amazonaws.com", False),
+        ("https://vpce-0abc-de12.vpce-svc-0abc.eu-west-1.vpce.amazonaws.com", False),
+    ],
+)
+async def test_with_no_list_the_operators_identity_is_for_ec2s_own_hosts(endpoint, taken):
+    """Opening a driver sends nothing, and looks for no keys."""
+    with nullcontext() if taken else pytest.raises(EndpointNotAllowed, match="own identity"):
+        await PLUGIN.open(Setup(endpoint=endpoint, settings=SETTINGS, **AMBIENT)).close()
 
 
 async def test_bad_keys_are_named_but_not_quoted(rig):

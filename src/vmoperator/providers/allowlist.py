@@ -30,6 +30,10 @@ class AllowList:
                     " *.example.com"
                 ) from None
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._networks or self._hosts)
+
     def check(self, host: str, address: str) -> None:
         """Call this with the very address that is about to be dialled: DNS answers can change."""
         ip = ip_address(address.partition("%")[0])
@@ -38,8 +42,7 @@ class AllowList:
         if any(ip in network for network in self._networks):
             return
         named = any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self._hosts)
-        everything = not (self._networks or self._hosts)
-        if (named or everything) and not (ip.is_link_local or ip == _EC2_METADATA):
+        if (named or self.is_empty) and not (ip.is_link_local or ip == _EC2_METADATA):
             return
         raise EndpointNotAllowed(
             f'The operator may not connect to "{host}". Correct spec.endpoint, or ask its'

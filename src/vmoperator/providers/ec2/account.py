@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from vmoperator.api import units
 from vmoperator.api.base import Json
 from vmoperator.api.ec2 import Ec2Settings
+from vmoperator.providers.ec2.endpoint import is_aws
 from vmoperator.providers.ec2.failures import code_of
 from vmoperator.providers.ec2.identity import Identity
 from vmoperator.providers.ec2.sdk import Keys, Service
@@ -21,7 +21,6 @@ P = TypeVar("P", bound=Paged)
 # With a filter, many of EC2's pages may be empty.
 MAX_PAGES, MAX_BYTES = 1000, 64 * 2**20
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 3.0
-_AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 
 
 def now() -> float:
@@ -47,10 +46,8 @@ class Account:
         self.timeout = units.seconds(settings.request_timeout)
         self._region = settings.region
         # AWS has a host for each service. Whatever stands in for it has one for all.
-        real = (urlsplit(setup.endpoint).hostname or "").endswith(_AWS_HOSTS)
-        self._sts = Service(
-            "sts", self._region, "" if real else setup.endpoint, self.timeout, setup
-        )
+        sts = "" if is_aws(setup.endpoint) else setup.endpoint
+        self._sts = Service("sts", self._region, sts, self.timeout, setup)
         self._ec2 = Service("ec2", self._region, setup.endpoint, self.timeout, setup)
         self._identity = Identity(setup, settings, self._sts)
         self._fence = setup.fence

@@ -10,9 +10,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from vmoperator.api import names
 from vmoperator.api.ec2 import Ec2Settings
+from vmoperator.providers.ec2.endpoint import is_aws
 from vmoperator.providers.ec2.sdk import Keys, Service
 from vmoperator.providers.ec2.shapes import AssumedRole, RoleKeys
-from vmoperator.providers.errors import CredentialsInvalid
+from vmoperator.providers.errors import CredentialsInvalid, EndpointNotAllowed
 from vmoperator.providers.plugin import Setup
 
 _REQUIRED = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -22,12 +23,7 @@ RENEW_BEFORE = timedelta(minutes=5)
 
 class Identity:
     def __init__(self, setup: Setup, settings: Ec2Settings, sts: Service) -> None:
-        if setup.credentials is None and not setup.allow_ambient_identity:
-            raise CredentialsInvalid(
-                "With no Secret, EC2 would be called with the operator's own identity. Set"
-                " spec.credentialsSecretRef, or ask its administrator for --allow-ambient-identity."
-            )
-        self._source = AioSession() if setup.credentials is None else _read(setup.credentials)
+        self._source = _ambient(setup) if setup.credentials is None else _read(setup.credentials)
         self._settings = settings
         self._sts = sts
         self._role: RoleKeys | None = None
@@ -63,6 +59,22 @@ class Identity:
             " spec.credentialsSecretRef.",
             detail,
         )
+
+
+def _ambient(setup: Setup) -> AioSession:
+    if not setup.allow_ambient_identity:
+        raise CredentialsInvalid(
+            "With no Secret, EC2 would be called with the operator's own identity. Set"
+            " spec.credentialsSecretRef, or ask its administrator for --allow-ambient-identity."
+        )
+    # A list that has entries is held against each address as it is dialled.
+    if setup.allowed.is_empty and not is_aws(setup.endpoint):
+        raise EndpointNotAllowed(
+            "The operator's own identity is sent only to AWS, or to an endpoint that its"
+            " administrator has listed. Remove spec.endpoint, set spec.credentialsSecretRef, or ask"
+            " for an --allow-endpoint."
+        )
+    return AioSession()
 
 
 def _read(secret: Mapping[str, str]) -> Keys:
