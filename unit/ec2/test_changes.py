@@ -45,6 +45,20 @@ async def test_a_running_instance_is_not_resized_and_a_slow_stop_is_forced(rig, 
     assert [request.get("Force") for request in cloud.sent("StopInstances")] == [None, "true"]
 
 
+async def test_the_tags_that_quotas_count_by_are_reported_but_not_the_drivers_records(rig):
+    order = blueprint({names.ACCOUNT_TAG: "default/0123"}, data_disks=DATA)
+    machine = await rig.settled(await rig.driver.create(order))
+    token, stamped = stamp("nightly")
+    take = TakeSnapshot(token, stamped | {names.SIZE_TAG: "2/4096"})
+    await rig.change(machine, take)
+    (listed,) = (await rig.driver.list({}, (), None)).machines
+    assert listed.tags == {"Name": "web", **order.tags}
+    assert [snapshot.tags for snapshot in listed.snapshots] == [take.tags]
+
+    released = await rig.change(machine, Retag(dict.fromkeys(names.STAMP_TAGS)))
+    assert released.tags == {"Name": "web", names.ACCOUNT_TAG: "default/0123"}
+
+
 async def test_a_snapshot_whose_reply_was_lost_is_awaited_by_all(rig, cloud):
     machine, take = await rig.machine(), TakeSnapshot(*stamp())
     cloud.fail("CreateSnapshots", "InternalError", 500, effect=True)

@@ -1,6 +1,6 @@
 """The tags in which the driver keeps what EC2 has no field for. Machines do not show them.
 
-A resource takes 50 tags of 256 characters, and 45 may be the spec's, the stamp and Name.
+A resource takes 50 tags of 256 characters, and 46 may be the spec's, the operator's and Name.
 """
 
 import re
@@ -16,7 +16,7 @@ MAX_VALUE = 256
 OWNER_TAGS = (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)
 
 # On an instance.
-SIZE = "vmoperator-size"
+TYPE = "vmoperator-type"
 DISKS = "vmoperator-disks-"
 ADDRESSES = "vmoperator-addresses-"
 SNAPSHOT_TOKENS = "vmoperator-snapshot-tokens"
@@ -38,13 +38,16 @@ SET = "vmoperator-set"
 DEVICE_OF = "vmoperator-device-of-"
 """With a volume's id, for each volume in the set."""
 
+_RECORDS = (
+    *(TYPE, DISKS, ADDRESSES, SNAPSHOT_TOKENS, RESTORING, RESTORED),
+    *(LOOSE, PURPOSE),
+    *(SNAPSHOT_OF, MACHINE_OWNER, SET, DEVICE_OF),
+)
+
 
 def shown(tags: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in tags.items()
-        if key in names.STAMP_TAGS or not key.startswith(names.STAMP_PREFIX)
-    }
+    """The operator has more tags with this prefix than the stamp, and must get them all back."""
+    return {key: value for key, value in tags.items() if not key.startswith(_RECORDS)}
 
 
 def copyable(tags: Mapping[str, str]) -> dict[str, str]:
@@ -67,14 +70,14 @@ class Size:
 
     @classmethod
     def read(cls, tags: Mapping[str, str]) -> "Size | None":
-        found = re.fullmatch(r"(\S+) ([0-9]+) ([0-9]+)((?: [a-z0-9-]+)*)", tags.get(SIZE, ""))
+        found = re.fullmatch(r"(\S+) ([0-9]+) ([0-9]+)((?: [a-z0-9-]+)*)", tags.get(TYPE, ""))
         if found is None:
             return None
         return cls(found[1], int(found[2]), int(found[3]), tuple(found[4].split()))
 
     def tags(self) -> dict[str, str]:
         words = (self.instance_type, self.cpu, self.memory_mib, *self.families)
-        return {SIZE: " ".join(map(str, words))}
+        return {TYPE: " ".join(map(str, words))}
 
 
 def disk_devices(tags: Mapping[str, str]) -> dict[str, str]:
