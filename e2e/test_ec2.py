@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from harness.ec2.cloud import Cloud
+from harness.ec2.cloud import REGION, Cloud
 from harness.kube import condition
 from harness.manifests import virtual_machine
 from harness.sweep.ec2 import open_backend
@@ -47,6 +47,28 @@ def test_a_lost_reply_and_lagging_reads_give_one_machine_of_a_larger_type(
 
     kube.patch(VM, "web", {"spec": {"networks": [{"name": cloud.subnet("a")}]}})
     assert "spec.networks" in condition(kube.wait(VM, "web", "Unsupported"))["message"]
+
+
+def test_a_new_operator_sends_no_token_to_another_zone_while_its_instance_may_be_hidden(
+    kube, start_operator, cloud
+):
+    first = start_operator()
+    for obj in cloud.connection({"consistencyWindow": "10m"}, pollInterval="200ms"):
+        kube.create(obj)
+    cloud.lag.reads = 1_000_000
+    for _ in range(20):
+        cloud.fail("RunInstances", "InternalError", 500, effect=True)
+    kube.create(virtual_machine(zone=f"{REGION}a"))
+    wait_for(cloud.instances, "the launch")
+    first.kill()
+    kube.patch(VM, "web", {"spec": {"zone": f"{REGION}b"}})
+    start_operator()
+    kube.wait(VM, "web", "WaitingForRequests")
+
+    with cloud.lock:
+        cloud.lag.catch_up()
+    found = wait_for(lambda: kube.get(VM, "web")["status"].get("id"), "the hidden machine's id")
+    assert [instance.id for instance in cloud.backend.all_instances()] == [found]
 
 
 def test_a_kill_on_either_side_of_the_launch_changes_no_end_state(cluster):

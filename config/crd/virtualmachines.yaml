@@ -584,6 +584,10 @@ spec:
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
+                  placement:
+                    type: string
+                    description: Where a token holds in one zone only, a hash of the zone, networks and
+                      profile that it is sent with.
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.

@@ -1527,6 +1527,10 @@ spec:
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
+                  placement:
+                    type: string
+                    description: Where a token holds in one zone only, a hash of the zone, networks and
+                      profile that it is sent with.
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.
@@ -1786,6 +1790,10 @@ spec:
                   site:
                     description: The identity of the back end that the ProviderConfig reached.
                     type: string
+                  placement:
+                    type: string
+                    description: Where a token holds in one zone only, a hash of the zone, networks and
+                      profile that it is sent with.
                   machine:
                     type: string
                     description: The id of the machine to adopt, or of a snapshot's machine.

@@ -41,6 +41,9 @@ class Intent(Model):
     """Its kind."""
     site: str
     """The identity of the back end that the ProviderConfig reached."""
+    placement: str | None = Field(None, exclude_if=lambda placement: placement is None)
+    """Where a token holds in one zone only, a hash of the zone, networks and profile that it is
+    sent with."""
     machine: str | None = Field(None, exclude_if=lambda machine: machine is None)
     """The id of the machine to adopt, or of a snapshot's machine."""
     claim: Claim | None = Field(None, exclude_if=lambda claim: claim is None)

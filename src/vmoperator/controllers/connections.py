@@ -62,6 +62,7 @@ class Connection:
             networks=self.config.spec.networks,
             profiles=self.config.spec.profiles,
             capabilities=info.capabilities,
+            zonal_tokens=info.zonal_tokens,
             protected=self.terms.protected,
             deleting=self.terms.deleting,
             hold_refusal=self.terms.refusal,

@@ -1,6 +1,7 @@
 """Turns a spec into an order for a machine, or says why it cannot be placed."""
 
 import base64
+import json
 from collections.abc import Iterator
 
 from vmoperator.api import names, units
@@ -10,6 +11,7 @@ from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
 from vmoperator.core import messages, quota
 from vmoperator.core.differences import data_disks, network_needs, nics
+from vmoperator.core.identity import digest
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Verdict
 
@@ -47,6 +49,15 @@ def blueprint(
         ssh_authorized_keys=tuple(key.strip() for key in spec.ssh_authorized_keys),
         user_data=user_data,
     )
+
+
+def placement(vm: VirtualMachine, provider: Provider) -> str | None:
+    """Stands for all that can choose a new machine's zone. None where a token holds in all."""
+    if not provider.zonal_tokens:
+        return None
+    profile = json.dumps(provider.profiles.get(vm.spec.profile or ""), sort_keys=True)
+    networks = (nic.network for nic in nics(vm, provider, anew=True))
+    return digest(vm.spec.zone or "", profile, *networks, length=16)
 
 
 def _needs(spec: VirtualMachineSpec) -> Iterator[Capability]:

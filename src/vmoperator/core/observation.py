@@ -48,6 +48,8 @@ class Provider:
     networks: Mapping[str, str] = field(default_factory=dict)
     profiles: Mapping[str, Json] = field(default_factory=dict)
     capabilities: frozenset[Capability] = frozenset()
+    zonal_tokens: bool = False
+    """One token could make a machine in each zone."""
     protected: bool = True
     """The in-use finalizer is on the ProviderConfig and its credentials."""
     deleting: bool = False

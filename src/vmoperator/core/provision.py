@@ -3,7 +3,7 @@
 from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.core import guards, identity, messages, tenancy
-from vmoperator.core.blueprint import blueprint
+from vmoperator.core.blueprint import blueprint, placement
 from vmoperator.core.converge import fixed_difference
 from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.steps import Create, Record, Release, Rest, Step, Update
@@ -42,6 +42,11 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
         return Rest(messages.rejected(refusal))
     if isinstance(order := blueprint(vm, intent, provider, seen.user_data), Verdict):
         return Rest(order)
+    if (place := placement(vm, provider)) != intent.placement:
+        # The token would not stop a second machine there, so the first must have had time to show.
+        if seen.late_creates_for > 0:
+            return Rest(messages.waiting_for_requests(), seen.late_creates_for)
+        return Record(intent.model_copy(update={"placement": place}))
     return (
         _await_protection(vm, provider)
         or _as_step(tenancy.admit(seen, intent, tenancy.wanted(vm)))
@@ -85,6 +90,7 @@ def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> 
         return Rest(messages.provider_deleting(vm.config))
     adopted = vm.spec.adopt.id if vm.spec.adopt else None
     intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, adopted)
+    intent = intent.model_copy(update={"placement": placement(vm, provider)})
     # The claim goes into the same write, so a machine costs no more of them under a quota.
     claim = None if seen.candidates or adopted else tenancy.admit(seen, intent, tenancy.wanted(vm))
     return _await_protection(vm, provider) or _as_step(claim) or Record(intent)

@@ -18,6 +18,9 @@ class Info:
     request_timeout: float = 0
     """For a back end that cannot refuse a spent token: the longest that a create, once sent, may
     take to have effect. The operator waits that long before it trusts a cancel. Else 0."""
+    zonal_tokens: bool = False
+    """A token makes one machine in each zone, and only a read shows one in another. The operator
+    then waits out both times before it sends a token with another zone, network or profile."""
 
 
 @dataclass(frozen=True, slots=True)

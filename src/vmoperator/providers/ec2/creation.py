@@ -33,7 +33,8 @@ class _Sent:
     shows_by: float
 
 
-# Not the driver's, since an edit of the ProviderConfig both moves the zone and replaces the driver.
+# For a call that was cut off, which the operator does not count as unanswered. Not the driver's,
+# since an edit of the ProviderConfig both moves the zone and replaces the driver.
 _sent: dict[tuple[str, str], _Sent] = {}
 
 

@@ -48,7 +48,7 @@ class Ec2Driver:
     async def info(self) -> Info:
         account = self._account
         await account.identify()
-        return Info(account.site, account.window, CAPABILITIES, account.timeout)
+        return Info(account.site, account.window, CAPABILITIES, account.timeout, zonal_tokens=True)
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         instances, cursor = await reading.page(self._account, tags, ids, cursor)
