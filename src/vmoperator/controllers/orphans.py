@@ -1,17 +1,55 @@
 """Finds machines that carry our stamp but that no object looks after. It only ever reports."""
 
-from vmoperator.api.base import Key
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from vmoperator.api.base import Json, Key
+from vmoperator.api.machine import Machine, Owner
 from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
-from vmoperator.controllers.references import intent_of
-from vmoperator.kube.api import VIRTUAL_MACHINES, config_kind
+from vmoperator.controllers.references import Index, intent_of
+from vmoperator.kube.api import VIRTUAL_MACHINES, Kind, config_kind
 from vmoperator.providers import scope
+
+
+@dataclass(frozen=True, slots=True)
+class Objects:
+    """The rule, over the operator's cache or over a command's listing."""
+
+    vm_config: Index
+    find: Callable[[Kind, Key], Json | None]
+
+    def orphans(
+        self, machines: Iterable[Machine], cluster_id: str, config: Key, site: str
+    ) -> Iterator[tuple[Owner, Machine]]:
+        return (
+            (owner, machine)
+            for machine in machines
+            if (owner := machine.owner)
+            and owner.cluster == cluster_id
+            and machine.phase != "Deleting"
+            and not self.is_at(Key(owner.namespace, owner.name), config, site)
+        )
+
+    def is_at(self, key: Key, config: Key, site: str) -> bool:
+        """Whether that VirtualMachine exists, and looks for its machine at this config's site."""
+        used = self.vm_config.target(key)
+        if used is None or used == config:
+            return used == config
+        # Another ProviderConfig may reach the same site.
+        if (vm := self.find(VIRTUAL_MACHINES, key)) and (intent := intent_of(vm)):
+            return intent.site == site
+        other = self.find(config_kind(used), used)
+        return other is not None and other.get("status", {}).get("site") == site
 
 
 class OrphanFinder:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._objects = Objects(
+            context.references.vm_config, lambda kind, key: context.cluster.cache[kind].get(key)
+        )
         self._confirmed: dict[Key, set[Orphan]] = {}
 
     async def find(self, connection: Connection, site: str) -> list[Orphan]:
@@ -28,23 +66,9 @@ class OrphanFinder:
         self._confirmed.pop(config, None)
 
     def _suspects(self, connection: Connection, site: str) -> set[Orphan]:
-        config = connection.config.key
+        config, listed = connection.config.key, connection.gateway.inventory.listed()
+        found = self._objects.orphans(listed, self._context.policy.cluster_id, config, site)
         return {
             Orphan(id=machine.id, name=scope.name_of(config.namespace, Key(*owner[1:])))
-            for machine in connection.gateway.inventory.listed()
-            if (owner := machine.owner)
-            and owner.cluster == self._context.policy.cluster_id
-            and machine.phase != "Deleting"
-            and not self._looked_after(Key(owner.namespace, owner.name), config, site)
+            for owner, machine in found
         }
-
-    def _looked_after(self, key: Key, config: Key, site: str) -> bool:
-        used = self._context.references.vm_config.target(key)
-        if used is None or used == config:
-            return used == config
-        # Another ProviderConfig may reach the same site.
-        cache = self._context.cluster.cache
-        if (vm := cache[VIRTUAL_MACHINES].get(key)) and (intent := intent_of(vm)):
-            return intent.site == site
-        other = cache[config_kind(used)].get(used)
-        return other is not None and other.get("status", {}).get("site") == site
