@@ -1,6 +1,7 @@
 """Domains as Machines."""
 
 from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element
 
 from vmoperator.api.machine import Disk, Machine, Nic
 from vmoperator.providers.driver import Page
@@ -62,5 +63,11 @@ def _mebibytes(host: Host, drive: Drive) -> int | None:
 
 
 def _interfaces(domain: Domain) -> tuple[Nic, ...]:
-    sources = (attributes(nic, "source") for nic in domain.xml.findall("devices/interface"))
-    return tuple(Nic(s.get("network") or s.get("bridge") or s.get("dev", "")) for s in sources)
+    return tuple(Nic(_network(nic)) for nic in domain.xml.findall("devices/interface"))
+
+
+def _network(interface: Element) -> str:
+    """One with no source, such as QEMU's user networking, goes by its type: a spec needs a name."""
+    source = attributes(interface, "source")
+    named = source.get("network") or source.get("bridge") or source.get("dev")
+    return named or interface.attrib["type"]
