@@ -11,8 +11,10 @@ from unit.fakes.process import TIMEOUT, Fate
 from unit.fakes.world import ENDPOINT, ready
 from unit.simulation.pool_promises import PoolPromises
 from unit.simulation.promises import STRANGER, Promises
+from unit.simulation.quotas import Quotas
 from vmoperator.api.base import Key
 from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, VIRTUAL_MACHINES, ApiError
+from vmoperator.providers.errors import ProviderError, Rejected
 
 VM = VIRTUAL_MACHINES.kind
 ALL = ["pool-0", "pool-1", "pool-2"]
@@ -30,6 +32,18 @@ async def three(world, kept):
     world.add_pool()
     await reaches(world, "MembersReady")
     return world
+
+
+@pytest.fixture
+async def tenant(shared):
+    """A running operator, and a quota of 8 cpu."""
+    promises = Promises(shared, [shared.provider])
+    PoolPromises(shared, promises)
+    Quotas(shared, promises, [shared.provider])
+    shared.add_config(quota={"cpu": 8})
+    shared.start()
+    yield shared
+    assert promises.broken == []
 
 
 async def reaches(world, reason, within=120):
@@ -285,3 +299,74 @@ async def test_a_scale_down_that_was_taken_back_before_the_cache_knew_deletes_no
     await asyncio.sleep(30)
     await reaches(three, "MembersReady")
     assert each(three, "id") == ids
+
+
+@pytest.mark.parametrize(
+    ("way_out", "sizes"),
+    [
+        (lambda world: world.edit_template(cpu=2), [2, 2, 2]),
+        (lambda world: edit(world, replicas=2), [4, 4]),
+        (lambda world: world.set_quota({"cpu": 12}), [4, 4, 4]),
+    ],
+    ids=["going back", "fewer members", "more quota"],
+)
+async def test_a_rollout_that_outgrows_the_quota_halts_with_all_serving(tenant, way_out, sizes):
+    tenant.add_pool()
+    await reaches(tenant, "MembersReady")
+    tenant.edit_template(cpu=4)
+    await reaches(tenant, "QuotaExceeded")
+    assert '"pool-1" waits for room' in message(tenant)
+    assert "cpu: used 6, asked 4, allowed 8" in message(tenant)
+    assert (each(tenant, "cpu"), served(tenant)) == ([2, 2, 4], ALL)
+    way_out(tenant)
+    await reaches(tenant, "MembersReady", within=300)
+    assert each(tenant, "cpu") == sizes
+
+
+@pytest.mark.parametrize("way_out", [{"maxUnavailable": 2}, {"replicas": 2}], ids=str)
+async def test_a_member_with_no_room_holds_up_the_rollout_that_would_make_it(tenant, way_out):
+    tenant.add_pool(template={"cpu": 4})
+    await reaches(tenant, "QuotaExceeded")
+    await tenant.until(lambda: len(served(tenant)) == 2)
+    tenant.edit_template(cpu=2)
+    await asyncio.sleep(200)
+    assert each(tenant, "cpu") == [4, 4]
+    assert "Raise spec.maxUnavailable, lower spec.replicas" in message(tenant)
+    edit(tenant, **way_out)
+    await reaches(tenant, "MembersReady", within=300)
+    edit(tenant, replicas=3)
+    await reaches(tenant, "MembersReady", within=300)
+    assert each(tenant, "cpu") == [2, 2, 2]
+
+
+async def test_a_member_that_lost_its_room_is_not_corrected_while_its_create_may_land(tenant):
+    struck = tenant.fault(Fate(arrives_after=40), "create")
+    tenant.add_pool(replicas=1)
+    await tenant.until(lambda: struck)
+    tenant.set_quota({"cpu": 1})
+    await tenant.reaches("QuotaExceeded", "pool-0")
+    tenant.edit_template(image="debian-13")
+    await reaches(tenant, "ReplacementNeeded")
+    assert [tenant.get("pool-0")["spec"]["image"]] == each(tenant, "image") == ["debian-12"]
+
+
+async def test_a_member_that_lost_its_room_is_corrected_once_no_create_can_land(tenant):
+    struck = tenant.fault(Fate(error=ProviderError("Busy.")), "create", times=99)
+    tenant.add_pool(replicas=1)
+    await tenant.until(lambda: struck)
+    tenant.set_quota({"cpu": 1})
+    await tenant.reaches("QuotaExceeded", "pool-0")
+    tenant.edit_template(image="debian-13")
+    await tenant.until(lambda: tenant.get("pool-0")["spec"]["image"] == "debian-13", within=300)
+    assert machines(tenant) == {}
+
+
+async def test_a_rejected_listing_leaves_the_members_in_place_and_in_the_service(three):
+    before = each(three, "id")
+    three.fault(Fate(error=Rejected("No.")), "list", times=99)
+    for name in ALL:
+        await three.reaches("ProviderRejected", name, within=200)
+    edit(three, replacePolicy="Replace", template={"spec": {"image": "debian-13"}})
+    await asyncio.sleep(60)
+    assert not [name for name in ALL if "deletionTimestamp" in three.get(name)["metadata"]]
+    assert (each(three, "id"), served(three)) == (before, ALL)

@@ -9,6 +9,7 @@ from unit.core.given import INTENT, NOW, metadata, table
 from unit.fakes.apiserver import SCHEMAS
 from vmoperator.api import names
 from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.api.virtualmachine import Claim
 from vmoperator.api.vmspec import VirtualMachineSpec
 from vmoperator.core import pool_service
 from vmoperator.core.member import member_of, new_member, place, pool_named
@@ -18,6 +19,7 @@ from vmoperator.core.verdict import Reason, Verdict, conditions
 
 BIGGER, NEWER = {"cpu": 4}, {"image": "debian-13"}
 PROTECTED = {"deletionProtection": True}
+REFUSAL = {"operation": "Create", "message": "No.", "generation": 1, "providerRevision": "1"}
 
 
 def pool(template=None, *, claims=None, labels=None, deleting=False, **spec):
@@ -45,6 +47,7 @@ def member(index=0, reason="Running", *, made=None, edited=None, status=None, la
         "phase": "Running",
         "image": "debian-12",
         "addresses": [{"type": "InternalIP", "address": f"192.0.2.{index + 1}"}],
+        "refusals": [REFUSAL] if reason == "ProviderRejected" else [],
     } | (status or {})
     return body
 
@@ -405,3 +408,53 @@ def test_the_service_has_one_allowed_address_of_each_member_that_serves():
     service = pool_service.service(obj)
     assert service["metadata"]["name"] == found["metadata"]["labels"]["kubernetes.io/service-name"]
     assert [port["port"] for port in service["spec"]["ports"] + found["ports"]] == [80, 80]
+
+
+@pytest.mark.parametrize(
+    "reason", ["ClusterProviderNotServed", "ProviderChanged", "InvalidSpec", "ProviderRejected"]
+)
+def test_trouble_with_the_provider_neither_empties_the_service_nor_replaces_a_member(reason):
+    members = [member(index, reason, status={"refusals": []}) for index in range(3)]
+    decided = decide(replacing(), members)
+    assert gist(decided) == ("MemberStalled", "", [])
+    assert len(decided.serving) == 3
+
+
+@pytest.mark.parametrize(
+    ("reason", "cpu", "refusals", "is_bare"),
+    [
+        ("QuotaExceeded", 0, [], True),
+        ("QuotaExceeded", 2, [], False),
+        ("NamespaceNotAllowed", 0, [], True),
+        ("NamespaceNotAllowed", 2, [], False),
+        ("ProviderRejected", 2, [REFUSAL], True),
+        ("ProviderRejected", 2, [], False),
+    ],
+)
+def test_a_member_is_bare_only_if_no_create_can_be_on_its_way(reason, cpu, refusals, is_bare):
+    body = member(0, reason, status={"id": None, "phase": "Pending", "refusals": refusals})
+    intent = INTENT.model_copy(update={"claim": Claim(cpu=cpu, memory_mib=cpu * 1024)})
+    body["metadata"]["annotations"][names.INTENT_ANNOTATION] = intent.model_dump_json()
+    assert member_of(pool(), body).bare is is_bare
+
+
+@pytest.mark.parametrize("reason", ["QuotaExceeded", "NamespaceNotAllowed"])
+def test_a_member_that_waits_to_grow_serves_until_it_is_due_again(reason):
+    members = three(_2=member(2, reason, made=BIGGER, status={"readyGeneration": None}))
+    assert len(decide(pool(BIGGER, claims={2: "0"}), members).serving) == 3
+    assert len(decide(replacing(claims={2: "0"}), members).serving) == 2
+
+
+@pytest.mark.parametrize(
+    ("obj", "waiting", "said"),
+    [
+        (pool(), bare(2, "QuotaExceeded"), "quota. Lower spec.replicas"),
+        (pool(BIGGER), bare(2, "QuotaExceeded", made=BIGGER), "Raise spec.maxUnavailable"),
+        (pool(BIGGER, claims={2: "0"}), member(2, "QuotaExceeded", made=BIGGER), "halts there"),
+    ],
+)
+def test_a_pool_with_no_room_names_the_way_out(obj, waiting, said):
+    verdict = decide(obj, three(_2=waiting)).verdict
+    assert verdict.reason == "QuotaExceeded"
+    assert '"web-2"' in verdict.message
+    assert said in verdict.message

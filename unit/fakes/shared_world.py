@@ -42,6 +42,10 @@ class SharedWorld(World):
     def add_vm(self, name="web", **spec):
         return super().add_vm(name, **{"providerKind": "ClusterProviderConfig"} | spec)
 
+    def add_pool(self, name="pool", template=None, **spec):
+        template = {"providerKind": "ClusterProviderConfig"} | (template or {})
+        return super().add_pool(name, template, **spec)
+
     def add_config(self, name="default", endpoint=ENDPOINT, **spec):
         return super().add_config(name, endpoint, **self.terms | spec)
 
@@ -59,6 +63,9 @@ class SharedWorld(World):
 
     def set_terms(self, **spec):
         return self.patch("default", PROVIDER_CONFIGS, spec=spec)
+
+    def set_quota(self, quota):
+        return self.set_terms(quota=dict.fromkeys(("machines", "cpu", "memory")) | quota)
 
     def set_access(self, allowed, namespace=NAMESPACE):
         return self.patch(namespace, NAMESPACES, metadata={"labels": TENANT if allowed else None})

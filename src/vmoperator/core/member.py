@@ -12,20 +12,25 @@ from vmoperator.api.fields import Size
 from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.api.vmspec import DataDisk, VirtualMachineSpec
-from vmoperator.core import repair
+from vmoperator.core import repair, tenancy
+from vmoperator.core.quota import NOTHING
 from vmoperator.core.verdict import OUTAGES, STALLED, Reason
 
-# The provider was asked, and has no machine for the object.
+# The provider has no machine for the object, and no order can be made from its spec.
 _NEVER_MADE = {
-    Reason.PROVIDER_REJECTED,
     Reason.UNSUPPORTED,
     Reason.PROFILE_NOT_FOUND,
     Reason.USER_DATA_NOT_FOUND,
     Reason.USER_DATA_INVALID,
 }
+# A ClusterProviderConfig lets it have no more than it has.
+_HELD_BACK = {Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED}
 # The provider cannot be asked, which says nothing against the machine.
 _OUT_OF_SIGHT = OUTAGES | {
     Reason.PROVIDER_CONFIG_NOT_FOUND,
+    Reason.CLUSTER_PROVIDER_NOT_SERVED,
+    Reason.PROVIDER_CHANGED,
+    Reason.INVALID_SPEC,  # the config's, since an object that cannot be read is no Member
     Reason.CREDENTIALS_NOT_FOUND,
     Reason.CREDENTIALS_NOT_LABELLED,
     Reason.CREDENTIALS_INVALID,
@@ -94,29 +99,48 @@ class Member:
     def down(self) -> bool:
         """Known not to be Ready, which is more than not known to be."""
         found = self.condition
-        return bool(found and found.status != "True" and found.reason not in _OUT_OF_SIGHT)
+        return bool(found and found.status != "True" and not self._is_out_of_sight(found))
+
+    @property
+    def held_back(self) -> bool:
+        """It waits for room or for access. A machine that it has is left running meanwhile."""
+        return bool(self.condition and self.condition.reason in _HELD_BACK)
 
     @property
     def serving(self) -> bool:
-        """It runs, and was Ready when it was last seen."""
+        """It runs, and was Ready when it was last seen, or only waited to grow."""
         status, last = self.vm.status, self.vm.status.ready
         if self.vm.deleting or status.phase != "Running" or last is None:
             return False
-        unseen = last.reason in _OUT_OF_SIGHT and status.ready_generation is not None
-        return last.status == "True" or unseen
+        unseen = self._is_out_of_sight(last) and status.ready_generation is not None
+        return last.status == "True" or last.reason in _HELD_BACK or unseen
 
     @property
     def bare(self) -> bool:
         """It has no machine and none on the way, so that any field can still be corrected."""
         if self.vm.status.id:
             return False
-        begun = names.INTENT_ANNOTATION in self.vm.metadata.annotations
-        return not begun or bool(self.condition and self.condition.reason in _NEVER_MADE)
+        if names.INTENT_ANNOTATION not in self.vm.metadata.annotations:
+            return True
+        if self.held_back:
+            # Room can be taken away after a create was sent. Its claim stands while it may land.
+            return tenancy.claimed(self.vm) == NOTHING
+        reason = self.condition.reason if self.condition else None
+        return reason in _NEVER_MADE or (reason == Reason.PROVIDER_REJECTED and self._refused)
 
     @property
     def held(self) -> bool:
         """Deleting the object would be refused, would hang, or would leave a stamped machine."""
         return self.vm.spec.deletion_protection or self.vm.spec.management != "Full"
+
+    @property
+    def _refused(self) -> bool:
+        """A rejected create or change is kept in status. A rejected listing or read is not."""
+        return bool(self.vm.status.refusals)
+
+    def _is_out_of_sight(self, ready: Condition) -> bool:
+        unread = ready.reason == Reason.PROVIDER_REJECTED and not self._refused
+        return unread or ready.reason in _OUT_OF_SIGHT
 
 
 def name_of(pool: VirtualMachinePool, index: int) -> str:

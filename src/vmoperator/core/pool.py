@@ -17,7 +17,7 @@ from vmoperator.core import pool_messages as messages
 from vmoperator.core import pool_service
 from vmoperator.core.member import Member, member_of, name_of, new_member, place
 from vmoperator.core.member_update import Update, update_for
-from vmoperator.core.verdict import Verdict, conditions
+from vmoperator.core.verdict import Reason, Verdict, conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ def plan(pool: VirtualMachinePool, found: Mapping[str, Json], now: datetime) -> 
     for member in survey.wanted:
         if member.name in claims and survey.is_due(member):
             claims[member.name] = member.version
-    serving = [m for m in reversed(survey.wanted) if m.serving and m.name not in claims]
+    serving = [m for m in reversed(survey.wanted) if survey.serves(m, claims)]
     waits = (survey.too_young_for(m) for m in survey.wanted if m.name in claims)
     recheck_after = min(filter(None, waits), default=None)
     return Plan(survey.status(claims), survey.verdict(claims), writes, serving, recheck_after)
@@ -125,6 +125,11 @@ class _Survey:
         allowed = self._pool.spec.replace_policy == "Replace" and not member.held
         return allowed and bool(update.fixed)
 
+    def serves(self, member: Member, claims: Mapping[str, str]) -> bool:
+        """A turn that waits for room may last for days, and has taken nothing down yet."""
+        waits = member.held_back and not self.is_due(member)
+        return member.serving and (member.name not in claims or waits)
+
     def open_claims(self) -> dict[str, str]:
         claims = self._pool.status.updating
         return {claim.name: claim.resource_version for claim in claims if self._is_open(claim)}
@@ -184,9 +189,8 @@ class _Survey:
 
     def farewell(self) -> Verdict:
         for member in self.members.values():
-            if (
-                member.vm.spec.deletion_protection
-            ):  # the admission policy may keep it from saying so
+            # The admission policy may keep the member from saying so itself.
+            if member.vm.spec.deletion_protection:
                 return messages.member_held(member, "deleted")
             if member.vm.deleting and member.stalled:
                 return messages.member_stalled(member, halts=False)
@@ -201,11 +205,21 @@ class _Survey:
             if mended or (name in claims and self.is_due(member)):
                 continue
             if member.stalled and (member.index < self._replicas or member.vm.deleting):
-                return messages.member_stalled(member, halts=name in claims)
+                return self._stalled_at(member, claims)
         staying = next((member for member in self.surplus if not member.vm.deleting), None)
         if staying and staying.held and not self.updates[staying.name].at_once:
             return messages.member_held(staying, "removed")
         return None
+
+    def _stalled_at(self, member: Member, claims: Mapping[str, str]) -> Verdict:
+        assert member.condition, "a stalled member has a condition"
+        if member.condition.reason != Reason.QUOTA_EXCEEDED:
+            return messages.member_stalled(member, halts=member.name in claims)
+        if member.name in claims:
+            return messages.no_room_for_turn(member)
+        if not claims and any(map(self.is_due, self.wanted)):
+            return messages.no_turn_without_room(member)
+        return messages.no_room(member)
 
     def _progress(self, claims: Mapping[str, str]) -> Verdict | None:
         if claims:

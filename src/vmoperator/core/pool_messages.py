@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vmoperator.core.member import Member
-from vmoperator.core.verdict import Reason, Verdict
+from vmoperator.core.verdict import Reason, Verdict, detail_of
 
 _SHOWN = 5
 
@@ -42,6 +42,35 @@ def member_stalled(member: Member, *, halts: bool) -> Verdict:
     )
     summary = f'Member "{member.name}" is stalled as {found.reason}{way_out}'
     return Verdict(Reason.MEMBER_STALLED, summary, found.message)
+
+
+def no_room(member: Member) -> Verdict:
+    return _over_quota(member, ". Lower spec.replicas")
+
+
+def no_room_for_turn(member: Member) -> Verdict:
+    return _over_quota(
+        member,
+        ", and the rollout halts there. The other members keep the room that they have. Go back to"
+        " the former template, lower spec.replicas",
+    )
+
+
+def no_turn_without_room(member: Member) -> Verdict:
+    return _over_quota(
+        member,
+        ". It counts as unavailable, so no other gets the template, even if that would make room."
+        " Raise spec.maxUnavailable, lower spec.replicas until the rollout has ended",
+    )
+
+
+def _over_quota(member: Member, way_out: str) -> Verdict:
+    return Verdict(
+        Reason.QUOTA_EXCEEDED,
+        f'Member "{member.name}" waits for room in the namespace\'s quota{way_out}, free room'
+        " elsewhere in the namespace, or ask an administrator for more.",
+        detail_of(member.condition.message if member.condition else ""),
+    )
 
 
 def member_held(member: Member, fate: str) -> Verdict:

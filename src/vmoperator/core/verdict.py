@@ -191,5 +191,9 @@ def conditions(
     )
 
 
+def detail_of(message: str) -> str:
+    return message.partition(_DETAIL)[2]
+
+
 def _gist(message: str) -> str:
     return message.partition(_DETAIL)[0]
