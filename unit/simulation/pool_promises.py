@@ -18,6 +18,10 @@ def is_ready(vm):
     return ready(vm).get("status") == "True" and not is_deleting(vm)
 
 
+def is_held_back(vm):
+    return ready(vm).get("reason") in ("QuotaExceeded", "NamespaceNotAllowed")
+
+
 def is_held(vm):
     return vm["spec"]["deletionProtection"] or vm["spec"]["management"] != "Full"
 
@@ -66,7 +70,8 @@ class PoolPromises:
     def _check_change(self, call, name, vm):
         self._check_owner(call, vm)
         refused = ready(vm).get("reason") == "ProviderRejected"
-        if "id" in vm["status"] or (intent_of(vm) and not refused):
+        waits = is_held_back(vm) and not self._promises.machines_of(name)
+        if "id" in vm["status"] or (intent_of(vm) and not (refused or waits)):
             self._take_down(call, name)
 
     def _check_owner(self, call, vm):

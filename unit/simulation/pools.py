@@ -5,7 +5,14 @@ from contextlib import suppress
 
 from unit.fakes.apiserver import copy
 from unit.fakes.world import GARBAGE_DELAY, ready
-from unit.simulation.pool_promises import POOL, PoolPromises, index_of, is_held, is_ready
+from unit.simulation.pool_promises import (
+    POOL,
+    PoolPromises,
+    index_of,
+    is_held,
+    is_held_back,
+    is_ready,
+)
 from unit.simulation.promises import REMOVED, owner
 from vmoperator.api.changes import Stop
 from vmoperator.core.verdict import STALLED
@@ -138,6 +145,8 @@ class Pools:
                 return named and "stranger" in named["spec"].get("tags", {})
             case "MemberStalled":
                 return ready(named).get("reason") in STALLED
+            case "QuotaExceeded":
+                return ready(named).get("reason") == "QuotaExceeded"
             case "DeletionProtected":
                 return named and is_held(named)
         behind = [vm for vm in wanted if _sizes(vm["spec"]) != _sizes(template)]
@@ -162,12 +171,9 @@ class Pools:
 
     def _is_served(self, status, wanted):
         in_turn = [claim["name"] for claim in status.get("updating", ())]
-        up = (vm for vm in wanted if is_ready(vm))
-        addresses = {
-            vm["status"]["addresses"][0]["address"]
-            for vm in up
-            if vm["metadata"]["name"] not in in_turn
-        }
+        up = [vm for vm in wanted if is_ready(vm) and vm["metadata"]["name"] not in in_turn]
+        up += (vm for vm in wanted if is_held_back(vm) and vm["status"]["phase"] == "Running")
+        addresses = {vm["status"]["addresses"][0]["address"] for vm in up}
         endpoints = (self._world.get(f"{POOL}-pool-ipv4", ENDPOINT_SLICES) or {}).get(
             "endpoints", ()
         )

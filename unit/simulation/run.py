@@ -18,7 +18,7 @@ from unit.simulation.ending import NEEDS_A_PERSON, Ending
 from unit.simulation.faults import Faults
 from unit.simulation.pools import Pools
 from unit.simulation.promises import Promises
-from unit.simulation.tenants import SharedEnding, Tenants
+from unit.simulation.tenants import SharedEnding, SharedPools, Tenants
 from unit.simulation.users import OTHER_ENDPOINT, Users
 from vmoperator.controllers import snapshot, virtualmachine
 from vmoperator.core.decide import next_step
@@ -54,7 +54,7 @@ def simulate(seed):
 
 
 class Run:
-    world, users, ending = World, Users, Ending
+    world, users, ending, pools = World, Users, Ending, Pools
 
     def __init__(self, seed):
         self._seed = seed
@@ -77,7 +77,7 @@ class Run:
         self._faults = Faults(world, providers, lambda *what: self._note("fault", *what))
         self._ending = self.ending(world, self._promises, providers)
         self._backups = Backups(world, self._promises, providers)
-        self._pools = Pools(world, self._promises, providers)
+        self._pools = self.pools(world, self._promises, providers)
         self._replicas = 2 if self._elect else 1
 
     async def play(self):
@@ -235,4 +235,4 @@ class Run:
 class SharedRun(Run):
     """On ClusterProviderConfigs, under a quota that is too small."""
 
-    world, users, ending = SharedWorld, Tenants, SharedEnding
+    world, users, ending, pools = SharedWorld, Tenants, SharedEnding, SharedPools

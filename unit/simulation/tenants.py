@@ -7,6 +7,7 @@ from unit.fakes.process import TIMEOUT, Fate
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import CLUSTER, NAMESPACE
 from unit.simulation.ending import Ending
+from unit.simulation.pools import Pools
 from unit.simulation.quotas import Quotas, size, total
 from unit.simulation.users import Users
 from vmoperator.api import units
@@ -92,12 +93,29 @@ class Tenants(Users):
 
     def set_quota(self, present):
         quota = self._rng.choice([*QUOTAS, {"machines": 0}])
-        self._world.set_terms(quota=dict.fromkeys(("machines", "cpu", "memory")) | quota)
+        self._world.set_quota(quota)
         return str(quota)
 
     def set_access(self, present):
         self._world.set_access(allowed := self._rng.random() < 0.4)
         return str(allowed)
+
+
+class SharedPools(Pools):
+    """A pool whose members fit its quota narrowly, or not all."""
+
+    WEIGHTS = Pools.WEIGHTS | {"set_pool_quota": 3, "set_pool_access": 1}
+    QUOTAS = (*QUOTAS[1:], {"machines": 3}, {"cpu": 8}, {"memory": "13Gi"}, {"memory": "18Gi"})
+
+    def apply(self):
+        self.set_pool_quota(None)
+        super().apply()
+
+    def set_pool_quota(self, name):
+        return self._world.set_quota(self._rng.choice(self.QUOTAS))
+
+    def set_pool_access(self, name):
+        return self._world.set_access(self._rng.random() < 0.6)
 
 
 class SharedEnding(Ending):

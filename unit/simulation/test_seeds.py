@@ -7,9 +7,8 @@ import pytest
 
 from unit.simulation.backups import Backups
 from unit.simulation.faults import Faults
-from unit.simulation.pools import Pools
 from unit.simulation.run import simulate
-from unit.simulation.tenants import Tenants
+from unit.simulation.tenants import SharedPools, Tenants
 from unit.simulation.users import Users
 
 
@@ -22,7 +21,7 @@ def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
         reached += outcome.reached
     names = {name for _, name in reached}
     assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS, *Backups.WEIGHTS} <= names
-    assert {*Pools.WEIGHTS} <= names
+    assert {*SharedPools.WEIGHTS} <= names
     assert {*Tenants.ACTS, "Rest QuotaExceeded", "Rest NamespaceNotAllowed"} <= names
 
 
