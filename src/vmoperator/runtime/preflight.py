@@ -1,15 +1,17 @@
 """Checks at start, so that a missing CRD or permission is one clear line and not a silent wait."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from vmoperator.api.base import Key
+from vmoperator.api.base import Json, Key
 from vmoperator.kube import api as kinds
 from vmoperator.kube.api import Api, ApiError, Kind
 from vmoperator.runtime.settings import CannotStart, Settings
 
-_REVIEWS = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
+_AUTHORIZATION = "authorization.k8s.io/v1"
+_REVIEWS = Kind(_AUTHORIZATION, "SubjectAccessReview", "subjectaccessreviews")
+_SELF_REVIEWS = Kind(_AUTHORIZATION, "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 
 
 class Need(NamedTuple):
@@ -63,35 +65,63 @@ async def check(api: Api, server: str, settings: Settings, lease: Key) -> str:
         raise CannotStart(f"The API server at {server} {problem}") from None
 
 
-async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
-    def wanted() -> Iterator[tuple[Need, str, str]]:
-        needs = NEEDS if settings.namespaces else NEEDS + SHARING_NEEDS
-        for namespace in settings.namespaces or [""]:
-            yield from ((need, verb, namespace) for need in needs for verb in need.verbs.split())
-        if settings.leader_elect:
-            yield from ((LEASE_NEED, verb, lease.namespace) for verb in LEASE_NEED.verbs.split())
+class Permission(NamedTuple):
+    need: Need
+    verb: str
+    namespace: str
+    name: str = ""
 
-    at_once = asyncio.Semaphore(8)
+    def __str__(self) -> str:
+        resource = f"{self.need.kind.plural}/{self.need.subresource}".rstrip("/")
+        where = f'in namespace "{self.namespace}"' if self.namespace else "in all namespaces"
+        return f"{self.verb} {resource} {where}"
 
-    async def denied(need: Need, verb: str, namespace: str) -> str | None:
+
+def permissions(namespaces: Sequence[str], lease: Key | None) -> Iterator[Permission]:
+    """What an operator of these namespaces needs. None of them means all."""
+    for namespace in namespaces or [""]:
+        for need in NEEDS if namespaces else NEEDS + SHARING_NEEDS:
+            yield from (Permission(need, verb, namespace) for verb in need.verbs.split())
+    if lease:
+        for verb in LEASE_NEED.verbs.split():
+            name = lease.name if verb in BY_NAME else ""
+            yield Permission(LEASE_NEED, verb, lease.namespace, name)
+
+
+async def lacking(
+    api: Api, wanted: Iterable[Permission], account: Key | None = None
+) -> list[Permission]:
+    """Those that this ServiceAccount is denied, or without one, the caller."""
+    at_once, subject = asyncio.Semaphore(8), _subject(account) if account else {}
+
+    async def denied(permission: Permission) -> Permission | None:
         attributes = {
-            "group": need.kind.group,
-            "resource": need.kind.plural,
-            "subresource": need.subresource,
-            "verb": verb,
-            "namespace": namespace,
-            "name": lease.name if need is LEASE_NEED and verb in BY_NAME else "",
+            "group": permission.need.kind.group,
+            "resource": permission.need.kind.plural,
+            "subresource": permission.need.subresource,
+            "verb": permission.verb,
+            "namespace": permission.namespace,
+            "name": permission.name,
         }
         async with at_once:
-            body = {"metadata": {}, "spec": {"resourceAttributes": attributes}}
-            review = await api.create(_REVIEWS, body)
-        if review["status"]["allowed"]:
-            return None
-        resource = f"{need.kind.plural}/{need.subresource}".rstrip("/")
-        where = f'in namespace "{namespace}"' if namespace else "in all namespaces"
-        return f"{verb} {resource} {where}"
+            body = {"metadata": {}, "spec": subject | {"resourceAttributes": attributes}}
+            review = await api.create(_REVIEWS if account else _SELF_REVIEWS, body)
+        return None if review["status"]["allowed"] else permission
 
-    if missing := list(filter(None, await asyncio.gather(*(denied(*w) for w in wanted())))):
+    return list(filter(None, await asyncio.gather(*map(denied, wanted))))
+
+
+def _subject(account: Key) -> Json:
+    groups = ["system:serviceaccounts", f"system:serviceaccounts:{account.namespace}"]
+    return {
+        "user": f"system:serviceaccount:{account.namespace}:{account.name}",
+        "groups": [*groups, "system:authenticated"],
+    }
+
+
+async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
+    wanted = permissions(settings.namespaces, lease if settings.leader_elect else None)
+    if missing := await lacking(api, wanted):
         more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise CannotStart(
             f"The operator lacks the permission to {missing[0]}{more}. Grant it the roles in"
