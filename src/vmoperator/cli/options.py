@@ -11,7 +11,7 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-def _given(value: str | None) -> str | None:
+def given(value: str | None) -> str | None:
     if value == "":  # such as -n "$UNSET", which must not mean the default
         raise typer.BadParameter("it is empty")
     return value
@@ -19,17 +19,29 @@ def _given(value: str | None) -> str | None:
 
 Kubeconfig = Annotated[
     str | None,
-    typer.Option("--kubeconfig", metavar="FILE", callback=_given, help="Default: $KUBECONFIG."),
+    typer.Option("--kubeconfig", metavar="FILE", callback=given, help="Default: $KUBECONFIG."),
 ]
 Context = Annotated[
     str | None,
-    typer.Option("--context", metavar="NAME", callback=_given, help="Default: the current one."),
+    typer.Option("--context", metavar="NAME", callback=given, help="Default: the current one."),
 ]
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", callback=_given, help="Default: the context's."
+        "--namespace", "-n", metavar="NAME", callback=given, help="Default: the context's."
     ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print this, for programs.")]
+
+_WITH_A_VALUE = ("--kubeconfig", "--context", "--namespace", "-n", "--output", "-o")
+
+
+def count_leading(words: list[str]) -> int:
+    """How many of the first words are these options and their values."""
+    count = 0
+    while count < len(words) and words[count].startswith(
+        (*_WITH_A_VALUE, "--all-namespaces", "-A")
+    ):
+        count += 2 if words[count] in _WITH_A_VALUE else 1
+    return count

@@ -4,15 +4,23 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import structlog
 
+from vmoperator.commands.output import printable
 from vmoperator.kube.api import ApiError
 from vmoperator.kube.client import Client
 from vmoperator.kube.login import Login, LoginError
 
+T = TypeVar("T")
+
 FAILED = 2
+_WAYS_OUT = {
+    0: "Check that it runs, and the kubeconfig.",
+    401: "Renew the credentials in the kubeconfig.",
+    404: "If the CRDs are not installed, run: vmoperator crds | kubectl apply -f -",
+}
 
 
 class Failure(Exception):
@@ -33,25 +41,36 @@ def run(
     namespace: str | None,
 ) -> NoReturn:
     """Exits with the command's result, or with FAILED and a message."""
+    sys.exit(result(command, kubeconfig, context, namespace))
+
+
+def result(
+    command: Callable[[Session], Awaitable[T]],
+    kubeconfig: str | None,
+    context: str | None,
+    namespace: str | None,
+) -> T:
+    """Returns the command's result once the connection is closed, or fails as `run` does."""
     # Standard output is the command's result, which a program may be reading.
     structlog.configure(
         wrapper_class=structlog.make_filtering_bound_logger("ERROR"),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
 
-    async def connected(login: Login) -> int:
+    async def connected(login: Login) -> T:
         async with login.session() as http:
             return await command(Session(Client(http, login.server), namespace or login.namespace))
 
     try:
         login = Login(kubeconfig, context)
-        sys.exit(asyncio.run(connected(login)))
+        return asyncio.run(connected(login))
     except (Failure, LoginError) as error:
         fail(str(error))
     except ApiError as error:
-        fail(f"{login.server} {'says' if error.status else 'cannot be reached'}: {error}")
+        problem = f"{login.server} {'says' if error.status else 'cannot be reached'}: {error}"
+        fail(f"{problem}\n{_WAYS_OUT.get(error.status, '')}".rstrip())
 
 
 def fail(message: str) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     sys.exit(FAILED)

@@ -36,6 +36,7 @@ class Login:
         default = Path("~/.kube/config").expanduser()
         given = kubeconfig or os.environ.get("KUBECONFIG")
         self._files = given or (str(default) if default.exists() or context else None)
+        self._source = "--kubeconfig" if kubeconfig else "KUBECONFIG"
         self._context = context
         self._lock = asyncio.Lock()
         self._loaded_at = 0.0
@@ -118,7 +119,7 @@ class Login:
                 " Set KUBECONFIG."
             )
         if not any(Path(file).expanduser().exists() for file in self._files.split(os.pathsep)):
-            return f"The kubeconfig {self._files} does not exist. Correct KUBECONFIG."
+            return f"The kubeconfig {self._files} does not exist. Correct {self._source}."
         # A YAML error goes on to quote the file, which holds secrets.
         cause = str(error).partition("\n")[0]
         return f"The kubeconfig {self._files} cannot be used: {cause}"
