@@ -1,6 +1,41 @@
 """`vmoperator doctor`."""
 
+from typing import Annotated
 
-def doctor() -> None:
-    """Not built yet."""
-    raise SystemExit("not built yet")
+import typer
+
+from vmoperator.cli import options
+
+
+def doctor(
+    ctx: typer.Context,
+    namespace: options.Namespace = None,
+    all_namespaces: options.AllNamespaces = False,
+    operator_namespace: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            envvar="VMOPERATOR_OPERATOR_NAMESPACE",
+            callback=options.given,
+            help="Where the operator is installed.",
+        ),
+    ] = "vmoperator-system",
+    service_account: Annotated[
+        str, typer.Option(metavar="NAME", callback=options.given, help="The operator's.")
+    ] = "vmoperator-controller-manager",
+    output: options.Output = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Check the install, the providers and the objects, and give each failure's fix.
+
+    Exits 0 if no check fails, 1 if one does, and 2 if it cannot check.
+    """
+    from vmoperator.api.base import Key
+    from vmoperator.commands import session
+    from vmoperator.commands.doctor.report import Doctor
+
+    account, program = Key(operator_namespace, service_account), str(ctx.find_root().info_name)
+    session.run(
+        Doctor(account, all_namespaces, output, program).run, kubeconfig, context, namespace
+    )

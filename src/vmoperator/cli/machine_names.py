@@ -1,0 +1,35 @@
+"""The name of a VirtualMachine as an argument: its check and its completion."""
+
+import re
+import subprocess
+
+import typer
+
+from vmoperator.api import names
+
+
+def checked(name: str) -> str:
+    if not re.fullmatch("[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name):
+        raise typer.BadParameter(
+            f"{name!r} is not the name of a VirtualMachine, such as web", param_hint="NAME"
+        )
+    return name
+
+
+def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Asks kubectl, which has answered before our own client would be imported."""
+    scope = [
+        f"--{option}={value}"
+        for option in ("kubeconfig", "context", "namespace")
+        if (value := ctx.params.get(option))
+    ]
+    command = ["kubectl", "get", f"virtualmachines.{names.GROUP}", "--output=name", *scope]
+    try:
+        listed = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    user, at, _ = incomplete.rpartition("@")
+    found = (user + at + line.rpartition("/")[2] for line in listed.stdout.splitlines())
+    return [choice for choice in found if choice.startswith(incomplete)]

@@ -1,0 +1,1 @@
+"""`doctor`: a module for each check, and `report`, which runs them."""

@@ -1,0 +1,1 @@
+"""`status`: the facts, their views, the watch, and `report`, which joins them."""
