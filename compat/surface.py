@@ -4,6 +4,7 @@ An item's name is its parent's, then " / " and its own.
 """
 
 import json
+import tomllib
 from collections.abc import Iterator
 from enum import Enum
 from importlib.resources import files
@@ -20,7 +21,8 @@ from vmoperator.api.crds import crds
 from vmoperator.cli.main import app
 from vmoperator.metrics.scrape import DECLARED
 
-CHART = Path(__file__).parent.parent / "config/chart"
+ROOT = Path(__file__).parent.parent
+CHART = ROOT / "config/chart"
 LIBRARIES = ("vmoperator.driver", "vmoperator.conformance")
 
 _METHODS = ("get", "post", "put", "patch", "delete")
@@ -30,7 +32,9 @@ _NOT_FACTS = {"description", "examples", "title", "$schema", "$defs", "definitio
 def current() -> Surface:
     protocol = yaml.safe_load((files("mockprovider") / "openapi.yaml").read_text(encoding="utf-8"))
     values = json.loads((CHART / "values.schema.json").read_text(encoding="utf-8"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     items = [
+        *((f"program {name}", {}) for name in project["scripts"]),
         *(item for crd in crds() for item in of_crd(crd)),
         *of_command("command vmoperator", typer.main.get_command(app)),
         *((f"metric {n}", {"kind": m.type, "labels": list(m.labels)}) for n, m in DECLARED.items()),

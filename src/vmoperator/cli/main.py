@@ -1,6 +1,12 @@
 """The `vmoperator` command."""
 
+import os
+import signal
+import sys
+from typing import Annotated, Any
+
 import typer
+from typer.core import TyperGroup
 
 from vmoperator.cli.conformance import conformance
 from vmoperator.cli.crds import crds
@@ -8,28 +14,80 @@ from vmoperator.cli.demo import demo
 from vmoperator.cli.doctor import doctor
 from vmoperator.cli.import_ import import_
 from vmoperator.cli.mock import mock
+from vmoperator.cli.options import count_leading
 from vmoperator.cli.orphans import orphans
 from vmoperator.cli.plan import plan
 from vmoperator.cli.run import run
 from vmoperator.cli.ssh import ssh
 from vmoperator.cli.status import status
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """As with kubectl, the common options may come before the command."""
+        count = count_leading(args)
+        leading, rest = args[:count], args[count:]
+        if rest and rest[0] in self.commands:
+            rest[1:1] = leading
+        for flag in self.get_params(ctx):
+            flag.default = False  # typer's own have None, which it imports pydantic to check
+        return super().parse_args(ctx, rest)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()  # At exit, a failure of this would be printed.
+        except BrokenPipeError:  # typer would exit with 1, which is an answer of plan and doctor
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
 
 
-@app.callback()
-def main() -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"vmoperator {version('vmoperator')}")
+        raise typer.Exit
+
+
+def main(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
     """Manage virtual machines outside the cluster as Kubernetes objects."""
 
 
-app.command()(plan)
-app.command("import")(import_)
-app.command()(status)
-app.command()(ssh)
-app.command()(doctor)
-app.command()(orphans)
-app.command()(run)
-app.command()(crds)
-app.command()(mock)
-app.command()(conformance)
-app.command()(demo)
+def build(*, add_completion: bool) -> typer.Typer:
+    built = typer.Typer(
+        cls=_Commands,
+        callback=main,
+        add_completion=add_completion,
+        context_settings={"help_option_names": ["--help", "-h"]},
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for command in (
+        plan,
+        import_,
+        status,
+        ssh,
+        doctor,
+        orphans,
+        run,
+        crds,
+        mock,
+        conformance,
+        demo,
+    ):
+        built.command(command.__name__.rstrip("_"))(command)
+    return built
+
+
+app = build(add_completion=True)
