@@ -136,6 +136,10 @@ test-deployed: setup ## Build the image, deploy it on kind and run kuttl against
 generate: setup ## Write the files that are generated from the code
 	$(BIN)/python -m ci.generate
 
+.PHONY: picture
+picture: setup ## Run real commands on the sandbox, and draw their output into docs/terminal.svg
+	$(BIN)/python -m ci.picture
+
 .PHONY: lint
 lint: setup ## Run ruff, mypy and import-linter, and check for stale generated files
 	$(BIN)/ruff check .
