@@ -1,25 +1,22 @@
 """Points the checks at a ProviderConfig, read from the files that kubectl would apply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
-import yaml
 from pydantic import Base64Bytes, ValidationError
 
 from vmoperator.api.base import Json, Model
 from vmoperator.api.providerconfig import ProviderConfigSpec
 from vmoperator.conformance.subject import Subject
+from vmoperator.kube import manifests
+from vmoperator.kube.manifests import BadManifest as BadManifest
 from vmoperator.providers import registry
 from vmoperator.providers.allowlist import AllowList
 
 M = TypeVar("M", bound=Model)
 
-MAX_BYTES = 4 << 20
-
-
-class BadManifest(Exception):
-    """The message is one line, and quotes no value, as that could be a secret."""
+MAX_MIB = 4
 
 
 class _Secret(Model):
@@ -49,7 +46,11 @@ def configured(subject: Subject, files: Iterable[BinaryIO], ambient: bool) -> Su
 
 def _read(files: Iterable[BinaryIO]) -> tuple[ProviderConfigSpec, Mapping[str, str] | None]:
     """The spec, and the credentials if it names any."""
-    objects = [each for file in files for each in _objects(_documents(file))]
+    objects = [
+        each.body
+        for file in files
+        for each in manifests.read(file, getattr(file, "name", "standard input"), MAX_MIB)
+    ]
     configs = [each for each in objects if each.get("kind") == "ProviderConfig"]
     if len(configs) != 1:
         raise BadManifest(f"found {len(configs)} ProviderConfigs; give exactly one")
@@ -59,26 +60,6 @@ def _read(files: Iterable[BinaryIO]) -> tuple[ProviderConfigSpec, Mapping[str, s
     secret = _secret(objects, spec.credentials_secret_ref.name)
     decoded = {key: value.decode("utf-8-sig", "replace") for key, value in secret.data.items()}
     return spec, decoded | secret.string_data
-
-
-def _documents(file: BinaryIO) -> list[Any]:
-    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-        raise BadManifest("a file is larger than 4 MiB; give only a ProviderConfig and its Secret")
-    try:
-        return list(yaml.safe_load_all(content))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise BadManifest(f"a file is not valid YAML{where}") from None
-
-
-def _objects(documents: Iterable[Any]) -> Iterator[Json]:
-    for document in documents:
-        match document:
-            case {"kind": "List", "items": list(items)}:
-                yield from (item for item in items if isinstance(item, dict))
-            case dict():
-                yield document
 
 
 def _secret(objects: Iterable[Json], name: str) -> _Secret:
