@@ -1,0 +1,96 @@
+"""Gathers what a plan depends on, from the API server or from a cache. It only reads."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Protocol
+
+from vmoperator.api.base import Json, Key
+from vmoperator.api.vmspec import config_key
+from vmoperator.core.member import place
+from vmoperator.core.plan_facts import Edit, Facts
+from vmoperator.kube.api import (
+    NAMESPACES,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    ApiError,
+    Kind,
+    Listing,
+    config_kind,
+)
+
+
+class Source(Protocol):
+    """The reading half of `Api`."""
+
+    async def get(self, kind: Kind, key: Key) -> Json | None: ...
+
+    async def list(self, kind: Kind, namespace: str | None) -> Listing: ...
+
+
+async def gather(source: Source, edits: Sequence[Edit], now: datetime) -> Facts:
+    """Objects that are applied together see each other as they will be."""
+    facts = Facts(now, {(edit.new["kind"], Key.of(edit.new)): edit for edit in edits})
+    gatherer = _Gatherer(source, facts)
+    for edit in edits:
+        await gatherer.follow(edit.new)
+    return facts
+
+
+class _Gatherer:
+    def __init__(self, source: Source, facts: Facts) -> None:
+        self._source = source
+        self._facts = facts
+        self._forbidden: set[tuple[Kind, Key]] = set()
+        self._by_pool: dict[str, dict[str, dict[str, Json]]] = {}
+
+    async def follow(self, body: Json) -> None:
+        key, spec = Key.of(body), body["spec"]
+        match body["kind"]:
+            case "VirtualMachine":
+                await self._provider(key.namespace, spec)
+            case "VirtualMachinePool":
+                members = (await self._members(key.namespace)).get(key.name, {})
+                self._facts.members[key] = members
+                for each in (spec["template"], *members.values()):
+                    await self._provider(key.namespace, each["spec"])
+            case "VirtualMachineSnapshot":
+                await self._follow(VIRTUAL_MACHINES, Key(key.namespace, spec["virtualMachineRef"]))
+            case "VirtualMachineRestore":
+                await self._follow(SNAPSHOTS, Key(key.namespace, spec["snapshotRef"]))
+
+    async def _follow(self, kind: Kind, key: Key) -> None:
+        if edit := await self._get(kind, key):
+            await self.follow(kind.type_meta | edit.new)
+
+    async def _get(self, kind: Kind, key: Key) -> Edit | None:
+        if (kind.kind, key) not in self._facts.objects:
+            body = await self._source.get(kind, key)
+            self._facts.objects[kind.kind, key] = Edit(body, body) if body else None
+        return self._facts.objects[kind.kind, key]
+
+    async def _provider(self, namespace: str, spec: Json) -> None:
+        config = config_key(
+            namespace, spec.get("providerKind", ""), spec.get("providerRef", "default")
+        )
+        await self._get_if_allowed(config_kind(config), config)
+        if not config.namespace:
+            await self._get_if_allowed(NAMESPACES, Key("", namespace))
+
+    async def _get_if_allowed(self, kind: Kind, key: Key) -> None:
+        """A tenant may use a provider that it may not read."""
+        try:
+            if (kind, key) not in self._forbidden:
+                await self._get(kind, key)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._forbidden.add((kind, key))
+
+    async def _members(self, namespace: str) -> dict[str, dict[str, Json]]:
+        """By the pool that a name would belong to. A stranger with such a name matters too."""
+        if namespace not in self._by_pool:
+            pools = self._by_pool[namespace] = {}
+            for body in (await self._source.list(VIRTUAL_MACHINES, namespace)).items:
+                if found := place(name := body["metadata"]["name"]):
+                    pools.setdefault(found[0], {})[name] = body
+        return self._by_pool[namespace]

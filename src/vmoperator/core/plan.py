@@ -1,0 +1,119 @@
+"""What applying an object would do. The operator's own decisions say; this only asks them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from vmoperator.api.base import Key
+from vmoperator.api.snapshots import (
+    VirtualMachineRestore,
+    VirtualMachineSnapshot,
+    VirtualMachineSnapshotSchedule,
+)
+from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.core import messages, restore, schedule, snapshot_messages
+from vmoperator.core.member import pool_named
+from vmoperator.core.plan_facts import Action, Edit, Facts, Outcome, parse
+from vmoperator.core.plan_machine import Rehearsal
+from vmoperator.core.plan_pool import plan_pool
+from vmoperator.core.verdict import STALLED, Reason, Verdict
+
+
+def plan(edit: Edit, facts: Facts) -> Outcome:
+    kind = edit.new["kind"]
+    try:
+        outcome = _PLANNERS.get(kind, _config)(edit, facts)
+    except ValidationError as error:
+        first = error.errors()[0]
+        why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return _held(messages.invalid_spec(kind, Key.of(edit.new).name, why))
+    if outcome.action is Action.NONE and (fields := edit.fields):
+        return _noted(outcome, f"Only the object changes: {', '.join(fields)}.")
+    return outcome
+
+
+def _machine(edit: Edit, facts: Facts) -> Outcome:
+    outcome = Rehearsal(edit, facts).outcome
+    if outcome.changes and (pool := pool_named(edit.new)):
+        return _noted(outcome, f'Pool "{pool}" sets back what its template governs.')
+    return outcome
+
+
+def _restore(edit: Edit, facts: Facts) -> Outcome:
+    wish = parse(VirtualMachineRestore, edit.new)
+    if wish.status.finished:
+        return Outcome(Action.NONE, "No change: this restore is over.")
+    namespace = wish.key.namespace
+    snapshot = facts.find(VirtualMachineSnapshot, Key(namespace, wish.spec.snapshot_ref))
+    key = Key(namespace, snapshot.spec.virtual_machine_ref if snapshot else "")
+    verdict = restore.verdict(wish, snapshot, facts.find(VirtualMachine, key), None)
+    target = facts.objects.get((VirtualMachine.__name__, key))
+    if verdict.reason is Reason.WAITING_FOR_SNAPSHOT:
+        then = f'Once it is, this stops the machine of "{key.name}" and rolls its disks back.'
+        return Outcome(Action.WAIT, f"{verdict.message} {then}")
+    if verdict.reason is not Reason.RESTORING or target is None:
+        return _held(verdict)
+    outcome = Rehearsal(target, facts, wish).outcome
+    if "Restore" not in outcome.steps:
+        return Outcome(Action.REFUSED, snapshot_messages.no_machine(key.name).message)
+    verb = "restarts" if outcome.action is Action.RESTART else "stops"
+    first = f"{verb} the machine and " if "Stop" in outcome.steps else ""
+    summary = (
+        f'This {first}rolls the disks of "{key.name}" back to "{wish.spec.snapshot_ref}".'
+        " What was written since is lost."
+    )
+    return replace(outcome, summary=summary, changes=())
+
+
+def _snapshot(edit: Edit, facts: Facts) -> Outcome:
+    if edit.old:
+        return _object(edit)
+    snapshot = parse(VirtualMachineSnapshot, edit.new)
+    name = snapshot.spec.virtual_machine_ref
+    if (vm := facts.find(VirtualMachine, Key(snapshot.key.namespace, name))) is None:
+        return _held(snapshot_messages.vm_not_found(name))
+    if vm.spec.management != "Full":
+        return _held(snapshot_messages.vm_not_managed(vm))
+    return Outcome(Action.CREATE, f'This takes a snapshot of "{name}".')
+
+
+def _schedule(edit: Edit, facts: Facts) -> Outcome:
+    new = parse(VirtualMachineSnapshotSchedule, edit.new)
+    ready = schedule.plan(new, (), facts.now).status.ready
+    if ready and ready.reason in STALLED:
+        return Outcome(Action.REFUSED, ready.message)
+    if new.spec.keep < parse(VirtualMachineSnapshotSchedule, edit.old or edit.new).spec.keep:
+        return _noted(_object(edit), f"All but its {new.spec.keep} newest snapshots are deleted.")
+    return _object(edit)
+
+
+def _config(edit: Edit, facts: Facts) -> Outcome:
+    if {"spec.endpoint", "spec.type"} & set(edit.fields):
+        return _noted(_object(edit), "If this reaches another site, the objects that use it stall.")
+    return _object(edit)
+
+
+def _object(edit: Edit) -> Outcome:
+    if edit.old is None:
+        return Outcome(Action.CREATE, "This creates the object.")
+    if fields := [field for field in edit.fields if field.startswith("spec.")]:
+        return Outcome(Action.UPDATE, f"This changes {', '.join(fields)}.")
+    return Outcome(Action.NONE, "No change.")
+
+
+def _held(verdict: Verdict) -> Outcome:
+    return Outcome(Action.REFUSED, verdict.message)
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, notes=(*outcome.notes, note))
+
+
+_PLANNERS: dict[str, Callable[[Edit, Facts], Outcome]] = {
+    "VirtualMachine": _machine,
+    "VirtualMachinePool": plan_pool,
+    "VirtualMachineRestore": _restore,
+    "VirtualMachineSnapshot": _snapshot,
+    "VirtualMachineSnapshotSchedule": _schedule,
+}

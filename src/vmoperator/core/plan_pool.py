@@ -1,0 +1,131 @@
+"""The plan for a pool: its own decisions, rehearsed round by round until it writes no more."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from vmoperator.api.base import Json, Model, timestamp
+from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.core import pool as decision
+from vmoperator.core.member import member_of
+from vmoperator.core.plan_facts import UNSTORED, Action, Edit, Facts, Outcome, parse
+from vmoperator.core.plan_machine import Rehearsal
+from vmoperator.core.verdict import STALLED, Reason, Verdict
+
+M = TypeVar("M", bound=Model)
+
+_VERBS = {
+    Action.REPLACE: "replaces {}, disks included",
+    Action.DELETE: "deletes {}",
+    Action.RESTART: "restarts {}",
+    Action.UPDATE: "changes {} in place",
+    Action.CREATE: "creates {}",
+}
+
+
+def plan_pool(edit: Edit, facts: Facts) -> Outcome:
+    pool = parse(VirtualMachinePool, edit.new)
+    members = _Members(facts, dict(facts.members[pool.key]))
+    verdict = members.roll_out(pool)
+    touched = {name: o for name, o in members.outcomes.items() if o.action is not Action.NONE}
+    counts = Counter(outcome.action for outcome in touched.values())
+    stops = sum(o.action is Action.UPDATE and "Stop" in o.steps for o in touched.values())
+    done = [
+        *(["stops " + _members(stops)] if stops else []),
+        *(
+            verb.format(_members(count))
+            for action, verb in _VERBS.items()
+            if (count := counts[action] - (stops if action is Action.UPDATE else 0))
+        ),
+    ]
+    summary = f"This {', and '.join(done)}." if done else "No change to any machine."
+    action = max(counts, key=list(Action).index, default=Action.NONE)
+    if verdict.reason in STALLED:
+        summary = f"{summary} {verdict.message}"
+        action = action if verdict.reason is Reason.MEMBER_STALLED else Action.REFUSED
+    if edit.old is None and action is Action.NONE:
+        action = Action.CREATE
+    notes = [note for outcome in touched.values() for note in outcome.notes]
+    if counts[Action.RESTART] + counts[Action.REPLACE] > 1:
+        notes.insert(0, f"The pool takes down {_members(pool.spec.budget)} at a time.")
+    return Outcome(action, summary, notes=tuple(dict.fromkeys(notes)), members=touched)
+
+
+def _members(count: int) -> str:
+    return f"{count} member{'' if count == 1 else 's'}"
+
+
+class _Members:
+    def __init__(self, facts: Facts, bodies: dict[str, Json]) -> None:
+        self._facts = facts
+        self._bodies = bodies
+        self.outcomes: dict[str, Outcome] = {}
+
+    def roll_out(self, pool: VirtualMachinePool) -> Verdict:
+        pool = _with(pool, spec=_with(pool.spec, min_ready_seconds=0))
+        for body in list(self._bodies.values()):
+            if (member := member_of(pool, body)) and not member.ready:
+                self._rehearse(member.name, body, body)
+        while True:
+            decided = decision.plan(pool, self._bodies, self._facts.now)
+            if not decided.writes:
+                return decided.verdict
+            claimed = filter(None, (self._bodies.get(c.name) for c in decided.status.updating))
+            turn = (member_of(pool, body) for body in claimed)
+            # Once one turn could take down a Ready member, so can each that follows it. A single
+            # turn for all the rest keeps the work linear.
+            if any(member and member.ready for member in turn):
+                pool = _with(pool, spec=_with(pool.spec, max_unavailable="100%"))
+            pool = _with(pool, status=decided.status)
+            for write in decided.writes:
+                self._perform(write)
+
+    def _perform(self, write: decision.Write) -> None:
+        if isinstance(write, decision.Add):
+            new = write.body | {"metadata": UNSTORED | write.body["metadata"]}
+            self._rehearse(write.name, None, new)
+            return
+        old = self._bodies[write.name]
+        if isinstance(write, decision.Edit):
+            new = _merged(old, write.patch)
+        else:
+            new = _merged(old, {"metadata": {"deletionTimestamp": timestamp(self._facts.now)}})
+        stored = {
+            "resourceVersion": old["metadata"]["resourceVersion"] + "+",
+            "generation": old["metadata"]["generation"] + (new["spec"] != old["spec"]),
+        }
+        self._rehearse(write.name, old, _merged(new, {"metadata": stored}))
+
+    def _rehearse(self, name: str, old: Json | None, new: Json) -> None:
+        rehearsal = Rehearsal(Edit(old, new), self._facts)
+        outcome = rehearsal.outcome
+        if rehearsal.verdict:
+            self._bodies[name] = new | {"status": rehearsal.status}
+        else:
+            del self._bodies[name]
+        self.outcomes[name] = _joined(self.outcomes.get(name), outcome)
+
+
+def _joined(first: Outcome | None, then: Outcome) -> Outcome:
+    """Two things that happen to one member. An obstacle that the second has not is past."""
+    if first is None or not (first.steps or first.action is Action.DELETE):
+        return then
+    steps = first.steps + then.steps
+    if (first.action, then.action) == (Action.DELETE, Action.CREATE):
+        summary = f"{first.summary} A new one takes its place."
+        return Outcome(Action.REPLACE, summary, steps=steps, notes=then.notes)
+    graver = max(then, first, key=lambda outcome: list(Action).index(outcome.action))
+    return replace(graver, steps=steps)
+
+
+def _with(model: M, **fields: object) -> M:
+    return model.model_copy(update=fields)
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """Applies a JSON merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    old = target or {}
+    merged = old | {key: _merged(old.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if value is not None}

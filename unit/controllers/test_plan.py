@@ -1,0 +1,320 @@
+"""What plan says is what the real controllers then ask of the provider."""
+
+import asyncio
+from collections import defaultdict
+from random import Random
+
+import pytest
+
+from unit.fakes.apiserver import ApiServer, Awaitable, copy
+from unit.fakes.loop import wall_clock
+from unit.fakes.world import NAMESPACE, key, ready
+from vmoperator.api.base import Key
+from vmoperator.api.machine import Blueprint, Nic
+from vmoperator.controllers.preview import gather
+from vmoperator.core.plan import plan
+from vmoperator.core.plan_facts import Edit
+from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    NAMESPACES,
+    POOLS,
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SCHEDULES,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    ApiError,
+)
+
+SMALL = {"image": "debian-12", "cpu": 2, "memory": "4Gi"}
+SETTLED = 90
+CHOICES = {
+    "cpu": [1, 2, 4],
+    "memory": ["4Gi", "4096Mi", "8Gi"],
+    "powerState": ["Running", "Running", "Stopped"],
+    "resizePolicy": ["Restart", "Restart", "WhenStopped"],
+    "management": ["Full", "Full", "Full", "Observe", "Paused"],
+    "tags": [None, {"a": "1", "b": None}, {"a": "2", "b": ""}],
+    "networks": [None, [{"name": "lan"}], [{"name": "wan"}, {"name": "lan"}]],
+    "ports": [None, [{"name": "ssh", "port": 22}]],
+    "deletionProtection": [False, False, True],
+}
+
+
+class Reader(Awaitable):
+    """A user's view of the cluster."""
+
+    def __init__(self, world, forbidden=()):
+        super().__init__(world.server)
+        self.forbidden = forbidden
+
+    async def get(self, kind, key):
+        if kind in self.forbidden:
+            raise ApiError(403, "forbidden")
+        return self.fake.get(kind, key)
+
+
+def write(server, kind, name, spec):
+    where = key(name)
+    if server.get(kind, where):
+        return server.patch(kind, where, {"spec": spec})
+    return server.create(kind, {"metadata": where._asdict(), "spec": spec})
+
+
+async def plans(world, *writes, **view):
+    scratch = ApiServer()
+    scratch.objects = {where: copy(body) for where, body in world.server.objects.items()}
+    scratch.version = world.server.version
+    edits = [Edit(world.server.get(k, key(n)), write(scratch, k, n, s)) for k, n, s in writes]
+    facts = await gather(Reader(world, **view), edits, wall_clock())
+    return [plan(edit, facts) for edit in edits]
+
+
+async def planned(world, kind=VIRTUAL_MACHINES, name="web", view=None, **spec):
+    (outcome,) = await plans(world, (kind, name, spec), **view or {})
+    return outcome
+
+
+async def applied(world, kind=VIRTUAL_MACHINES, name="web", **spec):
+    """Plans, applies, and holds the plan to what the provider was asked."""
+    outcome = await planned(world, kind, name, **spec)
+    provider, asked = world.provider, defaultdict(list)
+
+    def watch(operation, old, new):
+        if operation in ("create", "delete"):
+            asked[new.name].append(operation.title())
+
+    def update(machine_id, change):
+        if not getattr(change, "only_if", None):  # a stamp is no change
+            asked[provider.get(machine_id).name].append(type(change).__name__)
+        return type(provider).update(provider, machine_id, change)
+
+    provider.watchers.append(watch)
+    provider.update = update
+    write(world.server, kind, name, spec)
+    await asyncio.sleep(SETTLED)
+    provider.watchers.remove(watch)
+    del provider.update
+
+    each = outcome.members if kind == POOLS else {"web": outcome}
+    said = {member: o.steps for member, o in each.items()}
+    assert lasting(said) == lasting(asked), (spec, outcome)
+    for member, o in each.items():
+        did = set(lasting(asked).get(member, ()))
+        if o.action != "refused":
+            assert (o.action == "replace") == (did >= {"Delete", "Create"})
+            assert (o.action == "restart") == (did >= {"Stop", "Start"} and "Delete" not in did)
+            assert not (did and o.action in ("none", "wait"))
+    if kind == VIRTUAL_MACHINES:
+        reason = ready(world.get(name, kind))["reason"]
+        fine = reason in ("Running", "Stopped", "NotManaged", "WaitingForStop")
+        assert (outcome.action != "refused") == fine, (reason, outcome)
+    return outcome
+
+
+def lasting(steps):
+    """A member that is set free to be deleted races its deletion to catch up with its spec."""
+
+    def rest(its):
+        end = its.index("Delete") if "Delete" in its else 0
+        return list(its[end + ("Create" in its[:end]) :])
+
+    return {member: left for member, its in steps.items() if (left := rest(its))}
+
+
+def some_edit(rng, turn):
+    edit = {field: rng.choice(CHOICES[field]) for field in rng.sample(list(CHOICES), 3)}
+    if rng.random() < 0.2:
+        edit["disk"] = f"{10 + turn}Gi"
+    if rng.random() < 0.2:
+        edit["dataDisks"] = [{"name": "data", "size": f"{1 + turn}Gi"}]
+    return edit
+
+
+def start(world):
+    world.add_config(networks={"lan": "net-1"})
+    world.start()
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_any_edit_of_a_machine_goes_as_planned(bare, seed):
+    start(bare)
+    rng = Random(seed)
+    await applied(bare, **SMALL, networks=[{"name": "lan"}])
+    for turn in range(10):
+        if rng.random() < 0.1 and bare.provider.machines:
+            bare.provider.delete(bare.provider.machines[0].id)
+            await asyncio.sleep(SETTLED)
+        edit = some_edit(rng, turn)
+        # Status does not tell the networks of a machine whose spec names none.
+        await applied(bare, **{k: v for k, v in edit.items() if v or k != "networks"})
+
+
+@pytest.mark.parametrize("seed", range(10))
+async def test_any_edit_of_a_pool_goes_as_planned(bare, seed):
+    start(bare)
+    rng = Random(seed)
+    await applied(bare, POOLS, "pool", replicas=3, template={"spec": SMALL})
+    for turn in range(6):
+        edit = {k: v for k, v in some_edit(rng, turn).items() if v or k != "networks"}
+        if rng.random() < 0.3:
+            edit["image"] = rng.choice(["debian-12", "debian-13"])
+        spec = {
+            "replicas": rng.randint(0, 4),
+            "maxUnavailable": rng.choice([1, 2, "50%"]),
+            "replacePolicy": rng.choice(["Never", "Replace", "Replace"]),
+        }
+        spec = dict(rng.sample(list(spec.items()), 2))
+        await applied(bare, POOLS, "pool", **spec, template={"spec": edit})
+
+
+async def test_each_sort_of_edit_has_its_word(running):
+    async def word(**spec):
+        outcome = await planned(running, **spec)
+        return outcome.action, outcome.summary
+
+    assert await word() == ("none", "No change to the machine.")
+    assert await word(cpu=4) == ("restart", "This restarts the machine, to change cpu.")
+    assert await word(disk="9Gi") == ("update", "This changes the machine in place.")
+    assert await word(cpu=4, powerState="Stopped") == ("update", "This stops the machine.")
+    assert (await word(cpu=4, resizePolicy="WhenStopped"))[0] == "wait"
+    assert (await word(cpu=4, management="Paused"))[0] == "none"
+    await applied(running, management="Paused", tags={"a": "1"})
+    assert (await applied(running, management="Full")).steps == ("Retag",)
+    quiet = await planned(running, memory="4096Mi", deletionPolicy="Orphan")
+    assert quiet.action == "none"
+    assert quiet.notes == ("Only the object changes: spec.deletionPolicy, spec.memory.",)
+
+
+async def test_a_machine_on_its_way_is_taken_to_have_arrived(world):
+    world.provider.delay = 30
+    world.add_vm()
+    await asyncio.sleep(10)
+    assert world.get()["status"]["phase"] == "Provisioning"
+    world.provider.delay = 1
+    assert (await planned(world)).action == "none"
+    assert (await applied(world, cpu=4)).action == "restart"
+
+
+async def test_a_machine_that_was_observed_is_only_stamped(world):
+    nics = (Nic("lan", "192.0.2.5/24", "192.0.2.1"), Nic("wan"))
+    order = Blueprint("t", "web", "debian-12", 2, 4096, "Running", {"a": "b"}, networks=nics)
+    spec = SMALL | {"adopt": {"id": world.provider.create(order).id}}
+    assert (await planned(world, **spec)).action == "adopt"
+    wrong = [{"name": "lan"}]
+    assert (await applied(world, **spec, management="Observe", networks=wrong)).action == "create"
+    assert (await planned(world, management="Full")).action == "restart"
+
+    right = [{"name": "lan", "address": "192.0.2.5/24", "gateway": "192.0.2.1"}, {"name": "wan"}]
+    outcome = await applied(world, management="Full", networks=right)
+    assert (outcome.action, "stamp" in outcome.notes[0]) == ("none", True)
+    assert world.provider.machines[0].owner
+
+
+async def test_what_only_the_provider_could_refuse_is_known_once_it_has(running):
+    running.edit(cpu=999)
+    running.add_vm("typo", adopt={"id": "nothing"})
+    await asyncio.sleep(SETTLED)
+    assert "at most 256 CPUs" in (await planned(running)).summary
+    assert (await planned(running, cpu=4)).action == "restart"
+    assert (await planned(running, name="typo")).action == "refused"
+    assert (await planned(running, name="typo", adopt={"id": "other"})).action == "adopt"
+
+    running.provider.strip_stamp(running.provider.machines[0].id)
+    await running.reaches("OwnershipLost")
+    assert (await applied(running, cpu=4)).action == "refused"
+
+
+@pytest.mark.parametrize(("policy", "steps"), [("Delete", ("Delete",)), ("Orphan", ())])
+async def test_lifting_the_protection_of_a_deleted_object_ends_it(running, policy, steps):
+    running.edit(deletionProtection=True)
+    running.delete()
+    await running.reaches("DeletionProtected")
+    outcome = await planned(running, deletionProtection=False, deletionPolicy=policy)
+    assert (outcome.action, outcome.steps) == ("delete", steps)
+    assert (await planned(running, deletionProtection=False, management="Observe")).action == "none"
+
+
+async def test_a_restore_stops_the_machine(running):
+    snapshot = (SNAPSHOTS, "snap", {"virtualMachineRef": "web"})
+    restore = (RESTORES, "undo", {"snapshotRef": "snap"})
+    assert [o.action for o in await plans(running, restore)] == ["refused"]
+    assert [o.action for o in await plans(running, restore, snapshot)] == ["wait", "create"]
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+
+    outcome = await applied(running, RESTORES, "undo", snapshotRef="snap")
+    assert (outcome.action, outcome.steps) == ("restart", ("Stop", "Restore", "Start"))
+    assert [o.action for o in await plans(running, restore, snapshot)] == ["none", "none"]
+    running.provider.tamper(running.provider.machines[0].id, phase="Failed")
+    await running.reaches("MachineFailed")
+    assert (await planned(running, RESTORES, "again", snapshotRef="snap")).action == "refused"
+
+
+async def test_a_snapshot_needs_a_managed_machine(running):
+    snapshot = (SNAPSHOTS, "snap", {"virtualMachineRef": "web"})
+    paused, _ = await plans(running, snapshot, (VIRTUAL_MACHINES, "web", {"management": "Paused"}))
+    assert "Paused" in paused.summary
+    absent = await planned(running, SNAPSHOTS, "snap", virtualMachineRef="db")
+    assert {paused.action, absent.action} == {"refused"}
+
+
+async def test_schedules_and_providers(running):
+    running.add_schedule(schedule="@daily")
+    fewer = await planned(running, SCHEDULES, "nightly", keep=2)
+    assert (fewer.action, "2 newest" in fewer.notes[0]) == ("update", True)
+    assert (await planned(running, SCHEDULES, "nightly")).action == "none"
+    assert (await planned(running, SCHEDULES, "nightly", timeZone="Mars")).action == "refused"
+    assert (await planned(running, PROVIDER_CONFIGS, "default", endpoint="http://b")).notes
+    unreadable = await planned(running, PROVIDER_CONFIGS, "default", pollInterval="soon")
+    assert unreadable.action == "update"  # the real API server would have refused it
+    assert "spec.cpu" in (await planned(running, cpu="many")).summary
+
+    vm = (VIRTUAL_MACHINES, "db", SMALL | {"providerRef": "lab"})
+    assert [o.action for o in await plans(running, vm)] == ["refused"]
+    both = await plans(running, vm, (PROVIDER_CONFIGS, "lab", {"endpoint": "http://a"}))
+    assert [o.action for o in both] == ["create", "create"]
+
+
+async def test_a_pool_sums_up_its_members(world):
+    world.add_pool()
+    await world.reaches("MembersReady", "pool", POOLS)
+    rolled = await applied(world, POOLS, "pool", replicas=4, template={"spec": {"cpu": 4}})
+    assert rolled.summary == "This restarts 3 members, and creates 1 member."
+    assert rolled.notes[0] == "The pool takes down 1 member at a time."
+    assert "sets back" in (await planned(world, name="pool-0", cpu=1)).notes[-1]
+
+    image = {"spec": {"image": "debian-13"}}
+    assert (await planned(world, POOLS, "pool", template=image)).action == "refused"
+    replaced = await applied(world, POOLS, "pool", template=image, replacePolicy="Replace")
+    assert replaced.summary == "This replaces 4 members, disks included."
+    assert (await applied(world, POOLS, "pool", replicas=1)).action == "delete"
+    empty = await planned(world, POOLS, "other", replicas=0, template={"spec": SMALL})
+    assert empty.action == "create"
+
+
+async def test_a_quota_counts_all_that_is_applied_together(shared):
+    shared.add_config(quota={"cpu": 5})
+    shared.start()
+    shared.add_vm()
+    shared.add_vm("other/web")
+    await asyncio.sleep(SETTLED)
+    spec = SMALL | {"providerKind": "ClusterProviderConfig"}
+    two = [(VIRTUAL_MACHINES, name, spec) for name in ("a", "b")]
+    assert [o.action for o in await plans(shared, *two)] == ["create", "refused"]
+    assert (await applied(shared, cpu=5)).action == "restart"
+    assert (await applied(shared, cpu=6)).action == "refused"
+
+    tenant = {"forbidden": (CLUSTER_PROVIDER_CONFIGS, NAMESPACES)}
+    assert (await planned(shared, view=tenant)).action == "refused"
+    blind = await planned(shared, view=tenant, cpu=7)
+    assert (blind.action, "cannot be read" in blind.notes[0]) == ("restart", True)
+
+    shared.server.patch(NAMESPACES, Key("", NAMESPACE), {"metadata": {"labels": None}})
+    assert "does not select" in (await planned(shared, name="a", **spec)).summary
+
+
+async def test_without_word_of_live_resize_a_restart_is_assumed(running):
+    running.provider.live_resize = True
+    unsure = await planned(running, cpu=4)
+    assert (unsure.action, "needs no restart" in unsure.notes[0]) == ("restart", True)
