@@ -1,6 +1,7 @@
 """The API server over aiohttp. The generated client is too slow and heavy for the hot path."""
 
 from collections.abc import AsyncIterator
+from typing import Literal
 from urllib.parse import quote
 
 import aiohttp
@@ -20,6 +21,7 @@ WATCH_SECONDS = 60
 """The server ends each watch after so long, which tells a quiet one from a dead connection."""
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS + 10)
 _JSON = "application/json"
+_MERGE_PATCH = "application/merge-patch+json"
 _LONGEST_EVENT = 32 * 2**20
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _WRITING = f"?fieldManager={names.MANAGER}"
@@ -97,6 +99,24 @@ class Client:
         path = _path(kind, *Key.of(found))
         await self._send("DELETE", path, body={"preconditions": same}, metadata_only=True)
 
+    async def dry_run(
+        self,
+        kind: Kind,
+        verb: Literal["create", "merge", "apply"],
+        body: Json,
+        manager: str,
+        *,
+        force: bool = False,
+    ) -> Json:
+        """The object as that write would leave it. As with kubectl, an unknown field is refused."""
+        key = Key.of(body)
+        query = {"dryRun": "All", "fieldManager": manager, "fieldValidation": "Strict"}
+        if verb == "create":
+            return await self._send("POST", _path(kind, key.namespace), query, body)
+        query |= {"force": "true"} if force else {}
+        patch_type = _MERGE_PATCH if verb == "merge" else "application/apply-patch+yaml"
+        return await self._send("PATCH", _path(kind, *key), query, body, patch_type=patch_type)
+
     async def _send(
         self,
         method: str,
@@ -105,10 +125,11 @@ class Client:
         body: Json | None = None,
         *,
         metadata_only: bool = False,
+        patch_type: str = _MERGE_PATCH,
     ) -> Json:
         headers = {
             "Accept": _METADATA if metadata_only else _JSON,
-            "Content-Type": "application/merge-patch+json" if method == "PATCH" else _JSON,
+            "Content-Type": patch_type if method == "PATCH" else _JSON,
         }
         try:
             async with self._session.request(
