@@ -32,6 +32,15 @@ userRoles:
   # Adds our kinds to the built-in roles view, edit and admin.
   install: true
 
+# Warns at kubectl apply of what a change does to machines. It refuses nothing.
+webhook:
+  enabled: false
+  # A Secret with tls.crt and tls.key for vmoperator-webhook.NAMESPACE.svc, or with shards for each
+  # vmoperator-webhook-SHARD.NAMESPACE.svc. Empty has cert-manager issue one.
+  secretName: ""
+  # With secretName: the certificate of its authority, as PEM.
+  caBundle: ""
+
 resources:
   requests:
     cpu: 100m

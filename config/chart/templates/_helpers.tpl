@@ -20,6 +20,11 @@
 vmoperator-controller-manager{{ with . }}-{{ . }}{{ end }}
 {{- end }}
 
+{{/* The name of the given shard's Service for the webhook. */}}
+{{- define "vmoperator.webhookName" -}}
+vmoperator-webhook{{ with . }}-{{ . }}{{ end }}
+{{- end }}
+
 {{/* The labels of the given shard's Pods, which also select them. */}}
 {{- define "vmoperator.managerLabels" -}}
 app.kubernetes.io/name: vmoperator

@@ -77,6 +77,11 @@ spec:
             {{- range $.Values.denyAddresses }}
             - {{ print "--deny-address=" . | quote }}
             {{- end }}
+            {{- if $.Values.webhook.enabled }}
+            - --webhook-address=:9443
+            - --webhook-cert-file=/etc/webhook/tls.crt
+            - --webhook-key-file=/etc/webhook/tls.key
+            {{- end }}
             {{- range $.Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -88,6 +93,10 @@ spec:
           ports:
             - name: http
               containerPort: 8081
+            {{- if $.Values.webhook.enabled }}
+            - name: webhook
+              containerPort: 9443
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -109,7 +118,17 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if $.Values.webhook.enabled }}
+            - {name: webhook, mountPath: /etc/webhook, readOnly: true}
+            {{- end }}
       volumes:
         # For the libvirt driver's keys while it connects, and for images that it fetches.
         - {name: tmp, emptyDir: {}}
+        {{- if $.Values.webhook.enabled }}
+        - name: webhook
+          secret:
+            secretName: {{ $.Values.webhook.secretName | default "vmoperator-webhook-tls" | quote }}
+            # The operator must not wait for a certificate that only its warnings need.
+            optional: true
+        {{- end }}
 {{- end }}

@@ -74,6 +74,17 @@ def run(
         list[str] | None,
         _option("deny-address", "CIDR", "Never publish these in an EndpointSlice. Repeatable."),
     ] = None,
+    webhook_address: Annotated[
+        str | None,
+        _option("webhook-address", "HOST:PORT", "Serve the webhook that warns. Default: off."),
+    ] = None,
+    webhook_cert_file: Annotated[
+        str | None,
+        _option("webhook-cert-file", "FILE", "Its certificate, read again when it changes."),
+    ] = None,
+    webhook_key_file: Annotated[
+        str | None, _option("webhook-key-file", "FILE", "That certificate's private key.")
+    ] = None,
     log_level: Annotated[
         Level, _option("log-level", "LEVEL", "debug, info, warning or error.")
     ] = Level.INFO,
@@ -83,9 +94,17 @@ def run(
     A repeatable option also takes a list with commas.
     """
     from vmoperator.providers.allowlist import AllowList
-    from vmoperator.runtime.settings import CannotStart, Settings
+    from vmoperator.runtime.settings import CannotStart, Settings, Webhook
 
     host, port = _parsed("--http-address", lambda: _host_and_port(http_address))
+    webhook = None
+    if webhook_address and webhook_cert_file and webhook_key_file:
+        listener = _parsed("--webhook-address", lambda: _host_and_port(webhook_address))
+        webhook = Webhook(*listener, webhook_cert_file, webhook_key_file)
+    elif webhook_address or webhook_cert_file or webhook_key_file:
+        raise typer.BadParameter(
+            "give all of --webhook-address, --webhook-cert-file and --webhook-key-file, or none"
+        )
     settings = Settings(
         namespaces=_parsed("--namespace", lambda: [_namespace(n) for n in _split(namespace)]),
         cluster_id=_parsed("--cluster-id", lambda: _cluster_id(cluster_id)),
@@ -100,6 +119,7 @@ def run(
         denied_addresses=_parsed(
             "--deny-address", lambda: [ip_network(n) for n in _split(deny_address)]
         ),
+        webhook=webhook,
     )
     # The imports take a while, and until the loop runs there is nothing to drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -92,6 +92,7 @@ class Process:
         self._client = client
         self._streams: list[Stream] = []
         self._namespaces = settings.namespaces
+        self._webhook = settings.webhook
         self._new_replica = partial(Replica, parts, settings.namespaces, elector)
         self._replica = self._new_replica()
         self._task_died = False
@@ -144,6 +145,7 @@ class Process:
                 self._login,
                 self._namespaces,
                 self._replica,
+                self._webhook,
                 on_start=started.set,
                 on_stop=drain,
                 stop_flag=self._terminated,

@@ -8,6 +8,14 @@ from vmoperator.providers.allowlist import AllowList
 
 
 @dataclass(frozen=True, slots=True)
+class Webhook:
+    host: str
+    port: int
+    certificate: str
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     namespaces: Sequence[str]
     cluster_id: str | None
@@ -20,6 +28,7 @@ class Settings:
     allowed_endpoints: AllowList
     allow_ambient_identity: bool
     denied_addresses: Sequence[Network]
+    webhook: Webhook | None = None
 
 
 class CannotStart(Exception):

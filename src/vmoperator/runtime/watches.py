@@ -16,6 +16,7 @@ from vmoperator.api.base import Json
 from vmoperator.kube.api import BUSY, WATCHED, Kind, within_reach
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
+from vmoperator.runtime.settings import Webhook
 
 LOGIN_RETRY = 1.0
 NO_CRDS = "The CRDs are not installed. Run: vmoperator crds | kubectl apply -f -"
@@ -30,6 +31,7 @@ async def watch(
     login: Login,
     namespaces: Sequence[str],
     replica: Replica,
+    webhook: Webhook | None,
     *,
     on_start: Callable[[], None],
     on_stop: Callable[[], Awaitable[None]],
@@ -62,9 +64,15 @@ async def watch(
             _feed(replica, kind)
         )
 
+    settings = _settings()
+    if webhook:
+        from vmoperator.runtime.webhook import install  # only those who use it pay for it
+
+        install(webhook, namespaces, replica, registry, settings)
+
     await kopf.operator(
         registry=registry,
-        settings=_settings(),
+        settings=settings,
         standalone=True,
         clusterwide=not namespaces,
         namespaces=namespaces,
