@@ -171,10 +171,11 @@ async def test_the_snapshots_of_an_instance_that_others_terminate_go_too(rig, cl
     assert cloud.leftovers() == ([machine.snapshots[0].id] if then == "released" else [])
 
 
-async def test_a_protected_instance_keeps_its_snapshots(rig, cloud):
+@pytest.mark.parametrize("against", ["termination", "stop"])
+async def test_a_protected_instance_keeps_its_snapshots(rig, cloud, against):
     machine = await rig.with_snapshot()
-    rig.instance(machine).disable_api_termination = True
-    with pytest.raises(Rejected, match="termination protection"):
+    setattr(rig.instance(machine), f"disable_api_{against}", True)
+    with pytest.raises(Rejected, match=f"{against} protection"):
         await rig.driver.delete(machine.id)
     assert await rig.driver.get(machine.id) == machine
 

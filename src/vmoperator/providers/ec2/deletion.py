@@ -9,6 +9,9 @@ from vmoperator.providers.ec2.shapes import EbsSnapshot, Protection, Volume
 from vmoperator.providers.ec2.view import View
 from vmoperator.providers.errors import ProviderError, Rejected
 
+# Either one makes EC2 refuse a termination.
+_PROTECTIONS = {"termination": "disableApiTermination", "stop": "disableApiStop"}
+
 
 async def terminate(view: View) -> None:
     """The instance goes last, so that a deletion that has got so far ends by itself."""
@@ -20,8 +23,8 @@ async def terminate(view: View) -> None:
             "An earlier request may have made a volume or a snapshot for this machine. The operator"
             " waits for it to show until spec.ec2.consistencyWindow has passed."
         )
-    if view.snapshots and await _is_protected(view):
-        raise Rejected("The instance has EC2's termination protection. Switch that off.")
+    if view.snapshots:
+        await _require_unprotected(view)
     await snapshots.delete_parts(account, view.snapshots)
     loose = await volumes.loose(view)
     await volumes.delete(account, (v for v in loose if v.state in ("available", "error")))
@@ -36,11 +39,14 @@ async def terminate(view: View) -> None:
     await view.until("that the instance terminates", lambda: view.state == "shutting-down")
 
 
-async def _is_protected(view: View) -> bool:
-    """EC2 would say so itself, but only after the snapshots are lost."""
-    request = {"InstanceId": view.id, "Attribute": "disableApiTermination"}
-    reply = await view.account.read("DescribeInstanceAttribute", Protection, **request)
-    return reply.disable_api_termination.value
+async def _require_unprotected(view: View) -> None:
+    """EC2 would refuse by itself, but only after the snapshots are lost."""
+    for against, attribute in _PROTECTIONS.items():
+        reply = await view.account.read(
+            "DescribeInstanceAttribute", Protection, InstanceId=view.id, Attribute=attribute
+        )
+        if reply.disable_api_termination.value or reply.disable_api_stop.value:
+            raise Rejected(f"The instance has EC2's {against} protection. Switch that off.")
 
 
 async def sweep_instance(account: Account, instance_id: str) -> None:

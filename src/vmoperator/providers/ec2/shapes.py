@@ -200,7 +200,10 @@ class Flag(Shape):
 
 
 class Protection(Shape):
-    disable_api_termination: Flag
+    """A reply has only the one that was asked for."""
+
+    disable_api_termination: Flag = Flag()
+    disable_api_stop: Flag = Flag()
 
 
 class Caller(Shape):
