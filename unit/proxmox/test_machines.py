@@ -17,12 +17,12 @@ STATIC = d.Nic("vmbr0", "192.0.2.10/24", "192.0.2.1")
 
 async def test_keys_addresses_and_a_profile_reach_the_config(rig):
     nics = (STATIC, d.Nic("vmbr1:20", "2001:DB8::10/64", "2001:db8::1"))
-    keys = (f"{KEY} me+you@example.com", f"{KEY} me: #work")
+    keys = (f"{KEY} me+you@example.com", f"{KEY} me: #work", f"{KEY} made: 2026-31-01")
     wanted = blueprint(networks=nics, ssh_authorized_keys=keys, profile={"cpuUnits": 50})
     machine = await rig.open(nameservers=["192.0.2.53"], storage="local-lvm").create(wanted)
     config = rig.config(vmid(machine))
     assert machine.networks == nics
-    assert unquote(config["sshkeys"]).splitlines() == [keys[0], KEY]
+    assert unquote(config["sshkeys"]).splitlines() == [keys[0], KEY, KEY]
     assert config["net1"].endswith(",bridge=vmbr1,firewall=1,tag=20")
     assert (config["nameserver"], config["cpuunits"]) == ("192.0.2.53", "50")
     assert config["scsi0"].startswith("local-lvm:")

@@ -88,7 +88,8 @@ def _plain(key: str) -> str:
     without_comment = re.sub(r"(\sAAAA\S+).*", r"\1", key)
     for text in (key, without_comment):
         with suppress(yaml.YAMLError, RecursionError):
-            if yaml.safe_load(f"- {text}") == [text]:
+            # This loader builds only text. The others fail in many ways, as on an impossible date.
+            if yaml.load(f"- {text}", yaml.BaseLoader) == [text]:
                 return text
     raise Rejected(
         "Correct spec.sshAuthorizedKeys.", "Proxmox cannot pass on the options before a key"
