@@ -53,6 +53,7 @@ class Resource(Wire):
     maxcpu: float = 0
     maxmem: int = 0
     maxdisk: int = 0
+    """Only compared: a listing reads a machine again when its line changes."""
     storage: str = ""
     shared: bool = False
 
