@@ -125,8 +125,8 @@ class HttpDriver:
             "Idempotency-Key": request.key,
         }
         present = {name: value for name, value in headers.items() if value}
-        return await self._transport.send(
-            request.method, request.path, present, request.query, request.body
+        return await self._transport.exchange(
+            request.method, request.path, present, params=request.query, json=request.body
         )
 
     def _site_says(self, reply: Reply, status: int, code: str) -> bool:

@@ -15,7 +15,6 @@ from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from vmoperator.api import names
-from vmoperator.api.base import Json
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import (
     CredentialsInvalid,
@@ -62,16 +61,6 @@ class Transport:
             middlewares=[_send_changes_once],
         )
         self._transport = AiohttpTransport(verify=tls, client=session)
-
-    async def send(
-        self,
-        method: str,
-        path: str,
-        headers: Mapping[str, str],
-        query: httpx.QueryParams | None = None,
-        body: Json | None = None,
-    ) -> Reply:
-        return await self.exchange(method, path, headers, params=query, json=body)
 
     async def exchange(
         self, method: str, path: str, headers: Mapping[str, str], **content: Any
