@@ -16,7 +16,7 @@ from vmoperator.api import names
 from vmoperator.api.changes import Change
 from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.core.observation import Sighting
-from vmoperator.metrics.providers import RATE_LIMIT_WAIT
+from vmoperator.metrics.providers import CALL_TIME, CALLS, ERRORS, RATE_LIMIT_WAIT
 from vmoperator.providers import scope
 from vmoperator.providers.driver import Driver, Info, Page
 from vmoperator.providers.errors import (
@@ -27,11 +27,11 @@ from vmoperator.providers.errors import (
     Throttled,
 )
 from vmoperator.providers.inventory import Inventory, OnChange, OnMachine
-from vmoperator.providers.metered import metered
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
+_Ask = Callable[[], Awaitable[Machine | None]]
 
 MAX_PAGES = 2_000
 MAX_LISTING_BYTES = 64 * 2**20
@@ -54,7 +54,7 @@ class Gateway:
         on_change: OnChange,
         on_machine: OnMachine | None = None,
     ) -> None:
-        self._driver = metered(driver)
+        self._driver = driver
         self._namespace = namespace
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._fence = fence
@@ -86,18 +86,24 @@ class Gateway:
         return found
 
     async def read(self, machine_id: str, asker: str | None) -> Machine | None:
-        return await self._about(machine_id, asker, lambda: self._driver.get(machine_id))
+        return await self._about("get", machine_id, asker, lambda: self._driver.get(machine_id))
 
     async def update(self, machine_id: str, asker: str | None, change: Change) -> Machine | None:
-        return await self._about(machine_id, asker, lambda: self._driver.update(machine_id, change))
+        return await self._about(
+            "update", machine_id, asker, lambda: self._driver.update(machine_id, change)
+        )
 
     async def delete(self, machine_id: str, asker: str | None) -> Machine | None:
-        return await self._about(machine_id, asker, lambda: self._driver.delete(machine_id))
+        return await self._about(
+            "delete", machine_id, asker, lambda: self._driver.delete(machine_id)
+        )
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         token, asker = blueprint.token, scope.stamped_name(self._namespace, blueprint.tags)
         try:
-            return await self._for_token(token, asker, lambda: self._driver.create(blueprint))
+            return await self._for_token(
+                "create", token, asker, lambda: self._driver.create(blueprint)
+            )
         except ProviderError as error:
             if self.info and self.info.request_timeout and not isinstance(error, Rejected):
                 self._unanswered[token] = now()
@@ -106,7 +112,9 @@ class Gateway:
     async def cancel(self, token: str, owner: Owner) -> Machine | None:
         stamp = owner.stamp(token)
         asker = scope.stamped_name(self._namespace, stamp)
-        return await self._for_token(token, asker, lambda: self._driver.cancel(token, stamp))
+        return await self._for_token(
+            "cancel", token, asker, lambda: self._driver.cancel(token, stamp)
+        )
 
     def late_creates_for(self, token: str) -> float:
         """For how much longer a create with this token may land on a back end that cannot stop it.
@@ -120,7 +128,7 @@ class Gateway:
         return self._unanswered.get(token, self._opened_at) + patience - now()
 
     async def identify(self) -> None:
-        info = await self._call(self._driver.info)
+        info = await self._call("info", self._driver.info)
         if self.info is None:
             self.info = info
             self.inventory = Inventory(self._namespace, info, self._on_change, self._on_machine)
@@ -161,26 +169,26 @@ class Gateway:
         # Without another try at a later page, a long listing would never finish on a flaky link.
         for _ in range(PAGE_ATTEMPTS - 1 if cursor else 0):
             try:
-                return await self._call(lambda: self._driver.list(tags, ids, cursor))
+                return await self._call("list", lambda: self._driver.list(tags, ids, cursor))
             except ProviderError as error:
                 if error.retry_after:
                     raise
-        return await self._call(lambda: self._driver.list(tags, ids, cursor))
+        return await self._call("list", lambda: self._driver.list(tags, ids, cursor))
 
     async def _about(
-        self, machine_id: str, asker: str | None, call: Callable[[], Awaitable[Machine | None]]
+        self, operation: str, machine_id: str, asker: str | None, call: _Ask
     ) -> Machine | None:
         asked_at = now()
-        if machine := await self._call(call):
+        if machine := await self._call(operation, call):
             self._found(machine, asker)
         else:
             self.inventory.missed(machine_id, asker, asked_at, now())
         return machine
 
     async def _for_token(
-        self, token: str, asker: str | None, call: Callable[[], Awaitable[Machine | None]]
+        self, operation: str, token: str, asker: str | None, call: _Ask
     ) -> Machine | None:
-        if machine := await self._call(call):
+        if machine := await self._call(operation, call):
             self._found(machine, asker)
         else:
             self.inventory.spend(token, now())
@@ -191,28 +199,30 @@ class Gateway:
         if machine.in_transition:
             self.stirred.set()
 
-    async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def _call(self, operation: str, call: Callable[[], Awaitable[T]]) -> T:
         self._check_open()
         with RATE_LIMIT_WAIT.time():
             await self._limiter.acquire()
         self._check_open()
         self._fence()
         try:
-            return await call()
-        except Throttled as error:
-            self._throttled = error
-            self._throttled_until = max(self._throttled_until, now() + error.retry_after)
-            raise
-        except SiteChanged:
-            self.obsolete = True
-            self.stirred.set()
-            raise
-        except ProviderError:
+            with CALL_TIME.labels(operation).time():
+                return await call()
+        except ProviderError as error:
+            ERRORS.labels(operation, error.verdict.reason).inc()
+            if isinstance(error, Throttled):
+                self._throttled = error
+                self._throttled_until = max(self._throttled_until, now() + error.retry_after)
+            elif isinstance(error, SiteChanged):
+                self.obsolete = True
+                self.stirred.set()
             raise
         except Exception as error:  # a bug that one provider brings out must not stop the others
             self._fence()  # unless it was the fence, within the driver
             log.exception("the driver failed")
             raise ProviderError("The driver failed; see the operator's log.") from error
+        finally:
+            CALLS.labels(operation).inc()
 
     def _check_open(self) -> None:
         if self._closed or self.obsolete:
