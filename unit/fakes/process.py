@@ -113,7 +113,7 @@ class Process:
             for body in self.world.server.list(kind, None).items:
                 self._events.append((kind, (body, False)))
                 self._later(self.watch_lag, self._deliver)
-                self._later(self.watch_lag, self.replica.watch_restarted, kind)
+            self._later(self.watch_lag, self.replica.watch_restarted, kind)
 
     def _later(self, delay, callback, *args):
         loop = asyncio.get_running_loop()
