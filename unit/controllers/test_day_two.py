@@ -14,11 +14,6 @@ from vmoperator.kube.api import EVENTS, PROVIDER_CONFIGS, SECRETS
 from vmoperator.providers import errors
 
 
-def only(world):
-    (machine,) = world.provider.machines
-    return machine
-
-
 def sent(world, since=0):
     """What the operator asked the provider to do."""
     calls = (call for call in world.calls[since:] if call.to_provider and call.writes)
@@ -77,7 +72,7 @@ async def test_what_the_provider_cannot_do_stalls_and_says_so(bare):
     await bare.reaches("Running")
     bare.edit(dataDisks=[{"name": "data", "size": "1Gi"}], cpu=4)
     assert "spec.dataDisks" in ready(await bare.reaches("Unsupported"))["message"]
-    assert only(bare).cpu == 4
+    assert bare.machine.cpu == 4
 
 
 async def test_when_stopped_lists_the_change_and_applies_it_at_the_next_stop(running):
@@ -86,18 +81,18 @@ async def test_when_stopped_lists_the_change_and_applies_it_at_the_next_stop(run
     assert pending == [{"field": "cpu", "from": "2", "to": "4", "restart": True}]
     await sleep(100)
     assert sent(running) == ["create"]
-    running.provider.update(only(running).id, Stop())  # the guest shuts down
+    running.provider.update(running.machine.id, Stop())  # the guest shuts down
     assert "pendingChanges" not in (await running.reaches("Running"))["status"]
-    assert only(running).cpu == 4
+    assert running.machine.cpu == 4
 
 
 async def test_drift_is_put_back_with_one_event(running):
-    running.provider.tamper(only(running).id, cpu=1)
-    await running.until(lambda: only(running).cpu == 2)
+    running.provider.tamper(running.machine.id, cpu=1)
+    await running.until(lambda: running.machine.cpu == 2)
     await running.reaches("Running")
-    running.provider.update(only(running).id, Stop())
+    running.provider.update(running.machine.id, Stop())
     await sleep(30)
-    assert only(running).phase == "Running"
+    assert running.machine.phase == "Running"
     said = [e["message"] for e in running.all(EVENTS) if e["reason"] == "DriftCorrected"]
     assert [message.rpartition(": ")[2] for message in said] == [
         'cpu is "1".',
@@ -108,7 +103,7 @@ async def test_drift_is_put_back_with_one_event(running):
 @pytest.mark.parametrize("policy", [{"missingPolicy": "Report"}, {"deletionProtection": True}])
 async def test_a_missing_machine_is_only_reported_if_the_policy_says_so(running, policy):
     running.edit(**policy)
-    running.provider.delete(only(running).id)
+    running.provider.delete(running.machine.id)
     assert (await running.reaches("MachineGone"))["status"]["phase"] == "Missing"
     running.restart()
     await sleep(1000)
@@ -130,7 +125,7 @@ async def test_observe_reports_on_a_machine_and_never_touches_it(world):
     assert [(change["from"], change["to"]) for change in pending] == [("8", "2")]
     world.delete()
     await world.gone()
-    assert (sent(world), only(world).tags) == ([], {"a": "1"})
+    assert (sent(world), world.machine.tags) == ([], {"a": "1"})
 
 
 async def test_adopting_stamps_a_machine_with_no_restart_and_never_recreates_it(world):
@@ -139,7 +134,7 @@ async def test_adopting_stamps_a_machine_with_no_restart_and_never_recreates_it(
     await world.reaches("Running")
     world.edit(management="Full")
     await world.reaches("Running")
-    assert (only(world).owner.name, sent(world)) == ("web", ["cancel", "Retag"])
+    assert (world.machine.owner.name, sent(world)) == ("web", ["cancel", "Retag"])
     world.provider.delete(machine.id)
     await world.reaches("MachineGone")
     assert world.provider.machines == []
@@ -150,7 +145,7 @@ async def test_of_two_objects_that_adopt_one_machine_only_one_gets_it(world):
     cpus = {"web": 4, "db": 8}
     for name, cpu in cpus.items():
         world.add_vm(name, cpu=cpu, image=None, adopt={"id": machine.id})
-    winner = (await world.until(lambda: only(world).owner)).name
+    winner = (await world.until(lambda: world.machine.owner)).name
     (loser,) = cpus.keys() - {winner}
     await world.reaches("AdoptRefused", loser)
     await world.reaches("Running", winner)
@@ -185,9 +180,9 @@ async def test_a_held_deletion_leaves_the_machine_until_the_hold_is_lifted(runni
 
 async def test_paused_changes_nothing(running):
     running.edit(management="Paused", cpu=4)
-    running.provider.update(only(running).id, Stop())
+    running.provider.update(running.machine.id, Stop())
     await sleep(2)
-    running.provider.update(only(running).id, Resize(1, 512))
+    running.provider.update(running.machine.id, Resize(1, 512))
     await sleep(60)
     assert (sent(running), running.get()["status"]["phase"]) == (["create"], "Stopped")
 
@@ -261,11 +256,11 @@ async def test_repointing_a_network_alias_restarts_no_machine(bare):
     bare.patch("default", PROVIDER_CONFIGS, spec={"networks": {"backend": "subnet-2"}})
     await sleep(60)
     assert sent(bare) == ["create"]
-    bare.provider.tamper(only(bare).id, networks=(Nic("elsewhere"),))
-    await bare.until(lambda: only(bare).networks == (Nic("subnet-1"),))
-    bare.provider.delete(only(bare).id)
+    bare.provider.tamper(bare.machine.id, networks=(Nic("elsewhere"),))
+    await bare.until(lambda: bare.machine.networks == (Nic("subnet-1"),))
+    bare.provider.delete(bare.machine.id)
     await sleep(60)
-    assert (only(bare).networks, ready(bare.get())["reason"]) == ((Nic("subnet-2"),), "Running")
+    assert (bare.machine.networks, ready(bare.get())["reason"]) == ((Nic("subnet-2"),), "Running")
 
 
 async def test_corrected_user_data_lifts_a_refused_create(world):

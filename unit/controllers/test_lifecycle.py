@@ -14,17 +14,8 @@ from vmoperator.controllers import virtualmachine
 from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES
 
 
-def only(world):
-    (machine,) = world.provider.machines
-    return machine
-
-
-def changes(world, since):
-    return [type(c.args[1]).__name__ for c in world.calls[since:] if c.verb == "update"]
-
-
 async def test_three_fields_give_a_stamped_machine_and_its_owned_objects(running):
-    machine, status = only(running), running.get()["status"]
+    machine, status = running.machine, running.get()["status"]
     assert machine.owner == Owner(CLUSTER, NAMESPACE, "web")
     assert (machine.image, machine.cpu, machine.memory_mib) == ("debian-12", 2, 4096)
     assert (status["phase"], status["id"]) == ("Running", machine.id)
@@ -104,20 +95,20 @@ async def test_a_resize_stops_the_machine_only_if_it_must(bare, live, expected):
     await bare.reaches("Running")
     bare.edit(cpu=4, memory="1500M")
     await bare.reaches("Running")
-    assert changes(bare, 0) == expected
-    assert (only(bare).cpu, only(bare).memory_mib) == (4, 1431)
+    assert bare.changes(0) == expected
+    assert (bare.machine.cpu, bare.machine.memory_mib) == (4, 1431)
 
 
 async def test_a_refused_resize_starts_the_machine_again_and_is_not_repeated(running):
     running.edit(cpu=512)
     await running.reaches("ProviderRejected")
-    assert (only(running).phase, only(running).cpu) == ("Running", 2)
+    assert (running.machine.phase, running.machine.cpu) == ("Running", 2)
     assert "at most 256 CPUs" in ready(running.get())["message"]
     mark = len(running.calls)
     running.restart()
     running.patch("default", PROVIDER_CONFIGS, spec={"pollInterval": "5s"})
     await sleep(300)
-    assert changes(running, mark) == []
+    assert running.changes(mark) == []
     running.edit(cpu=8)
     assert "refusals" not in (await running.reaches("Running"))["status"]
 
@@ -151,26 +142,26 @@ async def test_reapplying_a_manifest_all_its_life_never_changes_spec_or_generati
 async def test_tags_from_another_tool_stay_and_nothing_loops(running):
     running.edit(tags={"team": "a", "tier": "web"})
     await running.reaches("Running")
-    running.provider.update(only(running).id, Retag({"billing": "7"}))
+    running.provider.update(running.machine.id, Retag({"billing": "7"}))
     mark = len(running.calls)
     await sleep(100)
-    assert (running.writes(mark), changes(running, mark)) == ([], [])
+    assert (running.writes(mark), running.changes(mark)) == ([], [])
     running.edit(tags={"team": "b", "tier": None})
     await running.reaches("Running")
-    tags = {k: v for k, v in only(running).tags.items() if not k.startswith(names.STAMP_PREFIX)}
+    tags = {k: v for k, v in running.machine.tags.items() if not k.startswith(names.STAMP_PREFIX)}
     assert tags == {"team": "b", "billing": "7"}
 
 
 async def test_a_change_at_the_provider_is_put_back(running):
-    running.provider.update(only(running).id, Stop())
-    await running.until(lambda: only(running).phase == "Stopped")
-    running.provider.update(only(running).id, Resize(1, 512))
-    await running.until(lambda: only(running).cpu == 1)
-    await running.until(lambda: (only(running).phase, only(running).cpu) == ("Running", 2))
+    running.provider.update(running.machine.id, Stop())
+    await running.until(lambda: running.machine.phase == "Stopped")
+    running.provider.update(running.machine.id, Resize(1, 512))
+    await running.until(lambda: running.machine.cpu == 1)
+    await running.until(lambda: (running.machine.phase, running.machine.cpu) == ("Running", 2))
 
 
 async def test_a_machine_deleted_at_the_provider_is_replaced_once(running):
-    first = only(running).id
+    first = running.machine.id
     running.provider.delete(first)
     await running.until(lambda: running.get()["status"]["id"] != first)
     await running.reaches("Running")
@@ -179,7 +170,7 @@ async def test_a_machine_deleted_at_the_provider_is_replaced_once(running):
 
 
 async def test_a_failed_machine_stalls_with_the_providers_words(running):
-    running.provider.tamper(only(running).id, phase="Failed", message="disk full")
+    running.provider.tamper(running.machine.id, phase="Failed", message="disk full")
     vm = await running.reaches("MachineFailed")
     assert vm["status"]["phase"] == "Failed"
     assert "disk full" in ready(vm)["message"]
@@ -187,7 +178,7 @@ async def test_a_failed_machine_stalls_with_the_providers_words(running):
 
 async def test_new_addresses_reach_the_slices(running):
     ipv6 = Address(type="InternalIP", address="2001:db8::1")
-    running.provider.tamper(only(running).id, addresses=(ipv6,))
+    running.provider.tamper(running.machine.id, addresses=(ipv6,))
     await running.gone("web-vm-ipv4", ENDPOINT_SLICES)
     found = await running.until(lambda: running.get("web-vm-ipv6", ENDPOINT_SLICES))
     assert found["endpoints"][0]["addresses"] == ["2001:db8::1"]
@@ -200,16 +191,16 @@ async def test_an_image_alias_may_move_on_without_disturbing_its_machines(bare):
     await bare.reaches("Running")
     bare.patch("default", PROVIDER_CONFIGS, spec={"images": {"debian-12": "ami-2"}})
     await sleep(60)
-    assert (only(bare).image, ready(bare.get())["reason"]) == ("ami-1", "Running")
+    assert (bare.machine.image, ready(bare.get())["reason"]) == ("ami-1", "Running")
 
 
 async def test_a_provider_that_ignores_a_change_is_asked_again_with_backoff(running):
-    running.provider.update = lambda machine_id, change: replace(only(running))
+    running.provider.update = lambda machine_id, change: replace(running.machine)
     mark, began = len(running.calls), now()
     running.edit(powerState="Stopped")
     await running.reaches("ProviderError")
     await sleep(began + 60 - now())
-    assert 6 <= len(changes(running, mark)) <= 8
+    assert 6 <= len(running.changes(mark)) <= 8
 
 
 async def test_an_object_that_this_version_cannot_read_says_so_and_holds_up_no_other(world):
@@ -223,7 +214,7 @@ async def test_an_object_that_this_version_cannot_read_says_so_and_holds_up_no_o
 
 
 async def test_a_machine_that_never_gets_an_address_is_not_polled_fast_for_ever(running):
-    running.provider.tamper(only(running).id, addresses=())
+    running.provider.tamper(running.machine.id, addresses=())
     await running.reaches("WaitingForAddress")
     await sleep(320)
     mark = len(running.calls)

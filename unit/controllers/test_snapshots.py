@@ -10,15 +10,6 @@ from vmoperator.kube.api import PROVIDER_CONFIGS, RESTORES, SCHEDULES, SNAPSHOTS
 from vmoperator.providers import errors
 
 
-def only(world):
-    (machine,) = world.provider.machines
-    return machine
-
-
-def changes(world, since=0):
-    return [type(c.args[1]).__name__ for c in world.calls[since:] if c.verb == "update"]
-
-
 def phases(world):
     return {b["metadata"]["name"]: b["status"].get("phase") for b in world.all(SNAPSHOTS)}
 
@@ -36,7 +27,7 @@ async def test_a_snapshot_may_come_before_its_object_and_is_quiet_once_taken(wor
     await world.reaches("VirtualMachineNotFound", "snap", SNAPSHOTS)
     world.add_vm()
     status = (await world.reaches("SnapshotReady", "snap", SNAPSHOTS))["status"]
-    (snapshot,) = only(world).snapshots
+    (snapshot,) = world.machine.snapshots
     assert (snapshot.id, snapshot.owner.name) == (status["id"], "snap")
     await sleep(1)
     mark = len(world.calls)
@@ -45,7 +36,7 @@ async def test_a_snapshot_may_come_before_its_object_and_is_quiet_once_taken(wor
     assert (world.writes(mark), set(world.provider_calls(mark))) == ([], {"info", "list"})
     world.delete("snap", SNAPSHOTS)
     await world.gone("snap", SNAPSHOTS)
-    assert only(world).snapshots == ()
+    assert world.machine.snapshots == ()
 
 
 @pytest.mark.parametrize("fate", [Fate(crash="before"), Fate(crash="after"), Fate(lose_reply=True)])
@@ -56,7 +47,7 @@ async def test_a_fault_around_the_request_gives_one_snapshot(running, fate):
     await sleep(0.1)
     running.restart()
     await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
-    assert len(only(running).snapshots) == 1
+    assert len(running.machine.snapshots) == 1
 
 
 async def test_an_object_deleted_during_a_slow_request_leaves_no_snapshot(running):
@@ -66,18 +57,18 @@ async def test_an_object_deleted_during_a_slow_request_leaves_no_snapshot(runnin
     running.delete("snap", SNAPSHOTS)
     await running.gone("snap", SNAPSHOTS, within=20)
     await sleep(60)
-    assert only(running).snapshots == ()
+    assert running.machine.snapshots == ()
 
 
 async def test_a_snapshot_deleted_at_the_provider_is_lost_and_not_taken_again(saved):
-    saved.provider.update(only(saved).id, DeleteSnapshot(only(saved).snapshots[0].id))
+    saved.provider.update(saved.machine.id, DeleteSnapshot(saved.machine.snapshots[0].id))
     await saved.reaches("SnapshotLost", "snap", SNAPSHOTS)
     saved.restart()
     saved.add_restore()
     assert (await saved.reaches("SnapshotUnusable", "undo", RESTORES))["status"][
         "phase"
     ] == "Failed"
-    assert changes(saved) == ["TakeSnapshot"]
+    assert saved.changes() == ["TakeSnapshot"]
 
 
 async def test_a_refused_snapshot_is_final(running):
@@ -87,7 +78,7 @@ async def test_a_refused_snapshot_is_final(running):
     assert "pool is full" in ready(refused)["message"]
     running.restart()
     await sleep(300)
-    assert changes(running) == ["TakeSnapshot"]
+    assert running.changes() == ["TakeSnapshot"]
 
 
 async def test_snapshots_go_with_their_machine_and_their_objects_say_so(saved):
@@ -105,10 +96,10 @@ async def test_snapshot_resize_restore_leaves_the_spec_untouched_and_applies_it_
     mark = len(saved.calls)
     saved.add_restore()
     await saved.reaches("Restored", "undo", RESTORES)
-    await saved.until(lambda: only(saved).phase == "Running")
+    await saved.until(lambda: saved.machine.phase == "Running")
     vm = await saved.reaches("Running")
-    assert changes(saved, mark) == ["Stop", "Restore", "GrowDisks", "Resize", "Start"]
-    assert (vm["spec"], only(saved).cpu, only(saved).disk_mib) == (spec, 8, 8192)
+    assert saved.changes(mark) == ["Stop", "Restore", "GrowDisks", "Resize", "Start"]
+    assert (vm["spec"], saved.machine.cpu, saved.machine.disk_mib) == (spec, 8, 8192)
     assert "DriftCorrected" not in saved.events()
 
 
@@ -125,7 +116,7 @@ async def test_a_finished_restore_applied_again_without_status_does_not_run_twic
     saved.add_restore(to="newer")
     await saved.reaches("RestoreNameUsed", "undo", RESTORES)
     await sleep(60)
-    assert changes(saved, mark) == ["TakeSnapshot"]
+    assert saved.changes(mark) == ["TakeSnapshot"]
 
 
 async def test_a_crash_keeps_the_machine_stopped_until_the_restore_is_recorded(saved):
@@ -138,8 +129,8 @@ async def test_a_crash_keeps_the_machine_stopped_until_the_restore_is_recorded(s
     saved.faults.clear()
     mark = len(saved.calls)
     saved.start()
-    await saved.until(lambda: only(saved).phase == "Running")
-    assert changes(saved, mark) == ["Restore", "Start"]
+    await saved.until(lambda: saved.machine.phase == "Running")
+    assert saved.changes(mark) == ["Restore", "Start"]
 
 
 async def test_a_refused_restore_fails_and_the_machine_starts_again(saved):
@@ -150,7 +141,7 @@ async def test_a_refused_restore_fails_and_the_machine_starts_again(saved):
         "phase"
     ] == "Failed"
     await saved.reaches("Running")
-    assert changes(saved)[1:] == ["Stop", "Restore", "Start"]
+    assert saved.changes()[1:] == ["Stop", "Restore", "Start"]
 
 
 async def test_a_restore_that_was_deleted_unseen_is_not_run(saved):
@@ -163,7 +154,7 @@ async def test_a_restore_that_was_deleted_unseen_is_not_run(saved):
     process.watching = True
     saved.edit(management="Full")
     await sleep(60)
-    assert changes(saved) == ["TakeSnapshot"]
+    assert saved.changes() == ["TakeSnapshot"]
 
 
 async def test_a_snapshot_outlasts_the_restore_that_needs_it(saved):
@@ -179,7 +170,7 @@ async def test_a_schedule_keeps_the_newest_and_leaves_other_snapshots(saved):
     assert phases(saved) == dict.fromkeys(
         ["snap", "nightly-20300101-0030", "nightly-20300101-0040"], "Ready"
     )
-    assert len(only(saved).snapshots) == 3
+    assert len(saved.machine.snapshots) == 3
     status = saved.get("nightly", SCHEDULES)["status"]
     assert (status["lastSnapshot"], status["nextScheduleTime"]) == (
         "nightly-20300101-0040",
@@ -230,7 +221,7 @@ async def test_a_schedule_says_when_it_skips_times(running):
 
 async def test_a_restore_that_comes_too_late_does_not_hold_the_deletion(saved):
     saved.delete("snap", SNAPSHOTS)
-    await saved.until(lambda: only(saved).snapshots[0].phase == "Deleting")
+    await saved.until(lambda: saved.machine.snapshots[0].phase == "Deleting")
     saved.add_restore()
     await saved.reaches("SnapshotNotFound", "undo", RESTORES)
 
@@ -241,7 +232,7 @@ async def test_no_snapshot_is_taken_of_a_machine_that_is_being_released(running)
     running.delete()
     await running.gone()
     await running.reaches("VirtualMachineNotFound", "snap", SNAPSHOTS)
-    assert changes(running) == ["Retag"]
+    assert running.changes() == ["Retag"]
 
 
 async def test_a_schedule_whose_snapshots_a_quota_refuses_says_so(running):
@@ -260,7 +251,7 @@ async def test_a_restore_deleted_while_its_status_is_being_written_is_not_run(sa
     await saved.until(lambda: slow)
     saved.delete("undo", RESTORES)
     await sleep(60)
-    assert "Restore" not in changes(saved)
+    assert "Restore" not in saved.changes()
 
 
 async def test_a_restored_snapshot_object_is_not_let_go_by_looking_at_another_site(saved):
@@ -271,4 +262,4 @@ async def test_a_restored_snapshot_object_is_not_let_go_by_looking_at_another_si
     await saved.reaches("ProviderChanged", "snap", SNAPSHOTS)
     saved.endpoints[ENDPOINT] = saved.provider
     await saved.gone("snap", SNAPSHOTS)
-    assert only(saved).snapshots == ()
+    assert saved.machine.snapshots == ()

@@ -193,6 +193,16 @@ class World:
     def provider_calls(self, since=0):
         return [call.verb for call in self.calls[since:] if call.to_provider]
 
+    def changes(self, since=0):
+        """The names of the changes that the operator asked of machines."""
+        return [type(call.args[1]).__name__ for call in self.calls[since:] if call.verb == "update"]
+
+    @property
+    def machine(self):
+        """The provider's only one."""
+        (machine,) = self.provider.machines
+        return machine
+
     async def until(self, condition, within=60, step=0.05):
         deadline = now() + within
         while not (value := condition()):
