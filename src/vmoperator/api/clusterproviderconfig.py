@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from vmoperator.api import units
-from vmoperator.api.base import DNS_LABEL, Model, rule, rules, schema
-from vmoperator.api.fields import Size
+from vmoperator.api.base import Model, rule, rules, schema
+from vmoperator.api.fields import LABEL_KEY, Size
 from vmoperator.api.providerconfig import (
     Orphan,
     ProviderConfig,
@@ -15,8 +15,6 @@ from vmoperator.api.providerconfig import (
     SecretRef,
 )
 
-_LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = f"'^({DNS_LABEL}([.]{DNS_LABEL})*/)?{_LABEL_NAME}$'"
 _LabelValue = Annotated[str, schema(maxLength=63)]
 
 
@@ -35,7 +33,7 @@ class Requirement(Model):
     key: Annotated[
         str,
         schema(
-            rule(f"self.matches({_LABEL_KEY})", "must be the key of a label, for example team"),
+            rule(f"self.matches('^{LABEL_KEY}$')", "must be the key of a label, for example team"),
             maxLength=317,
         ),
     ]

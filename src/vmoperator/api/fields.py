@@ -7,6 +7,9 @@ from pydantic import AfterValidator
 from vmoperator.api import units
 from vmoperator.api.base import DNS_LABEL, Json, rule, schema
 
+LABEL_WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_KEY = f"({DNS_LABEL}([.]{DNS_LABEL})*/)?{LABEL_WORD}"
+
 
 def _is_a_size(size: str) -> str:
     units.mebibytes(size)

@@ -5,20 +5,19 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from vmoperator.api import names
-from vmoperator.api.base import DNS_LABEL, Json, Model, Resource, Status, rule, rules, schema
+from vmoperator.api.base import Json, Model, Resource, Status, rule, rules, schema
+from vmoperator.api.fields import LABEL_KEY, LABEL_WORD
 from vmoperator.api.vmspec import VirtualMachineSpec
 
 # One EndpointSlice holds no more, and the longest member's name is then 63 characters.
 MAX_REPLICAS = 1000
 MAX_NAME = 59
 
-_WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-
 
 def _key_rules() -> tuple[Json, Json]:
     return (
         rule(
-            f"self.all(k, k.matches('^({DNS_LABEL}([.]{DNS_LABEL})*/)?{_WORD}$'))",
+            f"self.all(k, k.matches('^{LABEL_KEY}$'))",
             "keys must be names with an optional prefix, for example example.com/team",
         ),
         rule(
@@ -33,7 +32,7 @@ _LabelValue = Annotated[
     str,
     schema(
         rule(
-            f"self.matches('^({_WORD})?$')",
+            f"self.matches('^({LABEL_WORD})?$')",
             "must be letters and digits, with hyphens, underscores or dots between them,"
             " for example web",
         ),

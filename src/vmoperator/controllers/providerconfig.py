@@ -15,7 +15,7 @@ from vmoperator.controllers.orphans import OrphanFinder
 from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.core import messages
 from vmoperator.core.observation import Provider
-from vmoperator.core.verdict import Verdict, conditions
+from vmoperator.core.verdict import Verdict, judged
 from vmoperator.kube.api import (
     PROVIDER_CONFIGS,
     SECRETS,
@@ -127,7 +127,5 @@ class ProviderConfigController:
             status = status.model_copy(update=facts | {"site": provider.site})
         if verdict is None:
             return
-        generation = config.metadata.generation
-        found = conditions(verdict, status.conditions, generation, self._context.now())
-        status = status.model_copy(update={"observed_generation": generation, "conditions": found})
+        status = judged(status, verdict, config, self._context.now())
         await self._context.publish(self.kind, body, config.status, status)

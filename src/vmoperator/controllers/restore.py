@@ -2,7 +2,7 @@
 
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Machine
-from vmoperator.api.snapshots import RestoreStatus, VirtualMachineRestore, VirtualMachineSnapshot
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.api.vmspec import config_key
 from vmoperator.controllers.connections import Connection
@@ -10,7 +10,7 @@ from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Done, Result
 from vmoperator.core import restore
 from vmoperator.core.observation import Provider
-from vmoperator.core.verdict import Reason, conditions
+from vmoperator.core.verdict import Reason, judged
 from vmoperator.kube.api import RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
 
 _PHASES = {
@@ -34,12 +34,8 @@ async def reconcile(context: Context, key: Key) -> Result:
         vm = context.peek(VIRTUAL_MACHINES, VirtualMachine, vm_key)
         machine = _machine(context, snapshot)
     verdict = restore.verdict(wish, snapshot, vm, machine)
-    generation = wish.metadata.generation
-    status = RestoreStatus(
-        observed_generation=generation,
-        conditions=conditions(verdict, wish.status.conditions, generation, context.now()),
-        phase=_PHASES.get(verdict.reason, "Pending"),
-    )
+    status = wish.status.model_copy(update={"phase": _PHASES.get(verdict.reason, "Pending")})
+    status = judged(status, verdict, wish, context.now())
     await context.publish(RESTORES, body, wish.status, status)
     return Done()
 

@@ -14,7 +14,7 @@ from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.api.vmspec import DataDisk, VirtualMachineSpec
 from vmoperator.core import repair, tenancy
 from vmoperator.core.quota import NOTHING
-from vmoperator.core.verdict import OUTAGES, STALLED, Reason
+from vmoperator.core.verdict import HELD_BACK, OUTAGES, STALLED, Reason
 
 # The provider has no machine for the object, and no order can be made from its spec.
 _NEVER_MADE = {
@@ -23,8 +23,6 @@ _NEVER_MADE = {
     Reason.USER_DATA_NOT_FOUND,
     Reason.USER_DATA_INVALID,
 }
-# A ClusterProviderConfig lets it have no more than it has.
-_HELD_BACK = {Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED}
 # The provider cannot be asked, which says nothing against the machine.
 _OUT_OF_SIGHT = OUTAGES | {
     Reason.PROVIDER_CONFIG_NOT_FOUND,
@@ -104,7 +102,7 @@ class Member:
     @property
     def held_back(self) -> bool:
         """It waits for room or for access. A machine that it has is left running meanwhile."""
-        return bool(self.condition and self.condition.reason in _HELD_BACK)
+        return bool(self.condition and self.condition.reason in HELD_BACK)
 
     @property
     def serving(self) -> bool:
@@ -113,7 +111,7 @@ class Member:
         if self.vm.deleting or status.phase != "Running" or last is None:
             return False
         unseen = self._is_out_of_sight(last) and status.ready_generation is not None
-        return last.status == "True" or last.reason in _HELD_BACK or unseen
+        return last.status == "True" or last.reason in HELD_BACK or unseen
 
     @property
     def bare(self) -> bool:

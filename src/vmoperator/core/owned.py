@@ -58,10 +58,10 @@ def _hashed(name: str, stem: str, suffix: str, limit: int) -> str:
 
 
 def secret(vm: VirtualMachine, status: VirtualMachineStatus) -> Json:
-    internal_first = sorted(status.addresses, key=lambda a: a.type != "InternalIP")
+    addresses = internal_first(status.addresses)
     values = {
         "id": status.id or "",
-        "host": internal_first[0].address if internal_first else "",
+        "host": addresses[0].address if addresses else "",
         "port": str(next((p.port for p in vm.spec.ports if p.name == "ssh"), 22)),
     }
     return {
@@ -117,6 +117,10 @@ def slice_of(
         ],
         "ports": [p.model_dump() for p in ports],
     }
+
+
+def internal_first(addresses: Sequence[Address]) -> list[Address]:
+    return sorted(addresses, key=lambda address: address.type != "InternalIP")
 
 
 def publishable(addresses: Sequence[Address], family: str, denied: Sequence[Network]) -> list[str]:

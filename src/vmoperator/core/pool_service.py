@@ -25,7 +25,7 @@ def endpoint_slice(
     """One address for each member, so that a machine with two gets no double share."""
     addresses: list[str] = []
     for member in serving:
-        internal_first = sorted(member.vm.status.addresses, key=lambda a: a.type != "InternalIP")
-        addresses += owned.publishable(internal_first, family, denied)[:1]
+        preferred = owned.internal_first(member.vm.status.addresses)
+        addresses += owned.publishable(preferred, family, denied)[:1]
     ports = pool.spec.template.spec.ports
     return owned.slice_of(pool, service_name(pool), family, addresses, ports, ready=True)

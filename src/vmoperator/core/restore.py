@@ -14,9 +14,7 @@ from vmoperator.core.messages import failed
 from vmoperator.core.observation import Observation
 from vmoperator.core.steps import operation
 from vmoperator.core.tenancy_messages import restore_held
-from vmoperator.core.verdict import Reason, Verdict
-
-_BARRED = (Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED)
+from vmoperator.core.verdict import HELD_BACK, Verdict
 
 
 def next_restore(seen: Observation, machine: Machine) -> Restore | None:
@@ -58,7 +56,7 @@ def verdict(
         return messages.vm_not_managed(vm)
     if machine and machine.phase == "Failed":
         return failed(machine)
-    if (ready := vm.status.ready) and ready.reason in _BARRED:
+    if (ready := vm.status.ready) and ready.reason in HELD_BACK:
         return restore_held(vm.metadata.name, ready.reason)
     return messages.restoring(vm.metadata.name)
 

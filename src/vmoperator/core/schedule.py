@@ -17,7 +17,7 @@ from vmoperator.api.snapshots import (
 )
 from vmoperator.core import snapshot_messages as messages
 from vmoperator.core.owned import shortened
-from vmoperator.core.verdict import Verdict, conditions
+from vmoperator.core.verdict import Verdict, judged
 
 _MACROS = {
     "@hourly": "0 * * * *",
@@ -135,7 +135,5 @@ def _snapshot(obj: VirtualMachineSnapshotSchedule, when: datetime) -> Json:
 def _status(
     obj: VirtualMachineSnapshotSchedule, verdict: Verdict, now: datetime, facts: Json
 ) -> ScheduleStatus:
-    generation = obj.metadata.generation
-    found = conditions(verdict, obj.status.conditions, generation, now)
-    update = {"observed_generation": generation, "conditions": found, "next_schedule_time": None}
-    return obj.status.model_copy(update=update | facts)
+    status = obj.status.model_copy(update={"next_schedule_time": None} | facts)
+    return judged(status, verdict, obj, now)

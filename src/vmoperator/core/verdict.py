@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import TypeVar
 
-from vmoperator.api.base import Condition, timestamp
+from vmoperator.api.base import Condition, Resource, Status, timestamp
+
+S = TypeVar("S", bound=Status)
 
 
 class Reason(StrEnum):
@@ -122,6 +125,8 @@ RECONCILING = frozenset(
     }
 )
 STALLED = frozenset(Reason) - READY - RECONCILING
+HELD_BACK = frozenset({Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED})
+"""A ClusterProviderConfig lets the object have no more than it has."""
 
 _DETAIL = " Detail: "
 MAX_DETAIL = 300
@@ -189,6 +194,13 @@ def conditions(
         condition("Reconciling", verdict.reason in RECONCILING),
         condition("Stalled", verdict.reason in STALLED),
     )
+
+
+def judged(status: S, verdict: Verdict, obj: Resource, now: datetime) -> S:
+    """The status with this verdict, for the object's current generation."""
+    generation = obj.metadata.generation
+    found = conditions(verdict, status.conditions, generation, now)
+    return status.model_copy(update={"observed_generation": generation, "conditions": found})
 
 
 def detail_of(message: str) -> str:
