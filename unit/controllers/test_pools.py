@@ -241,6 +241,15 @@ async def test_a_refused_member_is_reported_once_and_tried_again(three):
     await reaches(three, "MembersReady")
 
 
+async def test_a_refused_member_is_tried_again_during_a_long_turn(three):
+    edit(three, minReadySeconds=3600, template={"spec": {"cpu": 4}})
+    await asyncio.sleep(60)
+    three.fault(Fate(error=ApiError(403, "exceeded quota")), "create", VM, times=6)
+    edit(three, replicas=4)
+    await reaches(three, "WriteRefused")
+    await three.reaches("Running", "pool-3", within=120)
+
+
 async def test_a_write_that_arrives_late_takes_down_no_second_member(three, kept):
     """After it is sent, the template goes back, so that other members are due and this one not."""
     late = []

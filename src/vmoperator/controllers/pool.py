@@ -38,9 +38,11 @@ async def reconcile(context: Context, key: Key) -> Result:
     refused = await _write_members(context, pool, decided, found)
     verdict = unserved if unserved and decided.verdict.reason in READY else decided.verdict
     await _publish(context, body, pool, decided, refused or verdict)
-    if decided.recheck_after:
-        return Again(decided.recheck_after)
-    if problem := refused or unserved:
+    problem = refused or unserved
+    if wait := decided.recheck_after:
+        # minReadySeconds may be an hour, and no watch reports the end of a problem.
+        return Again(min(wait, CONFLICT_RECHECK) if problem else wait)
+    if problem:
         return Again(CONFLICT_RECHECK) if problem.reason is Reason.NAME_CONFLICT else Retry()
     return Done()
 
