@@ -60,6 +60,13 @@ def test_common_options_may_come_before_the_command(line):
     assert result.stderr == "error: The kubeconfig nowhere does not exist. Correct --kubeconfig.\n"
 
 
+def test_a_context_that_the_kubeconfig_lacks_is_named(tmp_path):
+    (config := tmp_path / "config").write_text("contexts: [{name: lab, context: {}}]")
+    result = invoke("status", f"--kubeconfig={config}", "--context=lba")
+    assert result.exit_code == 2
+    assert 'it has no context "lba"' in result.stderr
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -67,6 +74,8 @@ def test_common_options_may_come_before_the_command(line):
         (["-n", "lab"], "Usage:"),
         (["-n", "lab", "crds"], "No such option: -n"),
         (["-n", "", "status"], "it is empty"),
+        (["status", "-n", "lab/web"], "not the name of a namespace"),
+        (["doctor", "--operator-namespace", "Lab"], "not the name of a namespace"),
         (["status", ""], "not the name of a VirtualMachine"),
         (["status", "vm/web"], "not the name of a VirtualMachine"),
         (["status", "web", "-A"], "give -n"),

@@ -16,7 +16,7 @@ def doctor(
         typer.Option(
             metavar="NAME",
             envvar="VMOPERATOR_OPERATOR_NAMESPACE",
-            callback=options.given,
+            callback=options.namespace_name,
             help="Where the operator is installed.",
         ),
     ] = "vmoperator-system",
@@ -27,7 +27,7 @@ def doctor(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Check the install, the providers and the objects, and give each failure's fix.
+    """Check the install and the objects, and give each fix.
 
     Exits 0 if no check fails, 1 if one does, and 2 if it cannot check.
     """

@@ -1,5 +1,6 @@
 """The options that several commands take, spelt as kubectl spells them."""
 
+import re
 from enum import StrEnum
 from typing import Annotated
 
@@ -17,6 +18,12 @@ def given(value: str | None) -> str | None:
     return value
 
 
+def namespace_name(value: str | None) -> str | None:
+    if given(value) and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", str(value)):
+        raise typer.BadParameter(f"{value!r} is not the name of a namespace, such as team-a")
+    return value
+
+
 Kubeconfig = Annotated[
     str | None,
     typer.Option("--kubeconfig", metavar="FILE", callback=given, help="Default: $KUBECONFIG."),
@@ -28,7 +35,7 @@ Context = Annotated[
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", callback=given, help="Default: the context's."
+        "--namespace", "-n", metavar="NAME", callback=namespace_name, help="Default: the context's."
     ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")]

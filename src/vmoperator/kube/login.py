@@ -122,6 +122,8 @@ class Login:
             return f"The kubeconfig {self._files} does not exist. Correct {self._source}."
         # A YAML error goes on to quote the file, which holds secrets.
         cause = str(error).partition("\n")[0]
+        if f"Expected object with name {self._context} in" in cause and "/contexts list" in cause:
+            cause = f'it has no context "{self._context}". See: kubectl config get-contexts'
         return f"The kubeconfig {self._files} cannot be used: {cause}"
 
 

@@ -78,7 +78,7 @@ def stuck(survey: Survey) -> Iterator[Finding]:
     for (name, trouble), keys in alike.items():
         yield trouble._replace(message=f"{name} {some(keys)}: {trouble.message}.")
     if not alike:
-        yield Finding("ok", f"None of {len(bodies)} is stuck.")
+        yield Finding("ok", f"No object is stuck ({len(bodies)} checked).")
 
 
 def _trouble(body: Json) -> Finding | None:

@@ -69,7 +69,7 @@ def print_detail(screen: Console, vm: Json, program: str) -> None:
         "Machine": vm["id"],
         "Provider": f"{vm['provider']['kind']} {vm['provider']['name']}",
         "Image": vm["image"],
-        "Size": f"{vm['cpu']} CPU, {vm['memory']}",
+        "Spec": f"{vm['cpu']} CPU, {vm['memory']}",
         "Addresses": addresses,
         "Age": age(vm["created"]),
     }
