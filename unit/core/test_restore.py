@@ -2,6 +2,7 @@
 
 from unit.core.given import (
     NEIGHBOUR,
+    NOW,
     SNAPSHOT_INTENT,
     gist,
     machine,
@@ -17,7 +18,7 @@ from vmoperator.api.changes import Resize, Restore, Start, Stop
 from vmoperator.core import restore
 from vmoperator.core.decide import next_step
 from vmoperator.core.steps import Confirm, Update, operation
-from vmoperator.core.verdict import Reason
+from vmoperator.core.verdict import Reason, Verdict, conditions
 
 UNDO = restore_object()
 
@@ -114,6 +115,13 @@ def test_running(obj, observation, expected):
 def test_reporting(source, obj, found, expected):
     assert restore.verdict(UNDO, source, obj, found).reason == expected
 # fmt: on
+
+
+def test_a_restore_waits_with_a_machine_that_may_not_grow():
+    held = conditions(Verdict(Reason.QUOTA_EXCEEDED, "No room."), (), 1, NOW)
+    verdict = restore.verdict(UNDO, taken(), vm(status={"conditions": held}), machine())
+    assert verdict.reason == Reason.QUOTA_EXCEEDED
+    assert "may not grow" in verdict.message
 
 
 def test_a_record_is_the_same_in_every_release():
