@@ -26,10 +26,9 @@ def load(sources: Sequence[str], recursive: bool) -> list[Manifest]:
             if not (isinstance(value := manifest.body.get(field), str) and value):
                 raise Failure(f"{manifest.file}, line {manifest.line}: the object has no {field}")
     if not found:
-        raise Failure(
-            f"found no object in {', '.join(sources)}. A folder is searched for"
-            f" {', '.join(SUFFIXES)}, and with -R so are the folders in it."
-        )
+        hint = f" A folder is searched for {', '.join(SUFFIXES)}, and with -R so are those in it."
+        has_folder = any(Path(source).is_dir() for source in sources)
+        raise Failure(f"found no object in {', '.join(sources)}.{hint if has_folder else ''}")
     return found
 
 
