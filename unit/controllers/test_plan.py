@@ -314,6 +314,19 @@ async def test_a_quota_counts_all_that_is_applied_together(shared):
     assert "does not select" in (await planned(shared, name="a", **spec)).summary
 
 
+async def test_a_pool_grows_as_far_as_the_quota_lets_it(shared):
+    shared.add_config(quota={"cpu": 9})
+    shared.start()
+    shared.add_pool()
+    await shared.reaches("MembersReady", "pool", POOLS)
+    grown = await applied(shared, POOLS, "pool", replicas=5)
+    assert [member.action for member in grown.members.values()] == ["create", "refused"]
+    assert (grown.action, "quota" in grown.summary) == ("refused", True)
+    assert (await applied(shared, POOLS, "pool", replicas=3)).action == "delete"
+    halted = await applied(shared, POOLS, "pool", template={"spec": {"cpu": 4}})
+    assert (halted.action, "restarts 1 member" in halted.summary) == ("refused", True)
+
+
 async def test_without_word_of_live_resize_a_restart_is_assumed(running):
     running.provider.live_resize = True
     unsure = await planned(running, cpu=4)
