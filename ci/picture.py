@@ -19,7 +19,7 @@ from vmoperator.sandbox.kubectl import Kubectl
 from vmoperator.sandbox.programs import MockProcess, OperatorProcess
 
 PICTURE = ROOT / "docs/terminal.svg"
-COLUMNS = 100
+COLUMNS = 102
 MACHINES = [
     virtual_machine("db", cpu=4, memory="16Gi"),
     virtual_machine("web"),
