@@ -1,0 +1,75 @@
+"""The options of the commands that talk to a provider themselves."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from vmoperator.api.base import Key
+    from vmoperator.commands.sites import Access
+
+
+def _given(value: str | list[str] | None) -> str | list[str] | None:
+    if "" in (value if isinstance(value, list) else [value]):  # "$UNSET" must not mean all
+        raise typer.BadParameter("it is empty")
+    return value
+
+
+def option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, callback=_given)
+
+
+Provider = Annotated[str | None, option("--provider", "NAME", "A ProviderConfig.")]
+ClusterProvider = Annotated[
+    str | None, option("--cluster-provider", "NAME", "A ClusterProviderConfig instead.")
+]
+Ids = Annotated[list[str] | None, option("--id", "ID", "Only this machine. Repeatable.")]
+Endpoint = Annotated[
+    str | None,
+    option("--endpoint", "URL", "Reach the same site here instead, such as at a forwarded port."),
+]
+AllowEndpoint = Annotated[
+    list[str] | None,
+    option(
+        "--allow-endpoint",
+        "CIDR|HOST",
+        "Connect only to these. Repeatable. Default: all but link-local.",
+    ),
+]
+AllowAmbientIdentity = Annotated[
+    bool,
+    typer.Option(
+        "--allow-ambient-identity",
+        help="Let the config act as you: your AWS identity, or a libvirt socket.",
+    ),
+]
+OperatorNamespace = Annotated[
+    str, option("--operator-namespace", "NAME", "Where a ClusterProviderConfig's Secret is.")
+]
+
+
+def config_named(namespace: str, provider: str | None, shared: str | None) -> "Key | None":
+    from vmoperator.api.base import Key
+
+    if shared:
+        return Key("", shared)
+    return Key(namespace, provider) if provider else None
+
+
+def refuse_both(first: str, one: object, second: str, other: object) -> None:
+    if one and other:
+        raise typer.BadParameter(f"it cannot go with {second}", param_hint=first)
+
+
+def access(
+    endpoint: str | None, allowed: list[str] | None, ambient: bool, operator_namespace: str
+) -> "Access":
+    from vmoperator.commands.sites import Access
+    from vmoperator.providers.allowlist import AllowList
+    from vmoperator.providers.registry import Registry
+
+    try:
+        allow_list = AllowList(part.strip() for entry in allowed or () for part in entry.split(","))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--allow-endpoint") from None
+    return Access(Registry(allow_list, ambient), operator_namespace, endpoint)

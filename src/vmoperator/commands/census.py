@@ -1,0 +1,81 @@
+"""The objects that have, or wait for, a machine. A listing that fails raises: it proves nothing."""
+
+from collections import defaultdict
+from typing import Self
+
+from vmoperator.api.base import Json, Key
+from vmoperator.controllers.orphans import Objects
+from vmoperator.controllers.references import References, intent_of
+from vmoperator.core.orphans import machine_ids
+from vmoperator.kube.api import (
+    POOLS,
+    SCHEDULES,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+    Api,
+    ApiError,
+    Kind,
+    config_kind,
+)
+
+
+class Census:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.vms: dict[Key, Json] = {}
+        self.objects = Objects(References().vm_config, self._find)
+        self._configs: dict[Key, Json | None] = {}
+        self._by_machine: defaultdict[str, set[Key]] = defaultdict(set)
+        self._referrers: dict[Key, str] = {}
+        self._pools: dict[Key, int] = {}
+
+    @classmethod
+    async def take(cls, api: Api, namespace: str | None) -> Self:
+        census = cls(api)
+        for vm in (await api.list(VIRTUAL_MACHINES, namespace)).items:
+            await census._note(Key.of(vm), vm)
+        for kind in (SNAPSHOTS, SCHEDULES):
+            for body in (await api.list(kind, namespace)).items:
+                key = Key.of(body)
+                vm_key = key._replace(name=body["spec"]["virtualMachineRef"])
+                census._referrers[vm_key] = f'{kind.kind} "{key.name}"'
+        for pool in (await api.list(POOLS, namespace)).items:
+            census._pools[Key.of(pool)] = pool["spec"].get("replicas", 1)
+        return census
+
+    async def read_again(self, key: Key) -> None:
+        await self._note(key, await self._api.get(VIRTUAL_MACHINES, key))
+
+    def naming(self, machine_id: str, config: Key, site: str) -> Key | None:
+        """An object that has, observes or means to adopt this machine."""
+        keys = sorted(self._by_machine.get(machine_id, ()))
+        return next((key for key in keys if self.objects.is_at(key, config, site)), None)
+
+    def waiting_for(self, key: Key, *, or_later: bool = False) -> str | None:
+        """What expects a VirtualMachine of this name; `or_later`, once a pool has grown."""
+        pool, _, index = key.name.rpartition("-")
+        replicas = self._pools.get(key._replace(name=pool))
+        if replicas is not None and index.isdecimal() and (or_later or int(index) < replicas):
+            return f'{POOLS.kind} "{pool}"'
+        return self._referrers.get(key)
+
+    def _find(self, kind: Kind, key: Key) -> Json | None:
+        return self.vms.get(key) if kind == VIRTUAL_MACHINES else self._configs.get(key)
+
+    async def _note(self, key: Key, vm: Json | None) -> None:
+        self.objects.vm_config.update(key, vm)
+        if vm is None:
+            self.vms.pop(key, None)
+            return
+        vm["metadata"].pop("managedFields", None)  # Most of its size.
+        self.vms[key] = vm
+        for machine_id in machine_ids(vm):
+            self._by_machine[machine_id].add(key)
+        used = self.objects.vm_config.target(key)
+        if used and used not in self._configs and not intent_of(vm):
+            try:
+                self._configs[used] = await self._api.get(config_kind(used), used)
+            except ApiError as error:
+                if error.status != 403:  # A tenant may use a config that it cannot read.
+                    raise
+                self._configs[used] = None

@@ -1,0 +1,22 @@
+from harness.ec2.cloud import AMI
+from unit.ec2.rig import stamp
+from vmoperator.api.base import Key
+from vmoperator.api.changes import Retag
+from vmoperator.core.adoption import describe, require_no_change
+from vmoperator.core.observation import Provider
+
+
+async def test_a_strangers_instance_is_described_as_it_stays_once_stamped(rig, cloud):
+    nic = [{"DeviceIndex": 0, "DeleteOnTermination": True}]
+    root = [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 15, "DeleteOnTermination": True}}]
+    cloud.backend.run_instances(
+        AMI, 1, None, [], instance_type="c5.large", is_instance_type_default=True,
+        block_device_mappings=root, nics=nic,
+    )  # fmt: skip
+    (found,) = (await rig.driver.list({}, (), None)).machines
+    provider = Provider("aws", images={"debian": AMI})
+    spec = describe(found, provider, Key("team", "default"), "Full")
+    assert (spec["image"], spec["cpu"], spec["memory"]) == ("debian", 2, "4Gi")
+    assert spec["disk"] == "15Gi"
+    assert {"zone", "networks"} <= spec.keys()
+    require_no_change(spec, provider, await rig.change(found, Retag(stamp()[1])))
