@@ -1,0 +1,188 @@
+"""Lists the machines that have this cluster's stamp and no object, and deletes them if asked."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from rich.table import Table
+
+from vmoperator.api import names, units
+from vmoperator.api.base import Json, Key
+from vmoperator.api.machine import Machine
+from vmoperator.commands import orphan_deletion, output, sites
+from vmoperator.commands.census import Census
+from vmoperator.commands.orphan_deletion import Orphan, Terms
+from vmoperator.commands.output import printable
+from vmoperator.commands.session import FAILED, Failure, Session
+from vmoperator.commands.sites import Access, Site
+from vmoperator.core import orphans as rules
+from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    NAMESPACES,
+    PROVIDER_CONFIGS,
+    Api,
+    ApiError,
+)
+from vmoperator.providers.errors import ProviderError
+
+Survey = list[tuple[Site, list[Machine]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    namespace: str | None
+    """None is all of them."""
+    config: Key | None
+    """None is each ProviderConfig there, and for all namespaces each ClusterProviderConfig."""
+    ids: Sequence[str]
+    cluster_id: str | None
+
+
+async def orphans(
+    session: Session, query: Query, access: Access, deletion: Terms | None, form: str | None
+) -> int:
+    """Returns FAILED if a provider failed, else 1 if an orphan that was to be deleted is not."""
+    api = session.api
+    if deletion and not deletion.confirmed and not sys.stdin.isatty():
+        raise Failure("--delete asks first, and there is no terminal. To go ahead, give --yes.")
+    configs = await _configs(api, query, access)
+    async with AsyncExitStack() as stack:
+        survey = await _survey(stack, api, configs, query, access)
+        if not survey:
+            return FAILED
+        # After the machines: an object is older than its machine, so none of theirs is missed.
+        census = await Census.take(api, query.namespace)
+        recorded = {*rules.ids_in_objects(census.vms.values())}
+        for site, machines in survey:
+            recorded.update(rules.ids_in_report(site.config, machines))
+        ids = [query.cluster_id] if query.cluster_id else sorted(recorded) or await _default_id(api)
+        found = _find(survey, census, ids, query)
+        reported = any(rules.has_report(orphan.site.config) for orphan in found)
+        doubt = rules.doubt_about_id(query.cluster_id, recorded, reported=reported)
+        if not any(machine.owner for _, machines in survey for machine in machines):
+            doubt = None  # No id would make a difference.
+        if doubt and deletion:
+            raise Failure(f"{printable(doubt)} Nothing was deleted.")
+        if doubt:
+            print(f"warning: {printable(doubt)}", file=sys.stderr)
+        for orphan in found:
+            orphan.keep = orphan_deletion.reason_to_keep(orphan, census, deletion)
+        try:
+            if not form:
+                _show(found, to_stderr=False)
+            elif deletion and not deletion.confirmed:
+                _show(found, to_stderr=True)
+            if deletion:
+                await orphan_deletion.delete(api, query.namespace, found, census, deletion)
+        finally:  # After Ctrl-C too, a program is told what was done.
+            if form:
+                output.dump({"items": [_as_json(orphan) for orphan in found]}, form)
+    if len(survey) < len(configs) or any(orphan.outcome == "failed" for orphan in found):
+        return FAILED
+    return int(bool(deletion) and any(orphan.outcome in (None, "kept") for orphan in found))
+
+
+async def _configs(api: Api, query: Query, access: Access) -> list[Json]:
+    if query.config:
+        return [await sites.read_config(api, query.config)]
+    configs = [*(await api.list(PROVIDER_CONFIGS, query.namespace)).items]
+    if query.namespace is None:
+        configs += (await api.list(CLUSTER_PROVIDER_CONFIGS, None)).items
+    if not configs:
+        where = f'Namespace "{query.namespace}"' if query.namespace else "The cluster"
+        raise Failure(
+            f"{where} has no ProviderConfig, so there is nowhere to look. Create one, or give"
+            " --cluster-provider."
+        )
+    if access.endpoint and len(configs) > 1:
+        # Each config's credentials would go to that one address.
+        raise Failure("--endpoint is for one provider. Give --provider or --cluster-provider.")
+    return configs
+
+
+async def _survey(
+    stack: AsyncExitStack, api: Api, configs: list[Json], query: Query, access: Access
+) -> Survey:
+    """One provider that fails does not hide the orphans of the others."""
+    survey: Survey = []
+    for body in configs:
+        namespace = Key.of(body).namespace or query.namespace
+        try:
+            site = await stack.enter_async_context(sites.connect(api, body, access))
+            tags = {names.NAMESPACE_TAG: namespace} if namespace else {}
+            survey.append((site, await site.gateway.survey(tags)))
+        except Failure as error:
+            print(f"error: {error}", file=sys.stderr)
+        except ProviderError as error:
+            print(f"error: {sites.title(Key.of(body))}: {sites.explain(error)}", file=sys.stderr)
+    return survey
+
+
+async def _default_id(api: Api) -> list[str]:
+    """Good enough to list by. The operator may run with another."""
+    try:
+        namespace = await api.get(NAMESPACES, Key("", "kube-system"))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        namespace = None
+    return [namespace["metadata"]["uid"]] if namespace else []
+
+
+def _find(survey: Survey, census: Census, cluster_ids: list[str], query: Query) -> list[Orphan]:
+    """A machine that several configs reach is an orphan once, and only if it is to them all."""
+    found: dict[tuple[str, str], Orphan] = {}
+    kept: set[tuple[str, str]] = set()
+    for site, machines in survey:
+        here = {
+            machine.id: Orphan(site, owner, machine)
+            for cluster_id in cluster_ids
+            for owner, machine in census.objects.orphans(
+                machines, cluster_id, site.config.key, site.info.site
+            )
+            if not query.ids or machine.id in query.ids
+        }
+        found = {(site.info.site, i): orphan for i, orphan in here.items()} | found
+        kept |= {(site.info.site, machine.id) for machine in machines if machine.id not in here}
+    orphans = [orphan for place, orphan in found.items() if place not in kept]
+    if unknown := sorted({*query.ids} - {orphan.machine.id for orphan in orphans}):
+        raise Failure(
+            f"{unknown[0]!r} is not among the orphans. Run this without --id to see them."
+        )
+    return sorted(orphans, key=lambda orphan: (orphan.key, orphan.machine.id))
+
+
+def _as_json(orphan: Orphan) -> Json:
+    machine, config = orphan.machine, orphan.site.config
+    return {
+        "id": machine.id,
+        **orphan.owner._asdict(),
+        "providerKind": type(config).__name__,
+        "providerRef": config.metadata.name,
+        "site": orphan.site.info.site,
+        "phase": machine.phase,
+        "cpu": machine.cpu,
+        "memory": units.size(machine.memory_mib),
+        "snapshots": len(machine.snapshots),
+        "keptBecause": orphan.keep,
+        "outcome": orphan.outcome,
+    }
+
+
+def _show(found: list[Orphan], *, to_stderr: bool) -> None:
+    if not found:
+        print("No orphans found.", file=sys.stderr)
+        return
+    fields = ("namespace", "name", "id", "providerRef", "phase", "cpu", "memory", "snapshots")
+    table = Table(box=None, pad_edge=False)
+    for field in fields:  # Folded, since nobody can confirm half an id.
+        table.add_column(field.removesuffix("Ref").upper(), overflow="fold")
+    if explained := any(orphan.keep for orphan in found):
+        table.add_column("KEPT BECAUSE")
+    for row in map(_as_json, found):
+        cells = [*(str(row[field]) for field in fields), *[row["keptBecause"] or ""] * explained]
+        table.add_row(*map(printable, cells))
+    console = output.console()
+    console.file = sys.stderr if to_stderr else sys.stdout
+    console.print(table)
