@@ -13,8 +13,9 @@ VM = "VirtualMachine"
 
 def table(text):
     """The first row of kubectl's table, by column."""
-    header, row = (re.split(" {2,}", line.strip()) for line in text.splitlines()[:2])
-    return dict(zip(header, row, strict=True))
+    header, row = text.splitlines()[:2]
+    spans = [(found[0].strip(), *found.span()) for found in re.finditer(r"\S+ *", header)]
+    return {name: row[start:end].strip() for name, start, end in spans}
 
 
 def test_three_fields_make_a_machine_with_a_secret_and_a_service(kube, provider, mock):

@@ -56,7 +56,10 @@ def test_the_manifests_install_an_operator_that_is_removed_only_once_it_holds_no
 
     # The sample names the mock's Service, which only a Pod can reach.
     kube, mock = admin.within("default"), start_mock()
-    kube.kubectl(*strict, "--recursive", f"--filename={ROOT / 'config' / 'samples'}")
+    samples = ROOT / "config" / "samples"
+    # The samples of the other drivers are alternatives, under the same name.
+    kube.kubectl(*strict, "--dry-run=server", "--recursive", f"--filename={samples}")
+    kube.kubectl(*strict, *(f"--filename={samples / part}" for part in (".", "day-two", "shared")))
     kube.patch("ProviderConfig", "default", {"spec": {"endpoint": mock.url}})
     kube.patch("ClusterProviderConfig", "shared", {"spec": {"endpoint": mock.url}})
     supervise(start_deployed_operator(system, tmp_path)).wait_started()
