@@ -172,7 +172,7 @@ def test_a_libvirt_record_that_is_not_wholly_read_is_caught(word):
         (shards, "lease_name", lambda shard: "leader", "names: the Lease of a shard"),
         (quota, "account_suffix", lambda *_: "0", "names: the account of a quota"),
         (quota, "size_of", lambda _: quota.NOTHING, "names: a snapshot's size"),
-        (records, "SIZE", "other", "ec2: the instance's size is gone"),
+        (records, "TYPE", "other", "ec2: the instance's size is gone"),
         (records, "DISKS", "other", "ec2: the instance's machine data_disks"),
         (records, "ADDRESSES", "other", "ec2: the instance's machine networks 0 address"),
         (records, "RESTORED", "other", "ec2: the instance's machine restores"),
