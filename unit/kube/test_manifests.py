@@ -59,6 +59,7 @@ BROKEN = {
     "infinite": ("a: .inf\n", "line 1: a value has no form"),
     "merge": ("<<: hunter2\n", "line 1: << takes a mapping"),
     "no object": ("a: 1\n---\nhunter2\n", "line 3: expected an object"),
+    "no-break space": ("a:\xa01\nb:\xa0hunter2\n", "line 1: a no-break space"),
     "items": ("kind: List\nitems: hunter2\n", "line 1: the items"),
     "large": (b"#" * (17 << 20), "larger than 16 MiB"),
     "deep": ("a: " + "[" * 1_000_000, "nested more than 64"),

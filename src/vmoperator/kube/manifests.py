@@ -94,6 +94,8 @@ class _Reader:
                     yield from self._objects(document, first.start_mark.line + 1)
 
     def _objects(self, found: Any, line: int) -> Iterator[Manifest]:
+        if isinstance(found, str) and ":\xa0" in found:  # as copied from a web page
+            raise self._bad(line, "a no-break space follows a colon; use plain spaces")
         if not isinstance(found, dict):
             raise self._bad(line, "expected an object, with apiVersion and kind")
         line, kind = self._lines[id(found)], found.get("kind")
