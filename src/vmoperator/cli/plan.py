@@ -47,8 +47,8 @@ def plan(
 
     from vmoperator.commands import plan as command
     from vmoperator.commands import plan_input, session
+    from vmoperator.commands.output import printable
     from vmoperator.commands.plan_apply import Manner
-    from vmoperator.commands.plan_report import printable
 
     try:
         manifests = plan_input.load(filename, recursive)

@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.commands import plan_apply, plan_report
+from vmoperator.commands.output import printable
 from vmoperator.commands.plan_apply import Manner
-from vmoperator.commands.plan_report import Entry, printable
+from vmoperator.commands.plan_report import Entry
 from vmoperator.commands.session import FAILED, Failure, Session
 from vmoperator.controllers.preview import gather
 from vmoperator.core.plan import plan

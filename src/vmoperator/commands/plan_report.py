@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from vmoperator.api.base import Json, Key
-from vmoperator.commands.output import console, dump
+from vmoperator.commands.output import console, dump, printable
 from vmoperator.core.plan_facts import Action, Outcome
 from vmoperator.kube.manifests import Manifest
 
@@ -56,11 +56,6 @@ def show(entries: Sequence[Entry], output: str | None) -> None:
     lines = [line for entry in entries for line in _lines(entry)]
     total = ", ".join(f"{count} {action}" for action, count in totals.items())
     console().print(Text("\n").join([*lines, Text(f"\nPlan: {total}.")]), soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    """A manifest's text must not steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _record(entry: Entry) -> Json:
