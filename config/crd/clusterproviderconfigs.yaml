@@ -464,6 +464,11 @@ spec:
               site:
                 type: string
                 description: The identity of the back end that the endpoint last reached.
+              capabilities:
+                items:
+                  type: string
+                type: array
+                description: What that back end can do, so that a plan need not ask it.
               orphanCount:
                 type: integer
                 description: How many machines carry this cluster's stamp but have no object. The operator

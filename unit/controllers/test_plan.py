@@ -10,7 +10,7 @@ from unit.fakes.apiserver import ApiServer, Awaitable, copy
 from unit.fakes.loop import wall_clock
 from unit.fakes.world import NAMESPACE, key, ready
 from vmoperator.api.base import Key
-from vmoperator.api.machine import Blueprint, Nic
+from vmoperator.api.machine import Blueprint, Capability, Nic
 from vmoperator.controllers.preview import gather
 from vmoperator.core.plan import plan
 from vmoperator.core.plan_facts import Edit
@@ -131,15 +131,16 @@ def some_edit(rng, turn):
     return edit
 
 
-def start(world):
+def start(world, rng):
+    world.provider.live_resize = rng.random() < 0.3
+    world.provider.lacks = rng.choice([set(), set(), {Capability.REWIRE}])
     world.add_config(networks={"lan": "net-1"})
     world.start()
 
 
 @pytest.mark.parametrize("seed", range(12))
 async def test_any_edit_of_a_machine_goes_as_planned(bare, seed):
-    start(bare)
-    rng = Random(seed)
+    start(bare, rng := Random(seed))
     await applied(bare, **SMALL, networks=[{"name": "lan"}])
     for turn in range(10):
         if rng.random() < 0.1 and bare.provider.machines:
@@ -152,8 +153,7 @@ async def test_any_edit_of_a_machine_goes_as_planned(bare, seed):
 
 @pytest.mark.parametrize("seed", range(10))
 async def test_any_edit_of_a_pool_goes_as_planned(bare, seed):
-    start(bare)
-    rng = Random(seed)
+    start(bare, rng := Random(seed))
     await applied(bare, POOLS, "pool", replicas=3, template={"spec": SMALL})
     for turn in range(6):
         edit = {k: v for k, v in some_edit(rng, turn).items() if v or k != "networks"}
@@ -251,12 +251,16 @@ async def test_a_restore_stops_the_machine(running):
     assert (await planned(running, RESTORES, "again", snapshotRef="snap")).action == "refused"
 
 
-async def test_a_snapshot_needs_a_managed_machine(running):
+async def test_a_snapshot_needs_a_managed_machine_and_a_provider_that_can(running):
     snapshot = (SNAPSHOTS, "snap", {"virtualMachineRef": "web"})
     paused, _ = await plans(running, snapshot, (VIRTUAL_MACHINES, "web", {"management": "Paused"}))
     assert "Paused" in paused.summary
     absent = await planned(running, SNAPSHOTS, "snap", virtualMachineRef="db")
-    assert {paused.action, absent.action} == {"refused"}
+    running.provider.lacks = {Capability.SNAPSHOTS}
+    running.restart()
+    await asyncio.sleep(SETTLED)
+    (unable,) = await plans(running, snapshot)
+    assert {paused.action, absent.action, unable.action} == {"refused"}
 
 
 async def test_schedules_and_providers(running):
@@ -281,7 +285,7 @@ async def test_a_pool_sums_up_its_members(world):
     await world.reaches("MembersReady", "pool", POOLS)
     rolled = await applied(world, POOLS, "pool", replicas=4, template={"spec": {"cpu": 4}})
     assert rolled.summary == "This restarts 3 members, and creates 1 member."
-    assert rolled.notes[0] == "The pool takes down 1 member at a time."
+    assert rolled.notes == ("The pool takes down 1 member at a time.",)
     assert "sets back" in (await planned(world, name="pool-0", cpu=1)).notes[-1]
 
     image = {"spec": {"image": "debian-13"}}
@@ -329,5 +333,8 @@ async def test_a_pool_grows_as_far_as_the_quota_lets_it(shared):
 
 async def test_without_word_of_live_resize_a_restart_is_assumed(running):
     running.provider.live_resize = True
-    unsure = await planned(running, cpu=4)
-    assert (unsure.action, "needs no restart" in unsure.notes[0]) == ("restart", True)
+    running.restart()
+    await asyncio.sleep(SETTLED)
+    assert (await planned(running, cpu=4)).action == "update"
+    unsure = await planned(running, view={"forbidden": (PROVIDER_CONFIGS,)}, cpu=4)
+    assert (unsure.action, "needs no restart" in unsure.notes[-1]) == ("restart", True)

@@ -181,6 +181,8 @@ class Orphan(Model):
 class ProviderConfigStatus(Status):
     site: str | None = None
     """The identity of the back end that the endpoint last reached."""
+    capabilities: tuple[str, ...] | None = None
+    """What that back end can do, so that a plan need not ask it."""
     orphan_count: int | None = None
     """How many machines carry the stamp of this cluster and namespace but have no object. The
     operator never deletes them."""

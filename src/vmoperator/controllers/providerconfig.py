@@ -124,6 +124,7 @@ class ProviderConfigController:
             facts = self._more_facts(state)
             orphans = await self._orphans.find(state, provider.site)
             facts |= {"orphan_count": len(orphans), "orphans": tuple(orphans[:ORPHANS_SHOWN])}
+            facts["capabilities"] = tuple(sorted(each.value for each in provider.capabilities))
             status = status.model_copy(update=facts | {"site": provider.site})
         if verdict is None:
             return

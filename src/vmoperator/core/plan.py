@@ -6,14 +6,16 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from vmoperator.api.base import Key
+from vmoperator.api.machine import Capability
 from vmoperator.api.snapshots import (
     VirtualMachineRestore,
     VirtualMachineSnapshot,
     VirtualMachineSnapshotSchedule,
 )
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import messages, restore, schedule, snapshot_messages
+from vmoperator.core import messages, plan_provider, restore, schedule, snapshot_messages
 from vmoperator.core.member import pool_named
+from vmoperator.core.observation import Provider
 from vmoperator.core.plan_facts import Action, Edit, Facts, Outcome, parse
 from vmoperator.core.plan_machine import Rehearsal
 from vmoperator.core.plan_pool import plan_pool
@@ -75,6 +77,9 @@ def _snapshot(edit: Edit, facts: Facts) -> Outcome:
         return _held(snapshot_messages.vm_not_found(name))
     if vm.spec.management != "Full":
         return _held(snapshot_messages.vm_not_managed(vm))
+    provider = plan_provider.setting(vm, facts, "").provider
+    if isinstance(provider, Provider) and Capability.SNAPSHOTS not in provider.capabilities:
+        return _held(messages.unsupported(Capability.SNAPSHOTS))
     return Outcome(Action.CREATE, f'This takes a snapshot of "{name}".')
 
 

@@ -206,6 +206,7 @@ class Rehearsal:
             and "The machine gets this object's stamp, in its tags, and is managed from then on.",
             acts and self._setting.doubt,
             restarts & {"cpu", "memory"}
+            and not self._setting.capabilities_known
             and "A provider that can resize a running machine needs no restart for that.",
             "networks" in restarts
             and not old.spec.networks

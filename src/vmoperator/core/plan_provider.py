@@ -17,12 +17,12 @@ from vmoperator.core.verdict import Verdict
 
 SOME_ADDRESS = (Address(type="InternalIP", address="unknown"),)
 _ASSUMED = frozenset(Capability) - {Capability.LIVE_RESIZE}
-"""Only the provider knows what it can do. A restart that is not needed is the safer error."""
 
 
 @dataclass(frozen=True, slots=True)
 class Setting:
     provider: Provider | Verdict
+    capabilities_known: bool = False
     doubt: str | None = None
     """What could not be checked."""
 
@@ -38,18 +38,19 @@ def setting(vm: VirtualMachine, facts: Facts, site: str) -> Setting:
         missing = messages.provider_not_found if key.namespace else tenancy_messages.not_found
         return Setting(missing(key, recorded=vm.finalized))
     config = parse(ProviderConfig, edit.new)
+    listed = config.status.capabilities
     provider = Provider(
         site,
         key.name,
         images=config.spec.images,
         networks=config.spec.networks,
         profiles=config.spec.profiles,
-        capabilities=_ASSUMED,
+        capabilities=_ASSUMED if listed is None else frozenset(Capability).intersection(listed),
         deleting=config.deleting,
     )
     ready = config.status.ready
     down = ready and ready.status != "True" and f'{kind} "{key.name}" is not Ready: {ready.reason}.'
-    return Setting(provider, down or None)
+    return Setting(provider, listed is not None, down or None)
 
 
 def allowance(vm: VirtualMachine, facts: Facts, own: Share) -> Allowance | None:
