@@ -67,6 +67,12 @@ def test_it_tells_each_objects_fate_and_writes_nothing(kube, provider, plan, tmp
     assert (result.exit_code, "\x1b" in result.stdout) == (2, False)
     for words in ("cannot change once", "spec.cpus", "no such kind", "Keep one", "5 refused"):
         assert words in result.stdout
+    misplaced = plan(virtual_machine(password="hunter2")).stdout
+    assert ('unknown field "spec.password"' in misplaced, "hunter2" in misplaced) == (True, False)
+    assert "cannot have a /" in plan(virtual_machine("a/b")).stdout
+    norway = virtual_machine() | {"metadata": {"name": "web", "namespace": False}}
+    assert "in quotes" in plan(norway).stdout
+    assert actions(plan, virtual_machine("new"), virtual_machine("new")) == ["create"] * 2
     assert versions() == before
 
     saved = kube.kubectl("get", "xvm,xvmpool", "-o", "yaml", "--show-managed-fields")

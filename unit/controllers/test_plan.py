@@ -12,8 +12,9 @@ from unit.fakes.world import NAMESPACE, key, ready
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Blueprint, Capability, Nic
 from vmoperator.controllers.preview import gather
+from vmoperator.core import pool as pool_decision
 from vmoperator.core.plan import plan
-from vmoperator.core.plan_facts import Edit
+from vmoperator.core.plan_facts import Edit, Facts
 from vmoperator.kube.api import (
     CLUSTER_PROVIDER_CONFIGS,
     NAMESPACES,
@@ -235,6 +236,94 @@ async def test_lifting_the_protection_of_a_deleted_object_ends_it(running, polic
     assert (await planned(running, deletionProtection=False, management="Observe")).action == "none"
 
 
+async def test_an_adopted_machine_goes_with_its_object_once_the_pause_ends(world):
+    order = Blueprint("t", "web", "debian-12", 2, 4096, "Running", {})
+    world.add_vm(adopt={"id": world.provider.create(order).id})
+    await world.reaches("Running")
+    world.edit(management="Paused")
+    world.delete()
+    await world.reaches("NotManaged")
+    assert (await planned(world, management="Full")).action == "delete"
+    world.edit(management="Full")
+    await world.gone()
+    assert not world.provider.machines
+
+
+async def test_adopting_a_machine_that_lost_its_stamp_mends_it(running):
+    running.provider.strip_stamp(running.machine.id)
+    await running.reaches("OwnershipLost")
+    assert (await applied(running, adopt={"id": running.machine.id}, cpu=4)).action == "restart"
+
+
+@pytest.mark.parametrize(("kind", "name"), [(VIRTUAL_MACHINES, "web"), (POOLS, "pool")])
+async def test_the_end_of_a_pause_lets_a_waiting_restore_run(world, kind, name):
+    def managed(how):
+        return {"template": {"spec": {"management": how}}} if kind == POOLS else {"management": how}
+
+    world.add_pool(replicas=1) if kind == POOLS else world.add_vm()
+    world.add_snapshot(of="pool-0" if kind == POOLS else "web")
+    await world.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    await applied(world, kind, name, **managed("Paused"))
+    world.add_restore()
+    world.add_restore("typo", to="nothing")
+    await world.reaches("NotManaged", "undo", RESTORES)
+    assert (await planned(world, kind, name, **managed("Observe"))).action == "none"
+    outcome = await applied(world, kind, name, **managed("Full"))
+    assert (outcome.action, 'Restore "undo"' in outcome.notes[0]) == ("restart", True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "action"),
+    [
+        ({"replicas": 1}, "delete"),
+        ({"replacePolicy": "Replace", "template": {"spec": {"image": "debian-13"}}}, "replace"),
+        ({}, "none"),
+    ],
+)
+async def test_a_pool_takes_a_member_whose_hold_is_lifted(world, edit, action):
+    world.add_pool()
+    await world.reaches("MembersReady", "pool", POOLS)
+    for name in ("pool-1", "pool-2"):
+        world.edit(name, deletionProtection=True)
+    world.patch("pool", POOLS, spec=edit)
+    await asyncio.sleep(SETTLED)
+    freed = [(VIRTUAL_MACHINES, f"pool-{n}", {"deletionProtection": False}) for n in (1, 2)]
+    assert [o.action for o in await plans(world, *freed)] == [action] * 2
+    assert [o.action for o in await plans(world, *freed, (POOLS, "pool", {}))] == [action] * 3
+
+    before = {machine.id for machine in world.provider.machines}
+    for each in freed:
+        write(world.server, *each)
+    await asyncio.sleep(SETTLED)
+    assert len(before - {m.id for m in world.provider.machines}) == (0 if action == "none" else 2)
+
+
+@pytest.mark.parametrize(("owner", "action"), [(POOLS.kind, "delete"), ("Other", "none")])
+async def test_a_member_that_outlived_its_pool_goes_with_its_protection(world, owner, action):
+    """As when the admission policy has kept the garbage collector from deleting it."""
+    world.add_vm("pool-0", deletionProtection=True)
+    old = copy(await world.reaches("Running", "pool-0"))
+    old["metadata"]["ownerReferences"] = [{"kind": owner, "name": "pool", "uid": "gone"}]
+    edit = Edit(old, old | {"spec": old["spec"] | {"deletionProtection": False}})
+    assert plan(edit, await gather(Reader(world), [edit], wall_clock())).action == action
+
+
+async def test_members_that_are_down_do_not_take_a_round_each(world, monkeypatch):
+    world.add_pool(replicas=12, template={"missingPolicy": "Report"})
+    await world.reaches("MembersReady", "pool", POOLS)
+    for machine in world.provider.machines[1:]:
+        world.provider.delete(machine.id)
+    await asyncio.sleep(SETTLED)
+    template = {"spec": {"missingPolicy": "Recreate"}}
+    decide, rounds = pool_decision.plan, []
+    with monkeypatch.context() as patch:
+        patch.setattr(pool_decision, "plan", lambda *args: rounds.append(1) or decide(*args))
+        await planned(world, POOLS, "pool", template=template)
+    assert len(rounds) <= 5
+    outcome = await applied(world, POOLS, "pool", template=template)
+    assert outcome.summary == "This creates 11 members."
+
+
 async def test_a_restore_stops_the_machine(running):
     snapshot = (SNAPSHOTS, "snap", {"virtualMachineRef": "web"})
     restore = (RESTORES, "undo", {"snapshotRef": "snap"})
@@ -308,6 +397,10 @@ async def test_a_quota_counts_all_that_is_applied_together(shared):
     assert [o.action for o in await plans(shared, *two)] == ["create", "refused"]
     assert (await applied(shared, cpu=5)).action == "restart"
     assert (await applied(shared, cpu=6)).action == "refused"
+
+    config = shared.server.get(CLUSTER_PROVIDER_CONFIGS, Key("", "default"))
+    raised = Edit(config, config | {"spec": config["spec"] | {"quota": {"cpu": 9}}})
+    assert "restarts included" in plan(raised, Facts(wall_clock())).notes[0]
 
     tenant = {"forbidden": (CLUSTER_PROVIDER_CONFIGS, NAMESPACES)}
     assert (await planned(shared, view=tenant)).action == "refused"

@@ -1,6 +1,7 @@
 """`vmoperator plan`: a dry run of each manifest, then the core's word on what would follow."""
 
 import asyncio
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ from vmoperator.kube.manifests import Manifest
 CHANGES = 1
 AT_ONCE = 8
 _KINDS = {(kind.api_version, kind.kind): kind for kind in OURS}
+_ECHO = re.compile(r'\A.*? is invalid: patch: Invalid value: "(?:[^"\\]++|\\.)*+": ')
+"""The API server quotes the whole object, a misplaced secret included, before the cause."""
 
 
 class _Refused(Exception):
@@ -38,15 +41,20 @@ async def run(
     """`namespace` is the one that -n gave."""
     runs = _DryRuns(session, manifests, namespace, manner)
     entries = [runs.entry(manifest) for manifest in manifests]
-    results = await asyncio.gather(*map(runs.attempt, entries), return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    edits = [result for result in results if isinstance(result, Edit)]
-    facts = await gather(session.api, edits, datetime.now(UTC))
-    for entry, result in zip(entries, results, strict=True):
-        if isinstance(result, Edit):
-            outcome = plan(result, facts)
+    try:
+        # The first failure ends the rest, each of which could wait for its own timeout.
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(runs.attempt(entry)) for entry in entries]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    edits = [task.result() for task in tasks]
+    facts = await gather(session.api, [edit for edit in edits if edit], datetime.now(UTC))
+    outcomes: dict[tuple[str, Key], Outcome] = {}
+    for entry, edit in zip(entries, edits, strict=True):
+        if edit:
+            # An object that is given twice takes its share of a quota once.
+            which = (edit.new["kind"], entry.key)
+            outcome = outcomes[which] = outcomes.get(which) or plan(edit, facts)
             entry.outcome = replace(outcome, notes=(*outcome.notes, *entry.notes))
     plan_report.show(entries, output)
     actions = {entry.outcome.action for entry in entries if entry.outcome}
@@ -85,7 +93,8 @@ class _DryRuns:
         except ApiError as error:
             if not (error.refused or error.outdated or error.status == 413):
                 raise
-            entry.outcome = Outcome(Action.REFUSED, f"The API server refuses it: {error}")
+            cause = _ECHO.sub("", str(error))
+            entry.outcome = Outcome(Action.REFUSED, f"The API server refuses it: {cause}")
         return None
 
     def _checked(self, entry: Entry) -> tuple[Kind, Json]:
@@ -93,12 +102,12 @@ class _DryRuns:
         if (kind := _KINDS.get((body["apiVersion"], body["kind"]))) is None:
             known = ", ".join(kind.kind for kind in OURS)
             raise _Refused(f"There is no such kind. {names.API_VERSION} has {known}.")
-        if not key.name or not isinstance(body["metadata"].get("namespace") or "", str):
+        if not key.name or not isinstance(body["metadata"].get("namespace"), str | None):
             raise _Refused(
                 "It needs metadata.name. Put a name or namespace like 1 or no in quotes."
             )
-        if key.name in (".", "..") or key.namespace in (".", ".."):
-            raise _Refused("A name or a namespace cannot be only dots. Choose another.")
+        if any(part in (".", "..") or "/" in part for part in key):
+            raise _Refused("A name or a namespace cannot have a /, or be only dots. Correct it.")
         if self._namespace and key.namespace not in ("", self._namespace):
             raise _Refused(
                 f'Its namespace is not "{self._namespace}". Leave out -n, or correct it.'

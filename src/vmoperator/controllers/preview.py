@@ -6,10 +6,12 @@ from typing import Protocol
 
 from vmoperator.api.base import Json, Key
 from vmoperator.api.vmspec import config_key
-from vmoperator.core.member import place
+from vmoperator.core.member import place, pool_named
 from vmoperator.core.plan_facts import Edit, Facts
 from vmoperator.kube.api import (
     NAMESPACES,
+    POOLS,
+    RESTORES,
     SNAPSHOTS,
     VIRTUAL_MACHINES,
     ApiError,
@@ -33,6 +35,8 @@ async def gather(source: Source, edits: Sequence[Edit], now: datetime) -> Facts:
     gatherer = _Gatherer(source, facts)
     for edit in edits:
         await gatherer.follow(edit.new)
+        if edit.new["kind"] == VIRTUAL_MACHINES.kind and edit.lifts_a_hold:
+            await gatherer.find_waiting(edit.new)
     return facts
 
 
@@ -42,21 +46,41 @@ class _Gatherer:
         self._facts = facts
         self._forbidden: set[tuple[Kind, Key]] = set()
         self._by_pool: dict[str, dict[str, dict[str, Json]]] = {}
+        self._with_restores: set[str] = set()
 
     async def follow(self, body: Json) -> None:
         key, spec = Key.of(body), body["spec"]
         match body["kind"]:
             case "VirtualMachine":
                 await self._provider(key.namespace, spec)
-            case "VirtualMachinePool":
+            case "VirtualMachinePool" if key not in self._facts.members:
                 members = (await self._members(key.namespace)).get(key.name, {})
                 self._facts.members[key] = members
                 for each in (spec["template"], *members.values()):
                     await self._provider(key.namespace, each["spec"])
+                    if each["spec"].get("management", "Full") != "Full":
+                        await self._restores(key.namespace)
             case "VirtualMachineSnapshot":
                 await self._follow(VIRTUAL_MACHINES, Key(key.namespace, spec["virtualMachineRef"]))
             case "VirtualMachineRestore":
                 await self._follow(SNAPSHOTS, Key(key.namespace, spec["snapshotRef"]))
+
+    async def find_waiting(self, vm: Json) -> None:
+        namespace = Key.of(vm).namespace
+        await self._restores(namespace)
+        if pool := pool_named(vm):
+            await self._follow(POOLS, Key(namespace, pool))
+
+    async def _restores(self, namespace: str) -> None:
+        if namespace in self._with_restores:
+            return
+        self._with_restores.add(namespace)
+        for body in (await self._source.list(RESTORES, namespace)).items:
+            waits = body.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+            snapshot = Key(namespace, body["spec"]["snapshotRef"])
+            if waits and (found := await self._get(SNAPSHOTS, snapshot)):
+                vm = Key(namespace, found.new["spec"]["virtualMachineRef"])
+                self._facts.restores.setdefault(vm, []).append(body)
 
     async def _follow(self, kind: Kind, key: Key) -> None:
         if edit := await self._get(kind, key):
@@ -92,5 +116,6 @@ class _Gatherer:
             pools = self._by_pool[namespace] = {}
             for body in (await self._source.list(VIRTUAL_MACHINES, namespace)).items:
                 if found := place(name := body["metadata"]["name"]):
-                    pools.setdefault(found[0], {})[name] = body
+                    edit = self._facts.objects.get((VIRTUAL_MACHINES.kind, Key(namespace, name)))
+                    pools.setdefault(found[0], {})[name] = edit.new if edit and edit.old else body
         return self._by_pool[namespace]

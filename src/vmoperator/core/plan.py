@@ -18,7 +18,7 @@ from vmoperator.core.member import pool_named
 from vmoperator.core.observation import Provider
 from vmoperator.core.plan_facts import Action, Edit, Facts, Outcome, parse
 from vmoperator.core.plan_machine import Rehearsal
-from vmoperator.core.plan_pool import plan_pool
+from vmoperator.core.plan_pool import once_freed, plan_pool
 from vmoperator.core.verdict import STALLED, Reason, Verdict
 
 
@@ -37,7 +37,10 @@ def plan(edit: Edit, facts: Facts) -> Outcome:
 
 def _machine(edit: Edit, facts: Facts) -> Outcome:
     outcome = Rehearsal(edit, facts).outcome
-    if outcome.changes and (pool := pool_named(edit.new)):
+    pool = pool_named(edit.new)
+    if pool and edit.lifts_a_hold:
+        return once_freed(edit, outcome, Key.of(edit.new)._replace(name=pool), facts)
+    if pool and outcome.changes:
         return _noted(outcome, f'Pool "{pool}" sets back what its template governs.')
     return outcome
 
@@ -94,9 +97,12 @@ def _schedule(edit: Edit, facts: Facts) -> Outcome:
 
 
 def _config(edit: Edit, facts: Facts) -> Outcome:
-    if {"spec.endpoint", "spec.type"} & set(edit.fields):
-        return _noted(_object(edit), "If this reaches another site, the objects that use it stall.")
-    return _object(edit)
+    outcome, fields = _object(edit), set(edit.fields)
+    if {"spec.endpoint", "spec.type"} & fields:
+        outcome = _noted(outcome, "If this reaches another site, the objects that use it stall.")
+    if {"spec.quota", "spec.namespaceSelector", "spec.allowAdopt"} & fields:
+        outcome = _noted(outcome, "What waits for room or access may go ahead, restarts included.")
+    return outcome
 
 
 def _object(edit: Edit) -> Outcome:

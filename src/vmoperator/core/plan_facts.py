@@ -56,6 +56,16 @@ class Edit:
         before, after = (dict(_fields(body)) for body in (self.old or self.new, self.new))
         return sorted(name for name in before | after if before.get(name) != after.get(name))
 
+    @property
+    def lifts_a_hold(self) -> bool:
+        """Of a VirtualMachine, for which a pool or a restore may have been waiting."""
+        return bool(_holds((self.old or self.new)["spec"]) - _holds(self.new["spec"]))
+
+
+def _holds(spec: Json) -> set[str]:
+    free = {"management": "Full", "deletionProtection": False}
+    return {name for name, value in free.items() if spec.get(name, value) != value}
+
 
 def _fields(body: Json) -> Iterator[tuple[str, object]]:
     yield from ((f"spec.{name}", value) for name, value in body["spec"].items() if value != [])
@@ -72,6 +82,10 @@ class Facts:
     """By kind and key. None does not exist, and what is left out could not be read."""
     members: dict[Key, dict[str, Json]] = field(default_factory=dict)
     """For each pool, the VirtualMachines that have a member's name."""
+    restores: dict[Key, list[Json]] = field(default_factory=dict)
+    """For a VirtualMachine that is not managed now, the restores that wait for it."""
+    rollouts: dict[Key, Outcome] = field(default_factory=dict)
+    """What a pool does once its members are edited, worked out once for all of them."""
     planned: dict[tuple[str, str], Share] = field(default_factory=dict)
     """What the plan so far adds to a ClusterProviderConfig's usage by a namespace."""
 

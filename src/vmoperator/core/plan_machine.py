@@ -6,7 +6,7 @@ from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.changes import Change, GrowDisks, Resize, Restore, Retag, Rewire, Start
 from vmoperator.api.machine import Blueprint, Machine, Owner, Snapshot
-from vmoperator.api.snapshots import VirtualMachineRestore
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, PendingChange, VirtualMachine
 from vmoperator.core import identity, plan_provider, quota, status, steps, tenancy
 from vmoperator.core.decide import next_step
@@ -14,9 +14,10 @@ from vmoperator.core.differences import pending_changes
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
 from vmoperator.core.plan_facts import Action, Edit, Facts, Outcome, parse
 from vmoperator.core.quota import NOTHING, Share
+from vmoperator.core.restore import verdict as restore_verdict
 from vmoperator.core.verdict import OUTAGES, STALLED, Reason, Verdict
 
-# Status alone knows of these. No edit mends the former; one may mend the latter.
+# Status alone knows of these. No edit but `_reclaims` mends the former; any may mend the latter.
 _BLOCKED = {
     Reason.DUPLICATE,
     Reason.OWNERSHIP_LOST,
@@ -43,6 +44,8 @@ class Rehearsal:
         self._old = old = parse(VirtualMachine, edit.old or edit.new)
         self._vm = vm = parse(VirtualMachine, edit.new).model_copy(update={"status": old.status})
         self._now = facts.now
+        self._waiting = None if restore else _waiting_restore(old, vm, facts)
+        restore = restore or self._waiting
         known = old.status.intent
         owner = Owner(known.cluster if known else "", *vm.key)
         recorded = identity.recorded_id(old, owner)
@@ -76,15 +79,28 @@ class Rehearsal:
     def _find_machine(self, owner: Owner, restore: VirtualMachineRestore | None) -> Machine | None:
         old, provider = self._old, self._setting.provider
         machine = isinstance(provider, Provider) and plan_provider.reported_machine(old, provider)
-        if not machine or (old.spec.adopt and old.spec.management != "Full"):
+        # Status does not tell if a machine that is not managed was ever stamped. Only one that
+        # was can have a snapshot, and a deletion that does not happen is the safer error.
+        observed = self._may_lack_stamp and not (restore or old.deleting)
+        if not machine or observed or self._reclaims:
             return machine or None
         tags = {**machine.tags, **owner.stamp(""), **quota.account_tag(owner, old.config.name)}
         taken = [owner._replace(name=restore.spec.snapshot_ref)] if restore else []
         snapshots = tuple(Snapshot("", "Ready", by.stamp("")) for by in taken)
         return replace(machine, tags=tags, snapshots=snapshots)
 
+    @property
+    def _may_lack_stamp(self) -> bool:
+        return bool(self._old.spec.adopt) and self._old.spec.management != "Full"
+
+    @property
+    def _reclaims(self) -> bool:
+        """It adopts its own machine, which has lost the stamp."""
+        ready = self._old.status.ready
+        return bool(self._vm.spec.adopt and ready and ready.reason == Reason.OWNERSHIP_LOST)
+
     def _standing_obstacle(self) -> Verdict | None:
-        if (ready := self._old.status.ready) is None or self._vm.deleting:
+        if (ready := self._old.status.ready) is None or self._vm.deleting or self._reclaims:
             return None
         blocked = set(_BLOCKED)
         if ready.observed_generation == self._vm.metadata.generation:
@@ -204,6 +220,13 @@ class Rehearsal:
             self._stamped
             and not self._vm.deleting
             and "The machine gets this object's stamp, in its tags, and is managed from then on.",
+            self._waiting
+            and "Restore" in self._steps
+            and f'Restore "{self._waiting.key.name}" has waited, and now rolls the disks back.'
+            " What was written since is lost.",
+            self._may_lack_stamp
+            and "Delete" in self._steps
+            and "If the machine was never managed, it has no stamp and is left alone.",
             acts and self._setting.doubt,
             restarts & {"cpu", "memory"}
             and not self._setting.capabilities_known
@@ -215,6 +238,18 @@ class Rehearsal:
             ready and ready.reason in _WORTH_A_NOTE and f"The operator reports: {ready.message}",
         )
         return tuple(note for note in notes if isinstance(note, str))
+
+
+def _waiting_restore(
+    old: VirtualMachine, vm: VirtualMachine, facts: Facts
+) -> VirtualMachineRestore | None:
+    """One that runs as soon as the machine is managed again."""
+    for body in facts.restores.get(vm.key, ()) if old.spec.management != "Full" else ():
+        wish = parse(VirtualMachineRestore, body)
+        snapshot = facts.find(VirtualMachineSnapshot, vm.key._replace(name=wish.spec.snapshot_ref))
+        if restore_verdict(wish, snapshot, vm, None).reason is Reason.RESTORING:
+            return wish
+    return None
 
 
 def _some_user_data(vm: VirtualMachine) -> Json | None:

@@ -1,10 +1,11 @@
 """The plan for a pool: its own decisions, rehearsed round by round until it writes no more."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from vmoperator.api.base import Json, Model, timestamp
+from vmoperator.api.base import Json, Key, Model, timestamp
 from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.core import pool as decision
 from vmoperator.core.member import member_of
@@ -51,6 +52,31 @@ def plan_pool(edit: Edit, facts: Facts) -> Outcome:
     return Outcome(action, summary, notes=tuple(dict.fromkeys(notes)), members=touched)
 
 
+def once_freed(edit: Edit, own: Outcome, pool_key: Key, facts: Facts) -> Outcome:
+    """What follows when a member's hold is lifted. `own` is what the edit alone would do."""
+    pool = facts.objects[VirtualMachinePool.__name__, pool_key]
+    aside = replace(facts, planned=dict(facts.planned))
+    if pool is None or "deletionTimestamp" in pool.new["metadata"]:
+        owners = edit.new["metadata"].get("ownerReferences", ())
+        if not any(owner["kind"] == VirtualMachinePool.__name__ for owner in owners):
+            return own
+        then = Rehearsal(Edit(edit.old, _deleted(edit.new, facts)), aside).outcome
+        note = f'Pool "{pool_key.name}" was deleted, and takes its members with it.'
+    else:
+        if pool_key not in facts.rollouts:
+            facts.rollouts[pool_key] = plan_pool(pool, aside)
+        if not (rollout := facts.rollouts[pool_key]).members:
+            return own
+        then = rollout.members.get(Key.of(edit.new).name, own)
+        note = f'Pool "{pool_key.name}" then goes on. {rollout.summary}'
+    graver = then if then.action in (Action.DELETE, Action.REPLACE) else own
+    return replace(graver, notes=(note, *own.notes))
+
+
+def _deleted(body: Json, facts: Facts) -> Any:
+    return _merged(body, {"metadata": {"deletionTimestamp": timestamp(facts.now)}})
+
+
 def _members(count: int) -> str:
     return f"{count} member{'' if count == 1 else 's'}"
 
@@ -66,19 +92,30 @@ class _Members:
         for body in list(self._bodies.values()):
             if (member := member_of(pool, body)) and not member.ready:
                 self._rehearse(member.name, body, body)
+        budget = pool.spec.budget
         while True:
             decided = decision.plan(pool, self._bodies, self._facts.now)
             if not decided.writes:
                 return decided.verdict
-            claimed = filter(None, (self._bodies.get(c.name) for c in decided.status.updating))
-            turn = (member_of(pool, body) for body in claimed)
+            turn = [claim.name for claim in decided.status.updating]
             # Once one turn could take down a Ready member, so can each that follows it. A single
             # turn for all the rest keeps the work linear.
-            if any(member and member.ready for member in turn):
-                pool = _with(pool, spec=_with(pool.spec, max_unavailable="100%"))
-            pool = _with(pool, status=decided.status)
+            if self._ready(pool, turn):
+                budget = max(budget, pool.spec.replicas)
             for write in decided.writes:
                 self._perform(write)
+            # Likewise, once a turn has mended a member, all that are down share the next. A budget
+            # of just their number leaves none for a Ready one.
+            down = 0
+            if self._ready(pool, turn):
+                down = pool.spec.replicas - self._ready(pool, self._bodies)
+            spec = _with(pool.spec, max_unavailable=max(budget, down))
+            pool = _with(pool, spec=spec, status=decided.status)
+
+    def _ready(self, pool: VirtualMachinePool, names: Iterable[str]) -> int:
+        """How many of these are wanted and Ready."""
+        found = (member_of(pool, self._bodies[name]) for name in names if name in self._bodies)
+        return sum(m.ready and m.index < pool.spec.replicas for m in found if m)
 
     def _perform(self, write: decision.Write) -> None:
         if isinstance(write, decision.Add):
@@ -89,7 +126,7 @@ class _Members:
         if isinstance(write, decision.Edit):
             new = _merged(old, write.patch)
         else:
-            new = _merged(old, {"metadata": {"deletionTimestamp": timestamp(self._facts.now)}})
+            new = _deleted(old, self._facts)
         stored = {
             "resourceVersion": old["metadata"]["resourceVersion"] + "+",
             "generation": old["metadata"]["generation"] + (new["spec"] != old["spec"]),

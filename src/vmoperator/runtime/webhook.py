@@ -124,7 +124,11 @@ class _Adviser:
             return []
         edit = Edit(old, new)
         facts = await gather(self, [edit], datetime.now(UTC))
-        outcome = await asyncio.get_running_loop().run_in_executor(self._thread, plan, edit, facts)
+        if facts.members:
+            loop = asyncio.get_running_loop()
+            outcome = await loop.run_in_executor(self._thread, plan, edit, facts)
+        else:  # one machine is quick, and its apply must not wait behind a pool's plan
+            outcome = plan(edit, facts)
         if outcome.action in (Action.NONE, Action.CREATE):
             return []
         # The API server drops a warning that has a control character.
