@@ -14,7 +14,7 @@ from harness.manifests import (
     provider_config,
     virtual_machine,
 )
-from harness.unmanaged import journal, make, settle, vmoperator
+from harness.unmanaged import journal, make, set_status, settle, vmoperator
 from harness.waiting import wait_for
 from vmoperator.api import names
 from vmoperator.api.machine import Owner
@@ -153,20 +153,28 @@ def test_the_operators_guards_hold(kube, lab):
     assert "not marked for use as credentials" in refused(kube)
 
 
+def test_credentials_do_not_go_where_the_operator_would_not_send_them(kube, lab):
+    connect(kube, lab.url)
+    refusal = {
+        "type": "Ready",
+        "status": "False",
+        "reason": "EndpointNotAllowed",
+        "message": "No.",
+        "observedGeneration": 1,
+        "lastTransitionTime": "2020-01-01T00:00:00Z",
+    }
+    set_status(kube, observedGeneration=1, conditions=[refusal])
+    assert "The operator refuses its endpoint" in refused(kube)
+    assert "db" in imported(kube, "--allow-endpoint=127.0.0.0/8")
+
+
 def test_another_endpoint_must_be_the_same_site(kube, lab):
     connect(kube, f"{lab.url}/only-within-the-cluster")
     elsewhere = f"--endpoint={lab.url}"
-
-    def set_site(site):
-        status = f"--patch={json.dumps({'status': {'site': site}})}"
-        kube.kubectl(
-            "patch", "providerconfig/default", "--subresource=status", "--type=merge", status
-        )
-
     assert "has no status.site" in refused(kube, elsewhere)
-    set_site("production")
+    set_status(kube, site="production")
     assert "is the site 'production' to the operator, but 'lab'" in refused(kube, elsewhere)
-    set_site("lab")
+    set_status(kube, site="lab")
     assert "db" in imported(kube, elsewhere)
 
 

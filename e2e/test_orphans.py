@@ -14,12 +14,13 @@ import pytest
 from harness import identity
 from harness.manifests import (
     cluster_provider_config,
+    credentials,
     pool,
     provider_config,
     snapshot,
     virtual_machine,
 )
-from harness.unmanaged import make, settle, vmoperator
+from harness.unmanaged import make, set_status, settle, vmoperator
 from harness.waiting import wait_for
 from vmoperator.api import names
 from vmoperator.api.machine import Owner
@@ -150,6 +151,15 @@ def test_what_may_still_be_wanted_is_kept(kube, site, stray):
     assert left(site, kube) == ["moved", "named", "pool-0", "saved"]
 
 
+def test_a_machine_that_another_namespace_observes_is_kept(kube, new_namespace, site, stray):
+    lost, neighbour = stray("lost"), new_namespace()
+    neighbour.create(provider_config(site.url))
+    set_status(neighbour, site=orphans(kube, HERE)["lost"]["site"])
+    neighbour.create(virtual_machine(adopt={"id": lost}, management="Observe"))
+    assert "names its id" in orphans(kube, HERE, *DELETE, code=1)["lost"]["keptBecause"]
+    assert left(site, kube) == ["lost"]
+
+
 def test_each_is_checked_again_after_the_answer(kube, site, stray):
     ids = {name: stray(name) for name in ("back", "lost", "taken")}
     with asking(kube) as (process, type_):
@@ -227,6 +237,11 @@ def test_all_namespaces_means_each_config_of_both_kinds(start_cluster, shared_mo
         "near": "default",
         "far": "shared",
     }
+
+    tenant = admin.within("kube-public")
+    tenant.create(credentials(token="not for the tenant"))
+    tenant.create(provider_config(shared_mock.url, credentialsSecretRef={"name": "credentials"}))
+    assert "is not Ready, so its credentials" in refused(admin, "-A", "--cluster-id=all")
 
 
 @pytest.mark.owns_control_plane

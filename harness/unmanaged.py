@@ -1,5 +1,6 @@
 """Machines that no object made, and the commands that find them, called in this process."""
 
+import json
 import secrets
 
 from harness.terminal import invoke
@@ -10,6 +11,12 @@ def vmoperator(kube, *args):
     """The result, with exit_code, stdout and stderr."""
     namespace = [f"--namespace={kube.namespace}"] if kube.namespace else []
     return invoke(*args, f"--kubeconfig={kube.cli.kubeconfig}", *namespace)
+
+
+def set_status(kube, **fields):
+    """Of the ProviderConfig "default", as an operator would."""
+    patch = f"--patch={json.dumps({'status': fields})}"
+    kube.kubectl("patch", "providerconfig/default", "--subresource=status", "--type=merge", patch)
 
 
 def make(mock, name, **fields):

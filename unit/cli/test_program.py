@@ -82,6 +82,13 @@ def test_a_context_that_the_kubeconfig_lacks_is_named(tmp_path):
         (["ssh", "@web"], "the user is empty"),
         (["ssh", "root@"], "not the name of a VirtualMachine"),
         (["ssh", "root@web", "-l", "admin"], "already given"),
+        (["ssh", "web", "rm", "-i", "one", "two"], "put -- before"),
+        (["ssh", "web", "rm", "-i", "one", "--", "two"], "put -- before"),
+        (["import", "--provider", "."], "not the name of a provider"),
+        (["orphans", "--cluster-provider", "\udcff"], "not the name of a provider"),
+        (["orphans", "--operator-namespace", "Lab"], "not the name of a namespace"),
+        (["import", "--endpoint", "localhost:8443"], "a whole URL"),
+        (["orphans", "-A", "--allow-ambient-identity"], "for one provider"),
     ],
 )
 def test_bad_usage_is_refused_before_any_connection(words, cause):

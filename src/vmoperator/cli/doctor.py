@@ -11,15 +11,7 @@ def doctor(
     ctx: typer.Context,
     namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
-    operator_namespace: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            envvar="VMOPERATOR_OPERATOR_NAMESPACE",
-            callback=options.namespace_name,
-            help="Where the operator is installed.",
-        ),
-    ] = "vmoperator-system",
+    operator_namespace: options.OperatorNamespace = "vmoperator-system",
     service_account: Annotated[
         str, typer.Option(metavar="NAME", callback=options.given, help="The operator's.")
     ] = "vmoperator-controller-manager",

@@ -46,7 +46,7 @@ def import_(
     endpoint: providers.Endpoint = None,
     allow_endpoint: providers.AllowEndpoint = None,
     allow_ambient_identity: providers.AllowAmbientIdentity = False,
-    operator_namespace: providers.OperatorNamespace = "vmoperator-system",
+    operator_namespace: options.OperatorNamespace = "vmoperator-system",
     namespace: options.Namespace = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,

@@ -1,15 +1,15 @@
 """The name of a VirtualMachine as an argument: its check and its completion."""
 
-import re
 import subprocess
 
 import typer
 
 from vmoperator.api import names
+from vmoperator.cli.options import is_object_name
 
 
 def checked(name: str) -> str:
-    if not re.fullmatch("[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name):
+    if not is_object_name(name):
         raise typer.BadParameter(
             f"{name!r} is not the name of a VirtualMachine, such as web", param_hint="NAME"
         )

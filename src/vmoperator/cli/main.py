@@ -18,7 +18,7 @@ from vmoperator.cli.options import count_leading
 from vmoperator.cli.orphans import orphans
 from vmoperator.cli.plan import plan
 from vmoperator.cli.run import run
-from vmoperator.cli.ssh import ssh
+from vmoperator.cli.ssh import AFTER_DASHES, ssh
 from vmoperator.cli.status import status
 
 
@@ -29,6 +29,7 @@ class _Commands(TyperGroup):
         leading, rest = args[:count], args[count:]
         if rest and rest[0] in self.commands:
             rest[1:1] = leading
+        ctx.meta[AFTER_DASHES] = args[args.index("--") + 1 :] if "--" in args else []
         for flag in self.get_params(ctx):
             flag.default = False  # typer's own have None, which it imports pydantic to check
         return super().parse_args(ctx, rest)

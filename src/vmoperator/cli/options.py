@@ -12,8 +12,9 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-def given(value: str | None) -> str | None:
-    if value == "":  # such as -n "$UNSET", which must not mean the default
+def given(value: str | list[str] | None) -> str | list[str] | None:
+    # Such as -n "$UNSET", which must not mean the default, or all.
+    if "" in (value if isinstance(value, list) else [value]):
         raise typer.BadParameter("it is empty")
     return value
 
@@ -22,6 +23,10 @@ def namespace_name(value: str | None) -> str | None:
     if given(value) and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", str(value)):
         raise typer.BadParameter(f"{value!r} is not the name of a namespace, such as team-a")
     return value
+
+
+def is_object_name(name: str) -> bool:
+    return bool(re.fullmatch("[a-z0-9]([-.a-z0-9]*[a-z0-9])?", name))
 
 
 Kubeconfig = Annotated[
@@ -36,6 +41,16 @@ Namespace = Annotated[
     str | None,
     typer.Option(
         "--namespace", "-n", metavar="NAME", callback=namespace_name, help="Default: the context's."
+    ),
+]
+OperatorNamespace = Annotated[
+    str,
+    typer.Option(
+        "--operator-namespace",
+        metavar="NAME",
+        envvar="VMOPERATOR_OPERATOR_NAMESPACE",
+        callback=namespace_name,
+        help="Where the operator is installed, with the Secrets of ClusterProviderConfigs.",
     ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")]

@@ -31,7 +31,7 @@ def orphans(
     endpoint: providers.Endpoint = None,
     allow_endpoint: providers.AllowEndpoint = None,
     allow_ambient_identity: providers.AllowAmbientIdentity = False,
-    operator_namespace: providers.OperatorNamespace = "vmoperator-system",
+    operator_namespace: options.OperatorNamespace = "vmoperator-system",
     namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
     context: options.Context = None,
@@ -49,6 +49,12 @@ def orphans(
     providers.refuse_both("--provider", provider, "-A", all_namespaces)
     # kubectl lets -A win, which is too much to delete on a guess.
     providers.refuse_both("-n", namespace, "-A with --delete", all_namespaces and delete)
+    # Each config's credentials would go to that one address, or each tenant would act as the user.
+    if (endpoint or allow_ambient_identity) and not (provider or cluster_provider):
+        raise typer.BadParameter(
+            "--endpoint and --allow-ambient-identity are for one provider; give --provider or"
+            " --cluster-provider"
+        )
     if not delete and (yes or with_snapshots or not_restoring):
         raise typer.BadParameter("--yes, --with-snapshots and --not-restoring need --delete")
     access = providers.access(endpoint, allow_endpoint, allow_ambient_identity, operator_namespace)

@@ -1,32 +1,45 @@
 """The options of the commands that talk to a provider themselves."""
 
+import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from vmoperator.cli.options import given, is_object_name
 
 if TYPE_CHECKING:
     from vmoperator.api.base import Key
     from vmoperator.commands.sites import Access
 
 
-def _given(value: str | list[str] | None) -> str | list[str] | None:
-    if "" in (value if isinstance(value, list) else [value]):  # "$UNSET" must not mean all
-        raise typer.BadParameter("it is empty")
+def _provider_name(value: str | None) -> str | None:
+    if given(value) and not is_object_name(str(value)):
+        raise typer.BadParameter(f"{value!r} is not the name of a provider, such as lab")
     return value
 
 
-def option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, callback=_given)
+def _url(value: str | None) -> str | None:
+    if given(value) and not re.fullmatch("[a-z+]+://[!-~]+", str(value)):
+        raise typer.BadParameter("it must be a whole URL, such as https://localhost:8443")
+    return value
 
 
-Provider = Annotated[str | None, option("--provider", "NAME", "A ProviderConfig.")]
+def option(flag: str, metavar: str, help: str, check: Callable[..., Any] = given) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, callback=check)
+
+
+Provider = Annotated[str | None, option("--provider", "NAME", "A ProviderConfig.", _provider_name)]
 ClusterProvider = Annotated[
-    str | None, option("--cluster-provider", "NAME", "A ClusterProviderConfig instead.")
+    str | None,
+    option("--cluster-provider", "NAME", "A ClusterProviderConfig instead.", _provider_name),
 ]
 Ids = Annotated[list[str] | None, option("--id", "ID", "Only this machine. Repeatable.")]
 Endpoint = Annotated[
     str | None,
-    option("--endpoint", "URL", "Reach the same site here instead, such as at a forwarded port."),
+    option(
+        "--endpoint", "URL", "Reach the same site here instead, such as at a forwarded port.", _url
+    ),
 ]
 AllowEndpoint = Annotated[
     list[str] | None,
@@ -42,9 +55,6 @@ AllowAmbientIdentity = Annotated[
         "--allow-ambient-identity",
         help="Let the config act as you: your AWS identity, or a libvirt socket.",
     ),
-]
-OperatorNamespace = Annotated[
-    str, option("--operator-namespace", "NAME", "Where a ClusterProviderConfig's Secret is.")
 ]
 
 

@@ -6,8 +6,12 @@ import typer
 
 from vmoperator.cli import machine_names, options
 
+AFTER_DASHES = "vmoperator.after_dashes"
+"""The key in `Context.meta` of the words after `--`, which the parser does not tell apart."""
+
 
 def ssh(
+    ctx: typer.Context,
     target: Annotated[
         str,
         typer.Argument(
@@ -46,6 +50,8 @@ def ssh(
     """
     user, at, name = target.rpartition("@")
     machine_names.checked(name)
+    if len(command or ()) > len(ctx.meta[AFTER_DASHES]):  # `rm -i a b` would become `rm b`.
+        raise typer.BadParameter("put -- before the command, so that its options stay its own")
     if login == "" or (at and not user):
         raise typer.BadParameter("the user is empty")
     if user and login not in (None, user):

@@ -1,5 +1,6 @@
 """The objects that have, or wait for, a machine. A listing that fails raises: it proves nothing."""
 
+import sys
 from collections import defaultdict
 from typing import Self
 
@@ -20,8 +21,10 @@ from vmoperator.kube.api import (
 
 
 class Census:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, namespace: str | None) -> None:
         self._api = api
+        self._namespace = namespace
+        self._partial = False
         self.vms: dict[Key, Json] = {}
         self.objects = Objects(References().vm_config, self._find)
         self._configs: dict[Key, Json | None] = {}
@@ -31,8 +34,14 @@ class Census:
 
     @classmethod
     async def take(cls, api: Api, namespace: str | None) -> Self:
-        census = cls(api)
-        for vm in (await api.list(VIRTUAL_MACHINES, namespace)).items:
+        census = cls(api, namespace)
+        try:  # An object in any namespace may observe a machine of this one.
+            vms = await api.list(VIRTUAL_MACHINES, None)
+        except ApiError as error:
+            if error.status != 403 or namespace is None:
+                raise
+            vms, census._partial = await api.list(VIRTUAL_MACHINES, namespace), True
+        for vm in vms.items:
             await census._note(Key.of(vm), vm)
         for kind in (SNAPSHOTS, SCHEDULES):
             for body in (await api.list(kind, namespace)).items:
@@ -42,6 +51,19 @@ class Census:
         for pool in (await api.list(POOLS, namespace)).items:
             census._pools[Key.of(pool)] = pool["spec"].get("replicas", 1)
         return census
+
+    @property
+    def in_scope(self) -> list[Json]:
+        """The VirtualMachines of the namespace. Another's operator may have another cluster id."""
+        return [vm for key, vm in self.vms.items() if self._namespace in (None, key.namespace)]
+
+    def warn_if_partial(self) -> None:
+        if self._partial:
+            print(
+                "warning: You may not list other namespaces, so a machine that only one of them"
+                " observes seems to have no object.",
+                file=sys.stderr,
+            )
 
     async def read_again(self, key: Key) -> None:
         await self._note(key, await self._api.get(VIRTUAL_MACHINES, key))

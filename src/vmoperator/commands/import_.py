@@ -1,13 +1,10 @@
 """Prints manifests that adopt a provider's unmanaged machines. It changes nothing."""
 
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
-
-import yaml
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
@@ -22,7 +19,7 @@ from vmoperator.core import adoption, tenancy_messages
 from vmoperator.core.adoption import Inexpressible
 from vmoperator.core.object_names import object_names
 from vmoperator.core.observation import Provider
-from vmoperator.kube.api import NAMESPACES, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import NAMESPACES, VIRTUAL_MACHINES
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +45,6 @@ class Filter:
         )
 
 
-class _Dumper(yaml.SafeDumper):
-    """Also quotes what kubectl, unlike PyYAML, would not read as text: y, n, 1e3, 0o7, 08."""
-
-
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile("([yn]|[-+.0-9][-+._0-9a-fox]*)$", re.IGNORECASE), None
-)
-
-
 async def import_machines(
     session: Session, config: Key, access: Access, wanted: Filter, management: str, form: str
 ) -> int:
@@ -67,7 +55,8 @@ async def import_machines(
         machines = await site.gateway.survey({})
         if unknown := sorted({*wanted.ids} - {machine.id for machine in machines}):
             raise Failure(f"{sites.title(config)} has no machine {unknown[0]!r}. Correct --id.")
-        census = await _census(session)
+        census = await Census.take(session.api, session.namespace)
+        census.warn_if_partial()
         called = _names(session.namespace, site, machines, census)
         manifests, managed, skipped = [], 0, 0
         for machine in sorted(filter(wanted.admits, machines), key=lambda m: called[m.id]):
@@ -89,9 +78,8 @@ async def import_machines(
     if form == "json":
         output.dump({"apiVersion": "v1", "kind": "List", "items": manifests}, form)
     else:
-        print(
-            yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False, explicit_start=True), end=""
-        )
+        for manifest in manifests:
+            output.dump_document(manifest)
     _tell(f"{len(manifests)} to import, {skipped} skipped, {managed} managed already")
     return int(bool(wanted.ids and skipped))
 
@@ -106,18 +94,6 @@ async def _require_access(session: Session, site: Site) -> None:
     # A namespace that does not exist yet may be applied together with the manifests.
     if not selector or (namespace and not selector.selects(namespace["metadata"]["labels"])):
         raise Failure(tenancy_messages.not_selected(session.namespace, name).message)
-
-
-async def _census(session: Session) -> Census:
-    """An observed machine has no stamp, and its object may be in any namespace."""
-    try:
-        return await Census.take(session.api, None)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-    census = await Census.take(session.api, session.namespace)
-    _tell("You may not list other namespaces, so a machine that one observes counts as unmanaged.")
-    return census
 
 
 def _names(namespace: str, site: Site, machines: list[Machine], census: Census) -> dict[str, str]:

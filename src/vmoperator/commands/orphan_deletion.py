@@ -10,12 +10,13 @@ from typing import Literal
 
 import typer
 
-from vmoperator.api.base import Key
+from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Machine, Owner
 from vmoperator.commands.census import Census
 from vmoperator.commands.output import printable
 from vmoperator.commands.session import Failure
 from vmoperator.commands.sites import Site, explain, patiently
+from vmoperator.controllers.references import intent_of
 from vmoperator.core import orphans as rules
 from vmoperator.kube.api import Api
 from vmoperator.providers.errors import ProviderError
@@ -51,7 +52,9 @@ class Orphan:
 def reason_to_keep(orphan: Orphan, census: Census, terms: Terms | None) -> str | None:
     machine, config, site = orphan.machine, orphan.site.config.key, orphan.site.info.site
     if (vm := census.vms.get(orphan.key)) and (
-        census.objects.is_at(orphan.key, config, site) or rules.may_still_claim(vm, machine)
+        census.objects.is_at(orphan.key, config, site)
+        or rules.may_still_claim(vm, machine)
+        or _has_ordered(vm, machine)
     ):
         return f'VirtualMachine "{orphan.key}" exists, and may claim it'
     if other := census.naming(machine.id, config, site):
@@ -61,6 +64,11 @@ def reason_to_keep(orphan: Orphan, census: Census, terms: Terms | None) -> str |
     if machine.snapshots and not (terms and terms.with_snapshots):
         return "its snapshots would go with it; give --with-snapshots"
     return None
+
+
+def _has_ordered(vm: Json, machine: Machine) -> bool:
+    """While a machine is being replaced, status still names the one before."""
+    return (intent := intent_of(vm)) is not None and intent.token == machine.token
 
 
 async def delete(
@@ -73,10 +81,14 @@ async def delete(
     if not doomed:
         return
     _require_no_restore(doomed, census, terms)
-    if not terms.confirmed:
-        if not _confirm(doomed):
-            print("Nothing was deleted.", file=sys.stderr)
-            return
+    if not (terms.confirmed or _confirm(doomed)):
+        print("Nothing was deleted.", file=sys.stderr)
+        return
+    if lag := max(orphan.site.info.consistency_window for orphan in doomed):
+        # A machine that was released just before the census may show its stamp for so long.
+        print(f"Waiting {lag:g} s, since the provider's reads may lag.", file=sys.stderr)
+        await asyncio.sleep(lag)
+    if lag or not terms.confirmed:
         census = await Census.take(api, namespace)  # The question may have been open for hours.
         _require_no_restore(doomed, census, terms)
     for orphan in doomed:
@@ -91,16 +103,19 @@ async def delete(
         finally:
             line = f"{orphan.machine.id} ({orphan.key}): {orphan.outcome}{note and '; '}{note}"
             print(printable(line), file=sys.stderr)
+        if orphan.outcome == "kept":  # Its object may be the first of many that come back.
+            _require_no_restore(doomed, census, terms)
 
 
 def _require_no_restore(doomed: list[Orphan], census: Census, terms: Terms) -> None:
     configs = (orphan.site.config for orphan in doomed)
-    sign = rules.sign_of_restore(configs, census.vms.values(), datetime.now(UTC))
+    sign = rules.sign_of_restore(configs, census.in_scope, datetime.now(UTC))
     if sign and not terms.not_restoring:
+        more = " more" if any(orphan.outcome for orphan in doomed) else ""
         raise Failure(
             f"{sign} in the last {rules.RESTORE_TAKES.seconds // 60} minutes. If a backup is being"
             " restored, the objects of these machines may still come. Wait, or give"
-            " --not-restoring. Nothing was deleted."
+            f" --not-restoring. Nothing{more} was deleted."
         )
 
 

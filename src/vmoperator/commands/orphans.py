@@ -46,14 +46,15 @@ async def orphans(
     api = session.api
     if deletion and not deletion.confirmed and not sys.stdin.isatty():
         raise Failure("--delete asks first, and there is no terminal. To go ahead, give --yes.")
-    configs = await _configs(api, query, access)
+    configs = await _configs(api, query)
     async with AsyncExitStack() as stack:
         survey = await _survey(stack, api, configs, query, access)
         if not survey:
             return FAILED
         # After the machines: an object is older than its machine, so none of theirs is missed.
         census = await Census.take(api, query.namespace)
-        recorded = {*rules.ids_in_objects(census.vms.values())}
+        census.warn_if_partial()
+        recorded = {*rules.ids_in_objects(census.in_scope)}
         for site, machines in survey:
             recorded.update(rules.ids_in_report(site.config, machines))
         ids = [query.cluster_id] if query.cluster_id else sorted(recorded) or await _default_id(api)
@@ -83,7 +84,7 @@ async def orphans(
     return int(bool(deletion) and any(orphan.outcome in (None, "kept") for orphan in found))
 
 
-async def _configs(api: Api, query: Query, access: Access) -> list[Json]:
+async def _configs(api: Api, query: Query) -> list[Json]:
     if query.config:
         return [await sites.read_config(api, query.config)]
     configs = [*(await api.list(PROVIDER_CONFIGS, query.namespace)).items]
@@ -95,9 +96,6 @@ async def _configs(api: Api, query: Query, access: Access) -> list[Json]:
             f"{where} has no ProviderConfig, so there is nowhere to look. Create one, or give"
             " --cluster-provider."
         )
-    if access.endpoint and len(configs) > 1:
-        # Each config's credentials would go to that one address.
-        raise Failure("--endpoint is for one provider. Give --provider or --cluster-provider.")
     return configs
 
 
@@ -109,7 +107,8 @@ async def _survey(
     for body in configs:
         namespace = Key.of(body).namespace or query.namespace
         try:
-            site = await stack.enter_async_context(sites.connect(api, body, access))
+            connection = sites.connect(api, body, access, any_tenants=query.namespace is None)
+            site = await stack.enter_async_context(connection)
             tags = {names.NAMESPACE_TAG: namespace} if namespace else {}
             survey.append((site, await site.gateway.survey(tags)))
         except Failure as error:

@@ -1,6 +1,7 @@
 """Results for programs, and the console for people."""
 
 import json
+import re
 
 import yaml
 from rich.console import Console
@@ -8,11 +9,26 @@ from rich.console import Console
 from vmoperator.api.base import Json
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes what kubectl, unlike PyYAML, would not read as text: y, n, 1e3, 0o7, 08."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile("([yn]|[-+.0-9][-+._0-9a-fox]*)$", re.IGNORECASE), None
+)
+
+
 def dump(result: Json, output: str) -> None:
     if output == "json":
         print(json.dumps(result, indent=2))
     else:
-        print(yaml.safe_dump(result, sort_keys=False), end="")
+        print(yaml.dump(result, Dumper=_Dumper, sort_keys=False), end="")
+
+
+def dump_document(result: Json) -> None:
+    """One of several in YAML."""
+    print("---")
+    dump(result, "yaml")
 
 
 def printable(text: object) -> str:

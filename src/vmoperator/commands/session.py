@@ -1,6 +1,7 @@
 """One command's connection to the cluster, and the way that a command fails."""
 
 import asyncio
+import io
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ def result(
         wrapper_class=structlog.make_filtering_bound_logger("ERROR"),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack an object's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     async def connected(login: Login) -> T:
         async with login.session() as http:

@@ -17,8 +17,10 @@ from vmoperator.api.machine import Machine
 from vmoperator.api.providerconfig import ProviderConfig
 from vmoperator.commands.output import printable
 from vmoperator.commands.session import Failure
+from vmoperator.commands.standing import standing
 from vmoperator.controllers import credentials
 from vmoperator.core import messages
+from vmoperator.core.verdict import Reason
 from vmoperator.kube.api import SECRETS, Api, ApiError, config_kind
 from vmoperator.providers import registry
 from vmoperator.providers.driver import Info
@@ -93,8 +95,13 @@ async def read_config(api: Api, key: Key) -> Json:
 
 
 @asynccontextmanager
-async def connect(api: Api, body: Json, access: Access) -> AsyncIterator[Site]:
-    """Whatever goes wrong at the provider, now or within the block, becomes a Failure."""
+async def connect(
+    api: Api, body: Json, access: Access, *, any_tenants: bool = False
+) -> AsyncIterator[Site]:
+    """Whatever goes wrong at the provider, now or within the block, becomes a Failure.
+
+    `any_tenants`: the user has not chosen the config's namespace, and so its author.
+    """
     # A driver's traceback would be logged with its variables, and so with the credentials.
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("CRITICAL"))
     config = _parse(body)
@@ -106,6 +113,8 @@ async def connect(api: Api, body: Json, access: Access) -> AsyncIterator[Site]:
                 " the operator has reached it."
             )
         spec = spec.model_copy(update={"endpoint": access.endpoint})
+    elif spec.credentials_secret_ref and access.drivers.allowed.is_empty:
+        _require_operators_consent(body, any_tenants)
     secret = await _credentials(api, body, access.operator_namespace)
     try:
         qps = spec.rate_limit.qps or registry.load(spec.type).qps
@@ -154,6 +163,21 @@ def _parse(body: Json) -> ProviderConfig:
         first = error.errors(include_input=False)[0]
         why = printable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
         raise Failure(messages.invalid_spec(config_kind(key).kind, key.name, why).message) from None
+
+
+def _require_operators_consent(config: Json, any_tenants: bool) -> None:
+    """Its --allow-endpoint keeps a Secret from whoever may edit a config but not read that."""
+    key, state = Key.of(config), standing(config)
+    if state.reason == Reason.ENDPOINT_NOT_ALLOWED:
+        raise Failure(
+            f"{title(key)}: The operator refuses its endpoint, so its credentials are not sent"
+            " there. If you trust it, give --allow-endpoint."
+        )
+    if any_tenants and key.namespace and state.ready != "True":
+        raise Failure(
+            f"{title(key)} is not Ready, so its credentials are not sent to its endpoint. If you"
+            f" trust that, give -n {key.namespace} instead of -A, or --allow-endpoint."
+        )
 
 
 async def _credentials(api: Api, config: Json, home: str) -> dict[str, str] | None:

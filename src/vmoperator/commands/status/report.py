@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.live import Live
 
 from vmoperator.api.base import Json, Key
-from vmoperator.commands.output import console, dump, printable
+from vmoperator.commands.output import console, dump, dump_document, printable
 from vmoperator.commands.session import Session
 from vmoperator.commands.standing import machine_named
 from vmoperator.commands.status import facts, views
@@ -88,8 +88,7 @@ class Status:
             if self.output == "json":
                 print(json.dumps(item.row))
             elif self.output:
-                print("---")
-                dump(item.row, self.output)
+                dump_document(item.row)
             else:
                 print(views.line(item.row, self.everywhere))
             sys.stdout.flush()

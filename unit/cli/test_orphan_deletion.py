@@ -1,0 +1,90 @@
+"""What the mock cannot stage: reads that lag, and objects that come at a chosen moment."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from unit.cli.objects import LONG_AGO, vm
+from vmoperator.api import names
+from vmoperator.api.base import Key, timestamp
+from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.virtualmachine import Intent
+from vmoperator.commands.census import Census
+from vmoperator.commands.orphan_deletion import Orphan, Terms, delete
+from vmoperator.commands.session import Failure
+from vmoperator.kube.api import VIRTUAL_MACHINES
+from vmoperator.providers.driver import Info
+
+
+class World:
+    """Both the API server and the provider."""
+
+    def __init__(self, *stamped, window=0):
+        self.vms, self.window = {}, window
+        self.machines = {
+            name: Machine(name, "Running", "", 1, 512, (), Owner("here", "lab", name).stamp(name))
+            for name in stamped
+        }
+
+    async def list(self, kind, namespace):
+        return SimpleNamespace(items=[*self.vms.values()] if kind == VIRTUAL_MACHINES else [])
+
+    async def get(self, kind, key):
+        return self.vms.get(key.name)
+
+    async def read(self, machine_id, asker):
+        return self.machines.get(machine_id)
+
+    async def delete(self, machine_id, asker):
+        del self.machines[machine_id]
+
+    def add_object(self, name, site="site", created=LONG_AGO, **status):
+        intent = Intent(
+            cluster="here", namespace="lab", name=name, token=name, provider_ref=site, site=site
+        )
+        self.vms[name] = vm(name, **status)
+        self.vms[name]["metadata"] |= {
+            "annotations": {names.INTENT_ANNOTATION: intent.model_dump_json()},
+            "creationTimestamp": created,
+        }
+
+    def delete_orphans(self, then=lambda: None):
+        created = SimpleNamespace(creation_timestamp=LONG_AGO)
+        config = SimpleNamespace(key=Key("lab", "site"), metadata=created)
+        site = SimpleNamespace(config=config, gateway=self, info=Info("site", self.window))
+        found = [Orphan(site, machine.owner, machine) for machine in self.machines.values()]
+
+        async def command():
+            census = await Census.take(self, "lab")
+            then()
+            await delete(self, "lab", found, census, Terms(True, False, False))
+
+        asyncio.run(command())
+        return {orphan.machine.id: orphan.outcome for orphan in found}
+
+
+def test_a_machine_that_was_just_released_is_kept_though_reads_lag(monkeypatch):
+    world = World("lost", "released", window=180)
+
+    async def sleep(seconds):
+        if seconds >= world.window:
+            world.machines["released"] = replace(world.machines["released"], tags={})
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    assert world.delete_orphans() == {"lost": "deleted", "released": "kept"}
+
+
+def test_a_replacement_that_status_does_not_name_yet_is_kept():
+    world = World("web")
+    world.add_object("web", site="the-same-hosts-other-pool", id="the-machine-before")
+    assert world.delete_orphans() == {"web": "kept"}
+
+
+def test_a_restore_that_begins_meanwhile_stops_the_rest():
+    world = World("back", "not-back-yet")
+    with pytest.raises(Failure, match="If a backup is being restored"):
+        world.delete_orphans(lambda: world.add_object("back", created=timestamp(datetime.now(UTC))))
+    assert [*world.machines] == ["back", "not-back-yet"]
