@@ -1,7 +1,5 @@
 """A plan, for people and for programs."""
 
-import io
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -51,8 +49,6 @@ def show(entries: Sequence[Entry], output: str | None) -> None:
     if output:
         dump({"objects": [_record(entry) for entry in entries], "totals": totals}, output)
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a manifest's letters
-        sys.stdout.reconfigure(errors="backslashreplace")
     lines = [line for entry in entries for line in _lines(entry)]
     total = ", ".join(f"{count} {action}" for action, count in totals.items())
     console().print(Text("\n").join([*lines, Text(f"\nPlan: {total}.")]), soft_wrap=True)
