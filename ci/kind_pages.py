@@ -13,8 +13,17 @@ _CONDITIONS = "See [Conditions](../failure-modes.md#conditions)."
 
 
 def pages() -> dict[str, str]:
-    references = {f"docs/kinds/{c['spec']['names']['singular']}.md": reference(c) for c in crds()}
-    return {page: filled(page, {"fields": text}) for page, text in references.items()}
+    references = {crd["spec"]["names"]["singular"]: reference(crd) for crd in crds()}
+    references["clusterproviderconfig"] = _without_fields_of(
+        references["providerconfig"], references["clusterproviderconfig"]
+    )
+    texts = {f"docs/kinds/{kind}.md": text for kind, text in references.items()}
+    return {page: filled(page, {"fields": text}) for page, text in texts.items()}
+
+
+def _without_fields_of(other: str, text: str) -> str:
+    known = {line for line in other.splitlines(keepends=True) if line.startswith("| `")}
+    return "".join(line for line in text.splitlines(keepends=True) if line not in known)
 
 
 def reference(crd: Json) -> str:
