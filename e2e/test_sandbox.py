@@ -114,6 +114,7 @@ def test_needs_the_control_plane():
 """
 
 
+@pytest.mark.slow
 def test_a_supplied_cluster_is_left_as_it_was(start_cluster, start_mock, supervise, tmp_path):
     theirs, their_mock = start_cluster(), start_mock()
     kube = theirs.kube.within("default")

@@ -30,22 +30,22 @@ def _gist(body):
     return ""
 
 
-def http_call(method, path, headers, query=None, body=None):
+def http_call(method, path, headers, params=None, json=None):
     route = re.sub("^(/v1/[^/]+)/[^/]+", r"\1/*", path)
     route = re.sub("(/snapshots|/creates)/[^/]+", r"\1/*", route)
     label = f"provider {method} {route}"
     if method == "PATCH":
-        label += "".join(f" {field}={value}" for field, value in body.items())
+        label += "".join(f" {field}={value}" for field, value in json.items())
     if method != "GET":
         return Call(Effect.PROVIDER_WRITE, label)
     if route != path:
         return Call(Effect.PROVIDER_READ, label)
-    return Call(Effect.PROVIDER_POLL, f"{label}?id" if query and query.get_list("id") else label)
+    return Call(Effect.PROVIDER_POLL, f"{label}?id" if params and params.get_list("id") else label)
 
 
 def taps(driver):
     """Those of an operator whose one ProviderConfig has this type."""
     api = (Client, "_send", api_call)
     if driver == "http":
-        return api, (Transport, "send", http_call)
+        return api, (Transport, "exchange", http_call)
     return api, *import_module(f"harness.sweep.{driver}").tap()
