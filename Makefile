@@ -151,9 +151,11 @@ lint: setup ## Run ruff, mypy and import-linter, and check for stale generated f
 .PHONY: test-unit
 test-unit: setup ## Run unit/, which needs no cluster
 	@rm -f .coverage.unit .coverage.unit.*
-	COVERAGE_FILE=$(CURDIR)/.coverage.unit $(COVERAGE) run -m pytest unit --quiet
+	COVERAGE_FILE=$(CURDIR)/.coverage.unit $(COVERAGE) run -m pytest unit --quiet --ignore=unit/simulation
 	@COVERAGE_FILE=.coverage.unit $(COVERAGE) combine --quiet
 	$(COVERAGE) report --data-file=.coverage.unit --include='src/vmoperator/core/*' --fail-under=100
+	@# Coverage would make the simulation three times slower, and the core is covered without it.
+	$(BIN)/pytest unit/simulation --quiet
 
 .PHONY: simulate
 simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEED

@@ -12,7 +12,7 @@ from harness import identity
 from harness.installs import empty_cluster, start_deployed_operator
 from harness.waiting import wait_for
 
-pytestmark = pytest.mark.owns_control_plane
+pytestmark = [pytest.mark.owns_control_plane, pytest.mark.slow]
 
 
 @pytest.fixture
