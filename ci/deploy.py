@@ -48,7 +48,9 @@ def _refuse_while_held(consequence: str) -> None:
     if not kinds:
         return
     listing = _kubectl("get", ",".join(kinds), "--all-namespaces", "--output=json", read=True)
-    held = [_describe(each) for each in json.loads(listing)["items"] if _is_held(each)]
+    # Provider configs come last: they are held only by the objects that the user must delete.
+    found = sorted(json.loads(listing)["items"], key=lambda e: e["kind"].endswith("ProviderConfig"))
+    held = [_describe(each) for each in found if _is_held(each)]
     if held:
         more = f" and {len(held) - SHOWN} more" if len(held) > SHOWN else ""
         sys.exit(

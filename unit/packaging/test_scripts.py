@@ -121,3 +121,11 @@ def test_an_object_that_lost_its_finalizer_still_holds_its_machine(shell):
     result = undeploy(shell, f"echo '{json.dumps({'items': items})}'")
     assert "VirtualMachine team-a/web" in result.stderr
     assert not shell.calls("delete")
+
+
+def test_a_refusal_names_the_machines_before_the_provider_configs_that_they_hold(shell):
+    metadata = {"namespace": "team-a", "name": "web", "finalizers": ["compute.example.com/in-use"]}
+    kinds = [*["ProviderConfig"] * 5, "VirtualMachine"]
+    items = [{"kind": kind, "metadata": metadata} for kind in kinds]
+    result = undeploy(shell, f"echo '{json.dumps({'items': items})}'")
+    assert "snapshots: VirtualMachine team-a/web, ProviderConfig" in result.stderr
