@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from kubernetes import client, config, watch
 from urllib3.exceptions import HTTPError
@@ -50,7 +51,9 @@ class Phases:
             )
         except (client.ApiException, HTTPError) as error:
             self._check()  # A program that has ended explains more than the broken watch does.
-            raise SandboxError(f"Cannot watch the sandbox any more: {error}") from error
+            gone = isinstance(error, client.ApiException) and error.status == HTTPStatus.NOT_FOUND
+            cause = "its CRDs were deleted. Start the demo again." if gone else error
+            raise SandboxError(f"Cannot watch the sandbox any more: {cause}") from error
 
 
 def _state(vm: Json, *, deleted: bool) -> State:
