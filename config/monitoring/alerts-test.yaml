@@ -139,7 +139,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "ProviderConfigs that are not Ready: 3."
-              description: kubectl get providerconfigs -A -o wide gives the cause and the way out.
+              description: kubectl get vmpc,vmcpc -A -o wide gives the cause and the way out.
 
   - name: throttling and other errors are told apart
     interval: 1m

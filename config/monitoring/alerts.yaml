@@ -56,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "ProviderConfigs that are not Ready: {{ $value }}."
-          description: kubectl get providerconfigs -A -o wide gives the cause and the way out.
+          description: kubectl get vmpc,vmcpc -A -o wide gives the cause and the way out.
 
       - alert: VMOperatorProviderErrors
         expr: |

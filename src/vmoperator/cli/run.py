@@ -52,7 +52,12 @@ def run(
         _option("shard", "NAME", "Use the Lease vmoperator-NAME, and work beside other shards."),
     ] = None,
     operator_namespace: Annotated[
-        str, _option("operator-namespace", "NAME", "Where the Lease is.")
+        str,
+        _option(
+            "operator-namespace",
+            "NAME",
+            "Holds the Lease, and the Secrets of ClusterProviderConfigs.",
+        ),
     ] = "vmoperator-system",
     allow_endpoint: Annotated[
         list[str] | None,
