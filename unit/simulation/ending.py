@@ -94,7 +94,10 @@ class Ending:
                 return waits and not as_declared(spec, bound)
             case "MachineGone":
                 kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
-                return not machines and (kept_away or "adopt" in spec or "machine" in intent_of(vm))
+                # A stray at another site is an orphan, which `_out_of_sight` judges.
+                site = self._sites[vm["status"]["intent"]["site"]]
+                here = any(machine in site.machines for machine in machines)
+                return not here and (kept_away or "adopt" in spec or "machine" in intent_of(vm))
             case "AdoptNotFound":
                 return not self._site_of(vm).get(spec["adopt"]["id"])
             case "AdoptRefused":
