@@ -91,8 +91,8 @@ async def test_a_shard_that_cannot_list_the_leases_does_not_lead(two_teams):
     assert senders(two_teams) == set()
 
 
-async def test_a_renewal_that_ends_after_the_deadline_ends_the_term(two_teams):
-    world = two_teams
+async def test_a_renewal_that_ends_after_the_deadline_ends_the_term(bare):
+    world = bare  # With a provider, a poll would meet the fence first and end the term.
     leader = world.start(shard="west", namespaces=[NAMESPACE])
     await world.until(lambda: leaders(world))
     renewed = now()
