@@ -48,6 +48,8 @@ class Quotas:
         self._access = [(0, True)]
         self._charged = {}
         """For each machine that the operator made or adopted: its config, and its object's name."""
+        self.let_off = set()
+        """The machines from which a person has taken the account's tag."""
         self._last_call = {}
         self._claim_lost_at = {}
         self._terms = {}
@@ -108,6 +110,10 @@ class Quotas:
     def _on_machine(self, operation, old, new):
         if new is None:
             return
+        if names.ACCOUNT_TAG in new.tags:
+            self.let_off.discard(new.id)
+        elif old and names.ACCOUNT_TAG in old.tags and not self._world.acting:
+            self.let_off.add(new.id)
         if call := self._world.acting:
             self._last_call[new.id] = call
             before = self._charged.get(new.id)

@@ -126,8 +126,8 @@ class SharedEnding(Ending):
     def unsettled(self):
         if (problem := super().unsettled()) or self._world.all(VIRTUAL_MACHINES):
             return problem
-        site = self._world.provider.records
-        left = total(size(m) for _, m in self._quotas.machines("default") if m.id in site)
+        counted = self._world.provider.records.keys() - self._quotas.let_off
+        left = total(size(m) for _, m in self._quotas.machines("default") if m.id in counted)
         shown = self._world.usage() or (0, 0, "0Mi")
         right = (*shown[:2], units.mebibytes(shown[2])) == left
         return None if right else f"usage stays at {shown}, while {left} are left"
