@@ -40,6 +40,10 @@ class Ending:
             return f"left behind: {ours}" if ours else None
         return None
 
+    def status_due(self):
+        """The kinds whose status may yet change, though all is settled."""
+        return set()
+
     def _is_right(self, vm):
         """Ready, or stalled for a reason that the provider's own record bears out."""
         name, spec, status = vm["metadata"]["name"], vm["spec"], vm["status"]

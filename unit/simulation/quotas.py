@@ -158,13 +158,13 @@ class Quotas:
             )
 
     def _is_excused(self, machine):
-        """A documented limit: nothing recorded the request that made or grew it."""
+        """Documented limits: its tag is gone, or nothing recorded the request that grew it."""
         name = machine.owner.name if machine.owner else self._charged[machine.id][1]
         sent = self._last_call[machine.id].time
         lost = sent - LOOKED_WITHIN <= self._claim_lost_at.get(name, -math.inf) <= sent + IN_FLIGHT
         excuse = self._promises.excused.get(name)
         new_leader = any(sent <= began <= sent + IN_FLIGHT for began in self._terms.values())
-        return excuse == LATE or (new_leader and (excuse or lost))
+        return machine.id in self.let_off or excuse == LATE or (new_leader and (excuse or lost))
 
 
 def _in_force(history, since):

@@ -143,7 +143,7 @@ class Run:
         vms = world.all(VIRTUAL_MACHINES)
         vms += world.all(SNAPSHOTS) + world.all(RESTORES) + world.all(POOLS)
         if all(ready(vm).get("status") == "True" for vm in vms):
-            mark = len(world.calls)
+            mark, due = len(world.calls), self._ending.status_due()
             world.running[0].kill()
             await asyncio.sleep(QUIET_FOR)
             # An observed machine with no stamp is in no listing, and is read once.
@@ -155,7 +155,8 @@ class Run:
                 )
                 else set()
             )
-            noise = world.writes(mark) or set(world.provider_calls(mark)) - {"info", "list"} - reads
+            writes = [call for call in world.writes(mark) if call.target not in due]
+            noise = writes or set(world.provider_calls(mark)) - {"info", "list"} - reads
             self._promises.require(not noise, f"quiet: after a restart, {list(map(str, noise))}")
             self._reached["check", "quiet across a restart"] += 1
 

@@ -14,7 +14,13 @@ from vmoperator.api import units
 from vmoperator.api.changes import Resize
 from vmoperator.api.machine import Blueprint, Owner
 from vmoperator.core.quota import account_tag
-from vmoperator.kube.api import NAMESPACES, PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import (
+    CLUSTER_PROVIDER_CONFIGS,
+    NAMESPACES,
+    PROVIDER_CONFIGS,
+    VIRTUAL_MACHINES,
+    ApiError,
+)
 
 CROWD = ("web", "db", "a", "b", "c")
 QUOTAS = ({"machines": 1}, {"machines": 2}, {"cpu": 4}, {"cpu": 6}, {"memory": "9Gi"})
@@ -126,6 +132,13 @@ class SharedEnding(Ending):
     def unsettled(self):
         if (problem := super().unsettled()) or self._world.all(VIRTUAL_MACHINES):
             return problem
+        return self._wrong_usage()
+
+    def status_due(self):
+        # Room that is held for an unanswered request outlasts the objects' own settling.
+        return {CLUSTER_PROVIDER_CONFIGS.kind} if self._wrong_usage() else set()
+
+    def _wrong_usage(self):
         counted = self._world.provider.records.keys() - self._quotas.let_off
         left = total(size(m) for _, m in self._quotas.machines("default") if m.id in counted)
         shown = self._world.usage() or (0, 0, "0Mi")
