@@ -103,8 +103,9 @@ class Promises:
 
     def as_last_read(self, call, kind, name):
         """The object's versions from the caller's last live read of it until it sent this call."""
+        # A read that left in the same instant, for another reconcile, had no answer yet.
         since = max(
-            (t for t in self._read_at.get((call.process, kind.kind, name), ()) if t <= call.time),
+            (t for t in self._read_at.get((call.process, kind.kind, name), ()) if t < call.time),
             default=0,
         )
         since = max(since, call.time - 60)
