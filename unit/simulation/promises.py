@@ -196,6 +196,9 @@ class Promises:
         self.require(not (call and held), f"{name} was let go though its deletion is held")
         if spec["management"] == "Observe" and self.has_traces(name):
             self.excused.setdefault(name, OBSERVED)
+        configs = {intent["providerRef"] for intent in self.open_intents(name)}
+        if configs and spec["providerRef"] not in configs and not has_own_intent(vm, name):
+            self.excused.setdefault(name, UNLISTED)  # It was sent to another provider, too.
         if not self.restoring and name not in self.excused:
             left = [m.id for m in self.machines_of(name) if call or m.phase != "Deleting"]
             used = {token for provider in self._providers for token in provider.keys}
