@@ -99,7 +99,7 @@ class Ending:
             case "MachineGone":
                 kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
                 # A stray at another site is an orphan, which `_out_of_sight` judges.
-                site = self._sites[vm["status"]["intent"]["site"]]
+                site = self._sites[(vm["status"].get("intent") or intent_of(vm))["site"]]
                 here = any(machine in site.machines for machine in machines)
                 return not here and (kept_away or "adopt" in spec or "machine" in intent_of(vm))
             case "AdoptNotFound":

@@ -50,7 +50,11 @@ class Outcome:
 
 def simulate(seed):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        return runner.run((SharedRun if seed % 5 == 4 else Run)(seed).play())
+        try:
+            return runner.run((SharedRun if seed % 5 == 4 else Run)(seed).play())
+        except Exception as error:
+            error.add_note(f"Replay: make simulate SEED={seed}")
+            raise
 
 
 class Run:
