@@ -9,6 +9,7 @@ import uvloop
 
 from bench import contenders, plot, report, scale
 from bench.race import race
+from vmoperator.sandbox import tools
 from vmoperator.sandbox.process import interrupt_on_termination
 
 PARTS = ("race", "scale", "shards")
@@ -25,6 +26,9 @@ def main():
     if options.runs < 1 or options.objects < 100:
         parser.error("--runs must be at least 1, and --objects at least 100")
     interrupt_on_termination()
+    # A first install runs an event loop of its own, so it cannot wait until a run needs it.
+    for tool in (tools.ETCD, tools.API_SERVER, tools.KUBECTL):
+        tools.find(tool)
 
     # The figures of parts that are not run now stay, as long as they are for the same size.
     file = options.out / f"figures-{options.objects}.json"
