@@ -154,3 +154,6 @@ class Blueprint:
     networks: tuple[Nic, ...] = ()
     ssh_authorized_keys: tuple[str, ...] = ()
     user_data: str | None = field(default=None, repr=False)
+    replaces: str | None = None
+    """The id of a machine that is gone, and whose place this one takes. It may have been moved and
+    still use its disks, so a driver that finds them refuses the create."""
