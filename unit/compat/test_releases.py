@@ -23,8 +23,7 @@ from vmoperator.providers.proxmox import record as proxmox_record
 
 
 async def test_every_recorded_release_is_kept():
-    found = await release.breaks()
-    assert not found, "\n".join(["Undo these, or see compat/accepted.yaml:", *found])
+    assert await release.breaks() == []
 
 
 @pytest.fixture(scope="module")
@@ -86,17 +85,13 @@ def test_a_record_holds_no_path_of_the_machine_that_made_it(recorded, tmp_path_f
         assert f"{path}/".encode() not in everything
 
 
-async def test_every_release_is_checked_and_only_an_accepted_finding_passes(recorded, tmp_path):
+async def test_every_release_is_checked(recorded):
     shutil.copytree(recorded, recorded.with_name("1.1.0"))
-    rewrite(recorded / release.SURFACE, '"metric workqueue_depth"', '"metric depth"')
+    rewrite(recorded / "names.json", "vmoperator.drivers", "vmoperator.plugins")
     execute(recorded.with_name("1.1.0"), "PRAGMA user_version = 1000")
-    surface, sample = await release.breaks(recorded.parent)
-    assert surface == "1.0.0: metric depth: is gone"
-    assert sample.startswith("1.1.0: the mock: Cannot use the state file")
-
-    accepted = tmp_path / "accepted.yaml"
-    accepted.write_text("[{finding: 'metric depth: is gone', why: It was never served.}]")
-    assert len(await release.breaks(recorded.parent, accepted)) == 1
+    first, second = await release.breaks(recorded.parent)
+    assert first.startswith("1.0.0: names: the group of the drivers' entry points")
+    assert second.startswith("1.1.0: the mock: Cannot use the state file")
 
 
 async def test_a_renamed_stamp_is_caught(recorded, monkeypatch):
