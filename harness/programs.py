@@ -41,6 +41,24 @@ class Mock(MockProcess):
     def stats(self):
         return self._control("GET", "stats")
 
+    def journal(self, after=0):
+        """Every change since that sequence number: dicts with `sequence`, `operation` and `id`."""
+        journal = self._control("GET", "journal", params={"after": after})
+        assert not journal["dropped"], "the journal no longer reaches back that far"
+        return journal["entries"]
+
+    def begin_lapse(self, *ids, seconds=None, changes=False):
+        """Deny having these machines, or all, for `seconds` or until `end_lapse`. They live on.
+
+        Listings omit them and GET answers the typed 404. With `changes`, so do changes and deletes.
+        `machines` and `journal` still tell the truth.
+        """
+        lapse = {"ids": ids or None, "seconds": seconds, "changes": changes}
+        self._control("PUT", "lapse", json=lapse)
+
+    def end_lapse(self):
+        self._control("DELETE", "lapse")
+
     def wait_polls(self, count):
         """Wait for that many more inventory polls. Each begins with a call of `info`."""
         wanted = self.stats()["requests"]["info"] + count

@@ -8,6 +8,7 @@ from pydantic import Field
 from mockprovider.bodies import Body
 from mockprovider.faults import REDIRECT_TARGET, Faults
 from mockprovider.gate import Gate
+from mockprovider.lapse import Lapse, LapseSpec
 from mockprovider.provider import Provider
 from mockprovider.rules import Operation, Rules
 from mockprovider.snapshots import Snapshots
@@ -36,6 +37,7 @@ class ControlRoutes:
         timeline: Timeline,
         store: Store,
         faults: Faults,
+        lapse: Lapse,
         gate: Gate,
     ) -> None:
         self._provider = provider
@@ -43,6 +45,7 @@ class ControlRoutes:
         self._timeline = timeline
         self._store = store
         self._faults = faults
+        self._lapse = lapse
         self._gate = gate
 
     def routes(self) -> list[web.RouteDef]:
@@ -50,6 +53,9 @@ class ControlRoutes:
             web.get("/_mock/faults", self.show_faults),
             web.put("/_mock/faults", self.replace_faults),
             web.delete("/_mock/faults", self.clear_faults),
+            web.get("/_mock/lapse", self.show_lapse),
+            web.put("/_mock/lapse", self.begin_lapse),
+            web.delete("/_mock/lapse", self.end_lapse),
             web.get("/_mock/stats", self.stats),
             web.get("/_mock/machines", self.machines),
             web.post("/_mock/machines/{id}/fail", self.fail),
@@ -69,6 +75,18 @@ class ControlRoutes:
     async def clear_faults(self, request: web.Request) -> web.Response:
         self._faults.clear()
         return reply(self._faults.report())
+
+    async def show_lapse(self, request: web.Request) -> web.Response:
+        spec = self._lapse.current()
+        return reply({"lapse": spec and spec.model_dump(mode="json")})
+
+    async def begin_lapse(self, request: web.Request) -> web.Response:
+        self._lapse.begin(LapseSpec.parse(await request.read() or b"{}"))
+        return await self.show_lapse(request)
+
+    async def end_lapse(self, request: web.Request) -> web.Response:
+        self._lapse.end()
+        return await self.show_lapse(request)
 
     async def stats(self, request: web.Request) -> web.Response:
         self._timeline.catch_up()

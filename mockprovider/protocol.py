@@ -11,6 +11,7 @@ from aiohttp import web
 
 from mockprovider.bodies import Create, NewSnapshot, Restore, Update
 from mockprovider.faults import FAIL_SNAPSHOT
+from mockprovider.lapse import Lapse
 from mockprovider.problems import Problem
 from mockprovider.provider import Provider
 from mockprovider.snapshots import Snapshots
@@ -23,9 +24,10 @@ MOST_FILTERS = {"id": 1000, "tag": 64}
 
 
 class ProtocolRoutes:
-    def __init__(self, provider: Provider, snapshots: Snapshots, site: str) -> None:
+    def __init__(self, provider: Provider, snapshots: Snapshots, lapse: Lapse, site: str) -> None:
         self._snapshots = snapshots
         self._provider = provider
+        self._lapse = lapse
         self._site = site
 
     def routes(self) -> list[web.RouteDef]:
@@ -69,24 +71,24 @@ class ProtocolRoutes:
         return reply(self._provider.create(key, Create.parse(body)), 201)
 
     async def get(self, request: web.Request) -> web.Response:
-        return reply(self._provider.get(request.match_info["id"]))
+        return reply(self._provider.get(self._id(request)))
 
     async def update(self, request: web.Request) -> web.Response:
         wanted = Update.parse(await request.read())
-        return reply(self._provider.update(request.match_info["id"], wanted))
+        return reply(self._provider.update(self._id(request), wanted))
 
     async def delete(self, request: web.Request) -> web.Response:
-        return reply(self._provider.delete(request.match_info["id"]), 202)
+        return reply(self._provider.delete(self._id(request)), 202)
 
     async def cancel(self, request: web.Request) -> web.Response:
         machine = self._provider.cancel(_key(request.match_info["key"]), _tags(request))
         return reply({"site": self._site, "machine": machine})
 
     async def snapshot_page(self, request: web.Request) -> web.Response:
-        return _page(*self._snapshots.page(request.match_info["id"], **_selection(request)))
+        return _page(*self._snapshots.page(self._id(request), **_selection(request)))
 
     async def take_snapshot(self, request: web.Request) -> web.Response:
-        machine_id, key = request.match_info["id"], _key(request.headers.get("Idempotency-Key", ""))
+        machine_id, key = self._id(request), _key(request.headers.get("Idempotency-Key", ""))
         body = await request.read()
         if machine := self._snapshots.replay(machine_id, key):
             return reply(machine)
@@ -95,15 +97,21 @@ class ProtocolRoutes:
 
     async def delete_snapshot(self, request: web.Request) -> web.Response:
         path = request.match_info
-        return reply(self._snapshots.delete(path["id"], path["snapshot"]))
+        return reply(self._snapshots.delete(self._id(request), path["snapshot"]))
 
     async def cancel_snapshot(self, request: web.Request) -> web.Response:
         path = request.match_info
-        return reply(self._snapshots.cancel(path["id"], _key(path["key"]), _tags(request)))
+        return reply(self._snapshots.cancel(self._id(request), _key(path["key"]), _tags(request)))
 
     async def restore(self, request: web.Request) -> web.Response:
         path, wanted = request.match_info, Restore.parse(await request.read())
-        return reply(self._snapshots.restore(path["id"], path["snapshot"], wanted.name))
+        return reply(self._snapshots.restore(self._id(request), path["snapshot"], wanted.name))
+
+    def _id(self, request: web.Request) -> str:
+        """The machine that the path names, unless a lapse hides it."""
+        machine_id = request.match_info["id"]
+        self._lapse.check(machine_id, change=request.method not in ("GET", "HEAD"))
+        return machine_id
 
 
 class _Selection(TypedDict):

@@ -9,6 +9,7 @@ import orjson
 from mockprovider import updates
 from mockprovider.bodies import Create, Update
 from mockprovider.capabilities import CAPABILITIES, needs, require
+from mockprovider.lapse import Lapse
 from mockprovider.problems import Problem
 from mockprovider.records import Guest, Machine, Outcome, Record
 from mockprovider.settings import Settings
@@ -19,11 +20,12 @@ ROOT_DISK_MIB = 10240
 
 
 class Provider:
-    def __init__(self, store: Store, settings: Settings, timeline: Timeline) -> None:
+    def __init__(self, store: Store, settings: Settings, timeline: Timeline, lapse: Lapse) -> None:
         self._store = store
         self._settings = settings
         self._offered = settings.capabilities
         self._timeline = timeline
+        self._lapse = lapse
 
     def info(self) -> dict[str, object]:
         return {
@@ -69,8 +71,14 @@ class Provider:
             return self._timeline.visible(machine_id, now).machine
 
     def page(self, *, after: int, limit: int, tags: Sequence[Tag], ids: Sequence[str]) -> Page:
+        lapse = self._lapse.current()
+        if lapse and lapse.ids is None:
+            return Page([], None)
+        omit = lapse.ids if lapse and lapse.ids else ()
         with self._timeline.present() as now:
-            return self._store.page(now=now, after=after, limit=limit, tags=tags, ids=ids)
+            return self._store.page(
+                now=now, after=after, limit=limit, tags=tags, ids=ids, omit=omit
+            )
 
     def update(self, machine_id: str, wanted: Update) -> Machine:
         require(needs(wanted), self._offered)
@@ -103,6 +111,8 @@ class Provider:
             self._store.cancel_key(key)
             record = self._store.get(known.machine_id) if known and known.machine_id else None
             if record is None or not record.machine["tags"].items() >= set(tags):
+                return None
+            if self._lapse.hides(record.machine["id"], change=True):
                 return None
             return self._delete(record, "cancel", now)
 

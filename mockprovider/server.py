@@ -10,6 +10,7 @@ from mockprovider.clock import Clock
 from mockprovider.controls import ControlRoutes
 from mockprovider.faults import Faults
 from mockprovider.gate import Gate
+from mockprovider.lapse import Lapse
 from mockprovider.problems import CannotStart
 from mockprovider.protocol import ProtocolRoutes
 from mockprovider.provider import Provider
@@ -27,15 +28,17 @@ async def serve(settings: Settings | None = None, clock: Clock | None = None) ->
         db = stack.enter_context(closing(statefile.connect(settings.state)))
         store = Store(db, settings.site)
         timeline = Timeline(store, clock, settings.delay)
-        provider = Provider(store, settings, timeline)
+        lapse = Lapse(clock)
+        provider = Provider(store, settings, timeline, lapse)
         snapshots = Snapshots(store, settings, timeline)
         faults = Faults(clock)
         stack.push_async_callback(faults.close)
         gate = Gate(faults, store.site, settings.token)
 
         app = web.Application(middlewares=[gate.admit])
-        app.add_routes(ProtocolRoutes(provider, snapshots, store.site).routes())
-        app.add_routes(ControlRoutes(provider, snapshots, timeline, store, faults, gate).routes())
+        app.add_routes(ProtocolRoutes(provider, snapshots, lapse, store.site).routes())
+        controls = ControlRoutes(provider, snapshots, timeline, store, faults, lapse, gate)
+        app.add_routes(controls.routes())
         runner = web.AppRunner(
             app,
             access_log=None,

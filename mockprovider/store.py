@@ -1,7 +1,7 @@
 """The provider's state: machines, idempotency keys and the journal. No change scans a table."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, closing
 from ipaddress import IPv4Network
 from typing import Any, NamedTuple
@@ -80,7 +80,14 @@ class Store:
         self._db.execute("UPDATE provider SET deleted = deleted + 1")
 
     def page(
-        self, *, now: float, after: int, limit: int, tags: Sequence[Tag], ids: Sequence[str]
+        self,
+        *,
+        now: float,
+        after: int,
+        limit: int,
+        tags: Sequence[Tag],
+        ids: Sequence[str],
+        omit: Collection[str],
     ) -> Page:
         """List in order of creation, so that no create or delete can shift a later page."""
         source, serial = "machines m", "m.serial"
@@ -99,6 +106,9 @@ class Store:
                 "EXISTS (SELECT 1 FROM tags WHERE serial = m.serial AND key = ? AND value = ?)"
             )
             values += tag
+        if omit:
+            conditions.append("m.id NOT IN (SELECT value FROM json_each(?))")
+            values.append(orjson.dumps(list(omit)).decode())
         conditions.append(f"{serial} > ? AND visible_at <= ?")
         rows = self._db.execute(
             f"SELECT m.serial, machine FROM {source} WHERE {' AND '.join(conditions)}"
