@@ -4,9 +4,13 @@ import base64
 import json
 import random
 import secrets
+import shlex
+import shutil
 import socket
 import ssl
+import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +25,7 @@ from vmoperator.sandbox.kubectl import Kubectl
 from vmoperator.sandbox.process import Process
 
 CONTROLLERS = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
+ETCDCTL = replace(tools.ETCD, program="etcdctl")
 
 
 class ControlPlane:
@@ -52,7 +57,7 @@ class ControlPlane:
         self.kubectl = Kubectl(tools.find(tools.KUBECTL), str(self.kubeconfig))
         self._port, etcd_port, peer_port = free_ports(3)
         self.url = f"https://127.0.0.1:{self._port}"
-        self._etcd_url = f"http://127.0.0.1:{etcd_port}"
+        self.etcd_url = f"http://127.0.0.1:{etcd_port}"
         self._peer_url = f"http://127.0.0.1:{peer_port}"
         self._token = secrets.token_urlsafe()
         # kube-apiserver makes this itself, with its authority, and keeps it across restarts.
@@ -92,7 +97,7 @@ class ControlPlane:
         key = self.directory / "service-accounts.key"
         process = self._start(
             tools.API_SERVER,
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",  # Endpoints refuse a loopback address.
@@ -110,20 +115,46 @@ class ControlPlane:
         )
         process.wait_until(lambda: self._serves("/readyz"), "become ready")
 
+    def snapshot_etcd(self) -> Path:
+        """Back up the whole cluster with `etcdctl snapshot save`. Returns the new file."""
+        snapshot = self.directory / f"etcd-{secrets.token_hex(4)}.snapshot"
+        _etcdctl(f"--endpoints={self.etcd_url}", "snapshot", "save", str(snapshot))
+        return snapshot
+
+    def restore_etcd(self, snapshot: Path) -> None:
+        """Put the cluster back to a file from `snapshot_etcd`, and wait until it is ready.
+
+        This is a plain `etcdctl snapshot restore`, so resourceVersions go back and are given out
+        again. The three programs restart with the same ports and credentials, and a running
+        operator sees only its connections break. A snapshot can be restored more than once.
+        """
+        for process in reversed(self.processes.values()):
+            process.kill()
+        shutil.rmtree(self.directory / "etcd")
+        _etcdctl("snapshot", "restore", str(snapshot), *self._member_flags())
+        self._start_etcd()
+        self.start_api_server()
+        self._start_controller_manager()
+
+    def _member_flags(self) -> list[str]:
+        return [
+            f"--data-dir={self.directory / 'etcd'}",
+            f"--initial-advertise-peer-urls={self._peer_url}",
+            f"--initial-cluster=default={self._peer_url}",
+        ]
+
     def _start_etcd(self) -> None:
         process = self._start(
             tools.ETCD,
-            f"--data-dir={self.directory / 'etcd'}",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            *self._member_flags(),
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={self._peer_url}",
-            f"--initial-advertise-peer-urls={self._peer_url}",
-            f"--initial-cluster=default={self._peer_url}",
             "--heartbeat-interval=10",  # A lone member still waits out one election at start.
             "--election-timeout=100",
             "--unsafe-no-fsync",
         )
-        process.wait_until(lambda: _answers(f"{self._etcd_url}/health"), "become ready")
+        process.wait_until(lambda: _answers(f"{self.etcd_url}/health"), "become ready")
 
     def _start_controller_manager(self) -> None:
         process = self._start(
@@ -181,6 +212,12 @@ class ControlPlane:
             "current-context": "sandbox",
         }
         write_private(self.kubeconfig, json.dumps(config, indent=2))
+
+
+def _etcdctl(*args: str) -> None:
+    result = subprocess.run([tools.find(ETCDCTL), *args], capture_output=True, encoding="utf-8")
+    if result.returncode:
+        raise SandboxError(f"etcdctl {shlex.join(args)} failed: {result.stderr.strip()}")
 
 
 def write_private(path: Path, text: str) -> None:
