@@ -56,8 +56,7 @@ def _retries() -> dict[str, str]:
 def _cluster() -> dict[str, str]:
     return {
         "One request to the API server": f"{client.TIMEOUT.total:g} s",
-        "The cache is checked against a listing": "after a watch broke; the snapshot kinds also"
-        f" every {replica.RELIST_EVERY:g} s",
+        "The cache is checked against a listing": "after a watch broke, or ended early or late",
         "The cluster credentials are reloaded": f"every {login.RELOAD_AFTER:g} s, and after a 401",
         "Events that may wait to be sent": f"{events.BACKLOG:,}",
         "The leader renews the Lease": f"every {lease.RENEW_EVERY:g} s",

@@ -3,8 +3,8 @@
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
-from vmoperator.kube.api import POOLS
-from vmoperator.runtime.preflight import BY_NAME, LEASE_NEED, NEEDS, SHARING_NEEDS, Need
+from vmoperator.kube.api import OURS, POOLS
+from vmoperator.runtime.preflight import BY_NAME, CRD_NEED, LEASE_NEED, NEEDS, SHARING_NEEDS, Need
 
 NAMESPACE = "vmoperator-system"
 SERVICE_ACCOUNT = "vmoperator-controller-manager"
@@ -17,7 +17,10 @@ def operator_rules() -> dict[str, list[Json]]:
     any_name = " ".join(verb for verb in LEASE_NEED.verbs.split() if verb not in BY_NAME)
     return {
         "manager": [_rule(need) for need in NEEDS],
-        "sharing": [_rule(need) for need in SHARING_NEEDS],
+        "sharing": [
+            *(_rule(need) for need in SHARING_NEEDS),
+            _rule(CRD_NEED) | {"resourceNames": [kind.crd.name for kind in OURS]},
+        ],
         "election": [
             _rule(LEASE_NEED._replace(verbs=any_name)),
             _rule(LEASE_NEED._replace(verbs=" ".join(BY_NAME)))

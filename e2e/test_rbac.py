@@ -46,6 +46,8 @@ def granted():
         for resource in rule["resources"]
         # No request names it. Admission asks for it when a pool makes a member.
         if resource != "virtualmachinepools/finalizers"
+        # This one is read only after a write has met a conflict.
+        if (verb, resource) != ("get", "providerconfigs")
     }
 
 

@@ -15,7 +15,11 @@ spec:
         resources: [virtualmachines]
         operations: [DELETE]
   validations:
-    - expression: "!oldObject.spec.?deletionProtection.orValue(false)"
+    # A namespace deletes all its objects in one request, which one refusal would end. The operator
+    # lets a protected object go with its namespace, and keeps the machine.
+    - expression: >-
+        !oldObject.spec.?deletionProtection.orValue(false)
+        || namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)
       reason: Forbidden
       # request.name is empty when a whole collection is deleted.
       messageExpression: >-

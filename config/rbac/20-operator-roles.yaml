@@ -144,6 +144,12 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -187,9 +193,22 @@ rules:
   resources:
   - namespaces
   verbs:
-  - get
   - list
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  resourceNames:
+  - providerconfigs.compute.example.com
+  - clusterproviderconfigs.compute.example.com
+  - virtualmachines.compute.example.com
+  - virtualmachinesnapshots.compute.example.com
+  - virtualmachinerestores.compute.example.com
+  - virtualmachinesnapshotschedules.compute.example.com
+  - virtualmachinepools.compute.example.com
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,7 +9,7 @@ import pytest
 from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.api.vmspec import VirtualMachineSpec
-from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import NAMESPACES, SECRETS, VIRTUAL_MACHINES, ApiError
 from vmoperator.kube.cache import version
 
 VMS = VIRTUAL_MACHINES
@@ -43,6 +43,18 @@ class ApiContract:
         assert vm["spec"] == VirtualMachineSpec(**SPEC).model_dump(exclude=EMPTY, exclude_none=True)
         assert (vm["status"], vm["metadata"]["generation"]) == ({"observedGeneration": -1}, 1)
         assert await refused(make()) == 409
+
+    async def test_a_dry_run_fills_in_defaults_and_stores_nothing(self, api, key, make):
+        body = {"metadata": key._asdict(), "spec": SPEC}
+        assert (await api.try_create(VMS, body))["spec"]["powerState"] == "Running"
+        assert await api.get(VMS, key) is None
+        await make()
+        assert await refused(api.try_create(VMS, body)) == 409
+
+    async def test_a_crd_and_a_namespace_that_stay_are_not_terminating(self, api, namespace):
+        found = await api.get(NAMESPACES, Key("", namespace), metadata_only=True)
+        assert "deletionTimestamp" not in found["metadata"]
+        assert await api.crd_state(VMS) == "Established"
 
     async def test_what_is_absent_reads_as_none_and_refuses_a_patch(self, api, key):
         assert await api.get(VMS, key) is None

@@ -3,13 +3,15 @@
 unit/fakes/api_contract.py holds it and the real one to the same tests.
 """
 
+from itertools import count
+
 import orjson
 
 from unit.fakes.loop import wall_clock
 from vmoperator.api import names
 from vmoperator.api.base import Key, timestamp
 from vmoperator.api.crds import crds
-from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES, ApiError, Listing
+from vmoperator.kube.api import NAMESPACES, SECRETS, VIRTUAL_MACHINES, ApiError, Listing
 
 SCHEMAS = {
     crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
@@ -48,13 +50,36 @@ class ApiServer:
         self.objects = {}
         self.version = 0
         self.watchers = []
+        self.mutators = []
+        """Mutating webhooks. Each gets (kind, old, new), and changes `new` or raises ApiError."""
         self.terminating = set()
+        """The namespaces and the kinds, by their CRD, that are being deleted."""
+        self.uninstalled = set()
+        self._log = []
+        self._uids = count(1)
 
     def get(self, kind, key, *, metadata_only=False):
+        self._require_crd(kind)
         body = self.objects.get((kind, key))
+        if kind == NAMESPACES and metadata_only:  # a test need not make its namespace
+            body = {"metadata": {"name": key.name}}
+            if key.name in self.terminating:
+                body["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
         return body and _reply(body, metadata_only)
 
+    def crd_state(self, kind):
+        if kind in self.uninstalled:
+            return "Absent"
+        return "Terminating" if kind in self.terminating else "Established"
+
+    def open_watch(self, kind):
+        self._require_crd(kind)
+
+    def changes_after(self, version):
+        return self._log[version:]
+
     def list(self, kind, namespace):
+        self._require_crd(kind)
         items = [
             copy(body)
             for (stored, key), body in self.objects.items()
@@ -63,19 +88,25 @@ class ApiServer:
         return Listing(items, str(self.version))
 
     def create(self, kind, body):
+        return copy(self._store(kind, Key.of(body), None, self.try_create(kind, body)))
+
+    def try_create(self, kind, body):
         key = Key.of(body)
-        if key.namespace in self.terminating:
-            raise ApiError(403, f"namespace {key.namespace} is being terminated")
+        self._require_crd(kind)
+        if self.terminating & {key.namespace, kind}:
+            raise ApiError(403, "its namespace or its CRD is being terminated")
+        made = copy(body)
+        metadata = {k: v for k, v in made["metadata"].items() if k not in _SERVER_OWNED}
+        made["metadata"] = metadata | {"uid": f"{next(self._uids):08x}-uid"}
+        made["metadata"]["creationTimestamp"] = timestamp(wall_clock())
+        if kind.kind in SCHEMAS:
+            made["metadata"]["generation"] = 1
+            made.pop("status", None)
+        made = self._admit(kind, None, made)
+        # Admission comes first, so this tells a dry run that it had no objection.
         if (kind, key) in self.objects:
             raise ApiError(409, f'{kind.plural} "{key.name}" already exists')
-        new = copy(body)
-        metadata = {k: v for k, v in new["metadata"].items() if k not in _SERVER_OWNED}
-        new["metadata"] = metadata | {"uid": f"{self.version + 1:08x}-uid"}
-        new["metadata"]["creationTimestamp"] = timestamp(wall_clock())
-        if kind.kind in SCHEMAS:
-            new["metadata"]["generation"] = 1
-            new.pop("status", None)
-        return copy(self._store(kind, key, None, _normal(kind, new)))
+        return made
 
     def replace(self, kind, body):
         return copy(self._update(kind, Key.of(body), lambda old: copy(body), status=False))
@@ -91,7 +122,7 @@ class ApiServer:
             self._store(kind, key, old, None)
         elif "deletionTimestamp" not in old["metadata"]:
             new = copy(old)
-            new["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+            new["metadata"]["deletionTimestamp"] = timestamp(wall_clock())
             if "generation" in new["metadata"]:
                 new["metadata"]["generation"] += 1
             self._store(kind, key, old, new)
@@ -107,6 +138,25 @@ class ApiServer:
     def erase(self, kind, key):
         """Lose an object as a lost cluster does, finalizers or not."""
         self._store(kind, key, self.objects[kind, key], None)
+
+    def back_up(self):
+        """A snapshot of etcd. No stored object is ever changed in place."""
+        return dict(self.objects), list(self._log), set(self.terminating), set(self.uninstalled)
+
+    def restore(self, backup):
+        """Versions go back too, and no watcher hears of it."""
+        self.objects, self._log, self.terminating, self.uninstalled = (b.copy() for b in backup)
+        self.version = len(self._log)
+
+    def _require_crd(self, kind):
+        if kind in self.uninstalled:
+            raise ApiError(404, "the server could not find the requested resource")
+
+    def _admit(self, kind, old, new):
+        new = _normal(kind, new)
+        for mutate in self.mutators:
+            mutate(kind, old, new)
+        return new
 
     def _existing(self, kind, key, expected=None):
         if (old := self.objects.get((kind, key))) is None:
@@ -126,7 +176,7 @@ class ApiServer:
             new["status"] = copy(old["status"])
         metadata = {k: v for k, v in new["metadata"].items() if k not in _SERVER_OWNED}
         new["metadata"] = metadata | {k: was[k] for k in _SERVER_OWNED if k in was}
-        new = _normal(kind, new)
+        new = _normal(kind, new) if status else self._admit(kind, old, new)
         _validate(kind, old, new)
         if kind.kind in SCHEMAS and new["spec"] != old["spec"]:
             new["metadata"]["generation"] += 1
@@ -142,6 +192,7 @@ class ApiServer:
         else:
             new["metadata"]["resourceVersion"] = str(self.version)
             self.objects[kind, key] = new
+        self._log.append((self.version, kind, key, old, new))
         for watcher in self.watchers:
             watcher(kind, key, old, new)
         return new

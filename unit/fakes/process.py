@@ -2,16 +2,15 @@
 
 import asyncio
 import contextvars
-from collections import deque
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from unit.fakes.apiserver import watch_event
 from unit.fakes.loop import PROCESS, now, outside, wall_clock
 from unit.fakes.provider import TIMEOUT
+from unit.fakes.watches import Watch
 from vmoperator.api.base import Key
-from vmoperator.kube.api import WATCHED, ApiError
+from vmoperator.kube.api import ApiError
 from vmoperator.kube.shards import ShardElector, lease_name
 from vmoperator.providers import errors
 from vmoperator.runtime.replica import Replica
@@ -72,10 +71,12 @@ class Process:
         self.alive = True
         self.frozen = False
         self.parked = []
-        self.watching = True
-        self._events = deque()
+        self.watches = []
+        self.lag_of = {}
+        """For the kinds whose watch has another lag than `watch_lag`."""
+        self._watching = True
         self._stop = asyncio.Event()
-        api = _Remote(self._call_api)
+        api = _Remote(self._call_api, self._watch)
         rng = Random(world.rng.random())
         parts = Parts(api, partial(_Driver, self), policy, workers, wall_clock, rng)
         lease = LEASE._replace(name=lease_name(shard))
@@ -101,28 +102,31 @@ class Process:
         self.frozen = True
         outside(seconds, asyncio.get_running_loop().thaw, self)
 
-    def on_change(self, kind, old, new):
-        if self.watching and (event := watch_event(kind, old, new, self.world.server.version)):
-            self._events.append((kind, event))
-            self._later(self.watch_lag, self._deliver)
+    @property
+    def watching(self):
+        """While this is False, the events are held back."""
+        return self._watching
+
+    @watching.setter
+    def watching(self, value):
+        self._watching = value
+        for watch in self.watches:
+            watch.stir()
 
     def resume_watches(self):
-        """As kopf does after a 410: list again, and say nothing about what was deleted."""
+        """They have lost their place, and what was held back never comes."""
         self.watching = True
-        for kind in WATCHED:
-            for body in self.world.server.list(kind, None).items:
-                self._events.append((kind, (body, False)))
-                self._later(self.watch_lag, self._deliver)
-            self._later(self.watch_lag, self.replica.watch_restarted, kind)
+        for watch in self.watches:
+            watch.fail(ApiError(410, "too old resource version"))
 
-    def _later(self, delay, callback, *args):
-        loop = asyncio.get_running_loop()
-        self._context.copy().run(loop.call_later, delay, callback, *args)
-
-    def _deliver(self):
-        kind, (body, deleted) = self._events.popleft()
-        if self.alive:
-            self.replica.cache[kind].observe(body, deleted=deleted)
+    async def _watch(self, kind, namespace, after):
+        await self._call_api("open_watch", kind)
+        self.watches.append(watch := Watch(self, kind, namespace, after))
+        try:
+            async for event in watch.events():
+                yield event
+        finally:
+            self.watches.remove(watch)
 
     def _call_api(self, verb, kind, *args, **options):
         call = Call(self, kind.kind, verb, args, now())
@@ -157,8 +161,9 @@ class Process:
 
 
 class _Remote:
-    def __init__(self, call):
+    def __init__(self, call, watch):
         self._call = call
+        self.watch = watch
 
     def __getattr__(self, verb):
         return partial(self._call, verb)

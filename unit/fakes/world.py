@@ -22,7 +22,6 @@ from vmoperator.kube.api import (
     SECRETS,
     SNAPSHOTS,
     VIRTUAL_MACHINES,
-    WATCHED,
     ApiError,
 )
 from vmoperator.providers.errors import ProviderError
@@ -101,12 +100,58 @@ class World:
             self.acting = None
 
     def _on_change(self, kind, key, old, new):
-        for process in self.running if kind in WATCHED else ():
-            process.on_change(kind, old, new)
+        for watch in self._watches():
+            watch.on_change(self.server.version, kind, key, old, new)
         if (new or {}).get("metadata", {}).get("ownerReferences") or (
             kind in (VIRTUAL_MACHINES, POOLS) and new is None
         ):
             outside(GARBAGE_DELAY, self.server.collect_garbage)
+
+    def _watches(self):
+        return [watch for process in self.running for watch in process.watches]
+
+    def _empty_out(self, container):
+        """As the controllers of namespaces and of CRDs do, over and over until nothing is left."""
+        server = self.server
+        if container not in server.terminating or self.closed:
+            return
+        within = [(k, b) for (k, at), b in server.objects.items() if container in (k, at.namespace)]
+        for kind, body in self.rng.sample(within, len(within)):
+            server.delete(kind, body)
+        if within:
+            outside(GARBAGE_DELAY, self._empty_out, container)
+            return
+        server.terminating.remove(container)
+        if container in OURS:
+            server.uninstalled.add(container)
+            for watch in self._watches():
+                if watch.kind == container:
+                    watch.end()
+
+    # What an administrator does.
+
+    def delete_namespace(self, name=NAMESPACE):
+        """Once it has left `server.terminating`, it can be used again."""
+        self.server.terminating.add(name)
+        outside(GARBAGE_DELAY, self._empty_out, name)
+
+    def delete_crds(self, *kinds):
+        for kind in kinds or OURS:
+            if kind not in self.server.uninstalled:
+                self.server.terminating.add(kind)
+                outside(self.rng.random() * GARBAGE_DELAY, self._empty_out, kind)
+
+    def install_crds(self):
+        self.server.uninstalled.clear()
+
+    def restore_etcd(self, backup):
+        """The API server restarts on it, which ends each watch with or without an error."""
+        self.server.restore(backup)
+        for watch in self._watches():
+            watch.end() if self.rng.random() < 0.5 else watch.fail(ApiError(0, "down"))
+        outside(GARBAGE_DELAY, self.server.collect_garbage)
+        for container in sorted(self.server.terminating, key=str):
+            outside(GARBAGE_DELAY, self._empty_out, container)
 
     # What a user does.
 

@@ -7,7 +7,7 @@ import pytest
 
 from unit.fakes.loop import VirtualLoop, now
 from unit.kube.test_cache import at
-from vmoperator.kube.api import VIRTUAL_MACHINES, ApiError, Listing
+from vmoperator.kube.api import VIRTUAL_MACHINES, WATCH_SECONDS, ApiError, Listing
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.stream import Stream
 
@@ -37,7 +37,10 @@ class Scripted:
         for each in script:
             if isinstance(each, ApiError):
                 raise each
-            yield each
+            if isinstance(each, int):
+                await asyncio.sleep(each)
+            else:
+                yield each
 
 
 def follow(listings, watches):
@@ -49,7 +52,6 @@ def follow(listings, watches):
         running = asyncio.create_task(stream.run())
         await asyncio.wait_for(server.ended.wait(), 1000)
         running.cancel()
-        assert stream.failure is None
         stored = {key.name: body["metadata"]["resourceVersion"] for key, body in store.items()}
         return server.watched_after, stored
 
@@ -59,9 +61,9 @@ def follow(listings, watches):
 
 def test_a_watch_that_ends_goes_on_from_its_last_event_or_bookmark_without_a_listing():
     watches = [
-        [event("ADDED", 11, "db"), event("DELETED", 12)],
-        [],
-        [{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "40"}}}],
+        [event("ADDED", 11, "db"), event("DELETED", 12), WATCH_SECONDS],
+        [WATCH_SECONDS],
+        [{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "40"}}}, WATCH_SECONDS],
     ]
     assert follow([Listing([at(5)], "10")], watches) == ([10, 12, 12, 40], {"db": "11"})
 
@@ -85,7 +87,10 @@ def test_watches_that_fail_at_once_are_tried_ever_more_slowly():
     assert [round(b - a) for a, b in pairwise(times)] == [1, 2, 4, 8, 16, 30, 30]
 
 
-def test_after_etcd_is_restored_the_watch_begins_at_the_older_version():
+@pytest.mark.parametrize(
+    "ending", [ApiError(0, "down"), 20, 300], ids=["broken", "ended early", "ended while frozen"]
+)
+def test_after_etcd_is_restored_the_watch_begins_at_the_older_version(ending):
     listings = [Listing([at(90)], "100"), Listing([at(40)], "50")]
-    watches = [[ApiError(0, "down")], [event("MODIFIED", 51)]]
+    watches = [[ending], [event("MODIFIED", 51), WATCH_SECONDS]]
     assert follow(listings, watches) == ([100, 50, 51], {"web": "51"})

@@ -149,7 +149,10 @@ class Quotas:
             any(_in_force(self._access, since)), f"no growth without access: {call}"
         )
         allowed = [max(each) for each in zip(*_in_force(self._limits[config], since), strict=True)]
-        counted = [m for _, m in self.machines(config) if not self._is_excused(m)]
+        # A config that was pointed at another site cannot see what it made at the first.
+        (site,) = (p.records for p in self._providers if machine.id in p.records)
+        here = (m for _, m in self.machines(config) if m.id in site)
+        counted = [m for m in here if not self._is_excused(m)]
         used = total(map(size, counted))
         for i in grown:
             self._promises.require(

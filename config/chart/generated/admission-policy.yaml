@@ -19,7 +19,7 @@ spec:
       operations:
       - DELETE
   validations:
-  - expression: '!oldObject.spec.?deletionProtection.orValue(false)'
+  - expression: '!oldObject.spec.?deletionProtection.orValue(false) || namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)'
     reason: Forbidden
     messageExpression: '''spec.deletionProtection is true. To delete this object, first run: kubectl patch
       xvm '' + oldObject.metadata.name + '' -n '' + oldObject.metadata.namespace + '''''' --type=merge

@@ -138,6 +138,12 @@ manager:
   - events
   verbs:
   - create
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
 sharing:
 - apiGroups:
   - compute.example.com
@@ -159,9 +165,22 @@ sharing:
   resources:
   - namespaces
   verbs:
-  - get
   - list
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  resourceNames:
+  - providerconfigs.compute.example.com
+  - clusterproviderconfigs.compute.example.com
+  - virtualmachines.compute.example.com
+  - virtualmachinesnapshots.compute.example.com
+  - virtualmachinerestores.compute.example.com
+  - virtualmachinesnapshotschedules.compute.example.com
+  - virtualmachinepools.compute.example.com
 election:
 - apiGroups:
   - coordination.k8s.io

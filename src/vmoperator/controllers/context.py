@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from vmoperator.api.base import Json, Key, Resource, Status
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.controllers.connections import Connections
+from vmoperator.controllers.deletions import Deletions
 from vmoperator.controllers.references import References
 from vmoperator.controllers.tenants import Tenants
 from vmoperator.core import messages
@@ -44,6 +45,7 @@ class Context:
     policy: Policy
     now: Callable[[], datetime]
     tenants: Tenants
+    deletions: Deletions
 
     async def load(self, kind: Kind, model: type[R], key: Key) -> tuple[Json, R] | None:
         """The object to reconcile: None if it is gone, or cannot be read and now says so."""

@@ -27,6 +27,17 @@ class Proof(Enum):
     """A direct read missed it after the window."""
 
 
+class DeletedBy(Enum):
+    """Why an object is Terminating."""
+
+    REQUEST = auto()
+    """Someone deleted the object itself, or the pool that it belongs to."""
+    NAMESPACE = auto()
+    CRD = auto()
+    LOST_OWNER = auto()
+    """The garbage collector did, as its pool went with a CRD or has another UID after a restore."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sighting:
     id: str

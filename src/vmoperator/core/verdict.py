@@ -45,6 +45,7 @@ class Reason(StrEnum):
     PROVIDER_CONFIG_DELETING = "ProviderConfigDeleting"
     CLUSTER_PROVIDER_NOT_SERVED = "ClusterProviderNotServed"
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    NOT_OFFERED = "NotOffered"
     QUOTA_EXCEEDED = "QuotaExceeded"
     CREDENTIALS_NOT_FOUND = "CredentialsNotFound"
     CREDENTIALS_NOT_LABELLED = "CredentialsNotLabelled"
@@ -76,6 +77,7 @@ class Reason(StrEnum):
     SNAPSHOT_UNUSABLE = "SnapshotUnusable"
     RESTORE_NAME_USED = "RestoreNameUsed"
     MEMBER_STALLED = "MemberStalled"
+    MUTATED_BY_ADMISSION = "MutatedByAdmission"
     REPLACEMENT_NEEDED = "ReplacementNeeded"
     LAST_SNAPSHOT_STALLED = "LastSnapshotStalled"
 

@@ -1,8 +1,8 @@
 """The few API server calls that the operator makes, and the kinds that it makes them for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
@@ -22,6 +22,10 @@ class Kind(NamedTuple):
     @property
     def type_meta(self) -> Json:
         return {"apiVersion": self.api_version, "kind": self.kind}
+
+    @property
+    def crd(self) -> Key:
+        return Key("", f"{self.plural}.{self.group}")
 
 
 _OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER}"
@@ -43,6 +47,7 @@ ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices",
 EVENTS = Kind("v1", "Event", "events")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _OURS)
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
+CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 
 OURS = (
     PROVIDER_CONFIGS,
@@ -56,16 +61,9 @@ OURS = (
 WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES, NAMESPACES)
 CLUSTER_SCOPED = (CLUSTER_PROVIDER_CONFIGS, NAMESPACES)
 """An operator that is given its namespaces has no permission for these, and leaves them alone."""
-BUSY = (
-    VIRTUAL_MACHINES,
-    SECRETS,
-    SERVICES,
-    ENDPOINT_SLICES,
-    PROVIDER_CONFIGS,
-    CLUSTER_PROVIDER_CONFIGS,
-)
-"""What kopf does not watch: the kinds of which each machine has an object, and those in which a
-user can nest values deeper than kopf can read."""
+INSTALL_CRDS = "vmoperator crds | kubectl apply -f -"
+WATCH_SECONDS = 60
+"""The server ends each watch after so long, which tells a quiet one from a dead connection."""
 
 
 def within_reach(kinds: Iterable[Kind], namespaces: Sequence[str]) -> list[Kind]:
@@ -101,6 +99,9 @@ class Listing:
     resource_version: str
 
 
+CrdState = Literal["Established", "Terminating", "Absent"]
+
+
 class Api(Protocol):
     """Every method raises ApiError. With `metadata_only`, the reply holds nothing else."""
 
@@ -108,7 +109,16 @@ class Api(Protocol):
 
     async def list(self, kind: Kind, namespace: str | None) -> Listing: ...
 
+    def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
+        """The events after that version, bookmarks included, for WATCH_SECONDS."""
+
+    async def crd_state(self, kind: Kind) -> CrdState:
+        """As of the call or later."""
+
     async def create(self, kind: Kind, body: Json) -> Json: ...
+
+    async def try_create(self, kind: Kind, body: Json) -> Json:
+        """A dry run: the object as admission would leave it. Nothing is stored."""
 
     async def replace(self, kind: Kind, body: Json) -> Json: ...
 

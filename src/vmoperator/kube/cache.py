@@ -9,9 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import structlog
+
 from vmoperator.api.base import Json, Key
-from vmoperator.kube.api import WATCHED, Api, Kind
+from vmoperator.kube.api import INSTALL_CRDS, WATCHED, Api, ApiError, Kind
 from vmoperator.kube.packing import Packed, version
+
+log = structlog.get_logger()
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -31,6 +35,8 @@ class Store:
 
     def __init__(self, kind: Kind, listeners: list[Callable[[Changed], None]]) -> None:
         self.kind = kind
+        self.installed = True
+        """False while the kind's CRD does not exist."""
         self._listeners = listeners
         self._objects: defaultdict[str, dict[str, Packed]] = defaultdict(dict)
         self._deleted_at: dict[Key, int] = {}
@@ -89,7 +95,20 @@ class Store:
         """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
         before, deleted_before = dict(self._within(namespace)), dict(self._deleted_at)
         newest = max([0, *self._listed_at.values(), *self._deleted_at.values()])
-        listing = await api.list(self.kind, namespace)
+        try:
+            listing = await api.list(self.kind, namespace)
+        except ApiError as error:
+            # An API server that is starting may answer 404 too.
+            if error.status != 404 or await api.crd_state(self.kind) != "Absent":
+                raise
+            if self.installed:
+                log.warning(f"the CRD {self.kind.crd} is not installed. Run: {INSTALL_CRDS}")
+            self.installed = False
+            for key, packed in before.items():
+                if self._packed(key) is packed:
+                    self._set(key, None)
+            return
+        self.installed = True
         listed_at = int(listing.resource_version)
         if listed_at < newest:  # etcd was restored, so what we knew to be deleted may be back
             self._listed_at.clear()
@@ -104,7 +123,7 @@ class Store:
                 just_deleted = key in before or self._deleted_at.get(key) != deleted_before.get(key)
                 wins = not just_deleted and listed_at >= self.listed_at(key.namespace)
             else:
-                wins = old is before.get(key) and version(body) < old.version
+                wins = old is before.get(key) and self._pack(body) != old
             if wins:
                 self._set(key, body)
             else:
@@ -144,14 +163,17 @@ class Store:
             for name, packed in self._objects.get(where, {}).items():
                 yield Key(where, name), packed
 
+    def _pack(self, body: Json) -> Packed:
+        # Our own kinds are only ever patched, so their copy need not be whole.
+        if not self.kind.selector:
+            body["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
+        return Packed.of(body)
+
     def _set(self, key: Key, body: Json | None, *, own: bool = False) -> None:
         objects = self._objects[key.namespace]
         old = objects.pop(key.name, None)
         if body is not None:
-            # Our own kinds are only ever patched, so their copy need not be whole.
-            if not self.kind.selector:
-                body["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
-            objects[key.name] = Packed.of(body)
+            objects[key.name] = self._pack(body)
         elif not objects:
             del self._objects[key.namespace]
         if self._listeners and (old is not None or body is not None):

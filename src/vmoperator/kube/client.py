@@ -1,5 +1,6 @@
 """The API server over aiohttp. The generated client is too slow and heavy for the hot path."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Literal
 from urllib.parse import quote
@@ -12,13 +13,13 @@ from yarl import URL
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.kube import nesting
-from vmoperator.kube.api import ApiError, Kind, Listing
+from vmoperator.kube.api import CRDS, WATCH_SECONDS, ApiError, CrdState, Kind, Listing
 from vmoperator.kube.packing import Packed
 
 PAGE = 500
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
-WATCH_SECONDS = 60
-"""The server ends each watch after so long, which tells a quiet one from a dead connection."""
+DISCOVERY_LAG = 2.0
+"""Each API server answers discovery from a cache of its own."""
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS + 10)
 _JSON = "application/json"
 _MERGE_PATCH = "application/merge-patch+json"
@@ -33,6 +34,7 @@ class Client:
     def __init__(self, session: aiohttp.ClientSession, server: str) -> None:
         self._session = session
         self._server = server
+        self._may_read_crds = True
 
     async def get(self, kind: Kind, key: Key, *, metadata_only: bool = False) -> Json | None:
         try:
@@ -53,7 +55,6 @@ class Client:
             query["continue"] = cursor
 
     async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
-        """The events after that version, bookmarks included, for up to WATCH_SECONDS."""
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -74,9 +75,36 @@ class Client:
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError) as error:
             raise _no_answer(error) from error
 
+    async def crd_state(self, kind: Kind) -> CrdState:
+        try:
+            if self._may_read_crds:
+                if (crd := await self.get(CRDS, kind.crd, metadata_only=True)) is None:
+                    return "Absent"
+                return "Terminating" if "deletionTimestamp" in crd["metadata"] else "Established"
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._may_read_crds = False
+        return await self._discover(kind)
+
+    async def _discover(self, kind: Kind) -> CrdState:
+        """For a namespaced install, which has no ClusterRole."""
+        await asyncio.sleep(DISCOVERY_LAG)
+        try:
+            served = (await self._send("GET", f"/apis/{kind.api_version}"))["resources"]
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return "Absent"
+        verbs = next((each["verbs"] for each in served if each["name"] == kind.plural), None)
+        return "Absent" if verbs is None else "Established" if "create" in verbs else "Terminating"
+
     async def create(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, body["metadata"].get("namespace"))
         return await self._send("POST", path + _WRITING, body=kind.type_meta | body)
+
+    async def try_create(self, kind: Kind, body: Json) -> Json:
+        return await self.dry_run(kind, "create", kind.type_meta | body, names.MANAGER)
 
     async def replace(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, *Key.of(body))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from vmoperator.api.base import Json, Key, Resource, Status
-from vmoperator.kube.api import Api, ApiError, Kind
+from vmoperator.kube.api import Api, ApiError, CrdState, Kind
 from vmoperator.kube.cache import Cache
 
 AT_ONCE = 64
@@ -53,7 +53,9 @@ class Cluster:
     async def confirm(self, kind: Kind, obj: Resource) -> None:
         """Fail like a guarded write would, unless the cached object is the live one."""
         live = await self.read_live(kind, obj.key)
-        if live is None or live["metadata"]["resourceVersion"] != obj.metadata.resource_version:
+        # The UID too, since a restored etcd gives out the same versions again.
+        cached = {"uid": obj.metadata.uid, "resourceVersion": obj.metadata.resource_version}
+        if live is None or not cached.items() <= live["metadata"].items():
             raise ApiError(409, "The object has changed since it was cached.")
 
     async def refresh_spec(self, kind: Kind, key: Key) -> None:
@@ -66,11 +68,17 @@ class Cluster:
         """Look at an object that the watches may not see, without reading what it holds."""
         return await self._api.get(kind, key, metadata_only=True)
 
+    async def crd_state(self, kind: Kind) -> CrdState:
+        return await self._api.crd_state(kind)
+
     async def relist(self, kind: Kind, namespace: str) -> None:
         await self.cache[kind].relist(self._api, namespace or None)
 
     async def create(self, kind: Kind, body: Json) -> Json:
         return await self._write(kind, Key.of(body), lambda: self._api.create(kind, body))
+
+    async def try_create(self, kind: Kind, body: Json) -> Json:
+        return await self._api.try_create(kind, body)
 
     async def replace(self, kind: Kind, body: Json) -> Json:
         with self._doubting(kind, body):

@@ -38,13 +38,16 @@ NEEDS = (
     Need(kinds.SERVICES, "get list watch create update delete"),
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),
     Need(kinds.EVENTS, "create"),
+    Need(kinds.NAMESPACES, "get"),  # a Role can grant this for its own namespace
 )
 SHARING_NEEDS = (
     Need(kinds.CLUSTER_PROVIDER_CONFIGS, "get list watch patch"),
     Need(kinds.CLUSTER_PROVIDER_CONFIGS, "patch", "status"),
-    Need(kinds.NAMESPACES, "get list watch"),
+    Need(kinds.NAMESPACES, "list watch"),
 )
 """Only for an operator of all namespaces."""
+CRD_NEED = Need(kinds.CRDS, "get")
+"""Of our own CRDs. Without it, each deletion waits a little longer, for discovery."""
 LEASE_NEED = Need(kinds.LEASES, "get list create update")
 BY_NAME = ("get", "update")
 """The verbs that RBAC can limit to our own Lease."""
@@ -130,17 +133,12 @@ async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
 
 
 async def _check_crds(api: Api, settings: Settings) -> None:
-    namespace = next(iter(settings.namespaces), "default")
-    for kind in kinds.within_reach(kinds.OURS, settings.namespaces):
-        try:
-            await api.get(kind, Key("" if kind in kinds.CLUSTER_SCOPED else namespace, "any"))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            raise CannotStart(
-                f"The CRD {kind.plural}.{kind.group} is not installed."
-                " Run: vmoperator crds | kubectl apply -f -"
-            ) from None
+    needed = kinds.within_reach(kinds.OURS, settings.namespaces)
+    states = await asyncio.gather(*map(api.crd_state, needed))
+    # While the CRDs are being deleted, the objects of those that remain wait for us.
+    if "Absent" in states and "Terminating" not in states:
+        missing = needed[states.index("Absent")].crd
+        raise CannotStart(f"The CRD {missing} is not installed. Run: {kinds.INSTALL_CRDS}")
 
 
 async def _default_cluster_id(api: Api) -> str:

@@ -5,7 +5,7 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -15,17 +15,15 @@ import structlog
 
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
-from vmoperator.kube.api import BUSY, within_reach
+from vmoperator.kube.api import INSTALL_CRDS, OURS
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
 from vmoperator.kube.login import Login, LoginError
 from vmoperator.kube.shards import ShardElector, lease_name
-from vmoperator.kube.stream import Stream
 from vmoperator.providers.registry import Registry
 from vmoperator.runtime import preflight, probes, watches
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.settings import CannotStart, Settings
-from vmoperator.runtime.tasks import Tasks
 from vmoperator.runtime.term import Parts
 
 log = structlog.get_logger()
@@ -90,10 +88,9 @@ class Process:
     ) -> None:
         self._login = login
         self._client = client
-        self._streams: list[Stream] = []
         self._namespaces = settings.namespaces
         self._webhook = settings.webhook
-        self._new_replica = partial(Replica, parts, settings.namespaces, elector)
+        self._new_replica = partial(Replica, parts, settings.namespaces, elector, watches.KINDS)
         self._replica = self._new_replica()
         self._task_died = False
         self._terminated = asyncio.Event()
@@ -104,8 +101,8 @@ class Process:
         return "a task of the operator has died; see its log" if self._task_died else None
 
     def readiness(self) -> str | None:
-        if any(stream.failure and stream.failure.status == 404 for stream in self._streams):
-            return watches.NO_CRDS
+        if not all(self._replica.cache[kind].installed for kind in OURS):
+            return f"The CRDs are not installed. Run: {INSTALL_CRDS}"
         synced = self._replica.synced
         return self.health() or (None if synced else "the caches are not filled yet")
 
@@ -143,6 +140,7 @@ class Process:
         try:
             await watches.watch(
                 self._login,
+                self._client,
                 self._namespaces,
                 self._replica,
                 self._webhook,
@@ -158,18 +156,10 @@ class Process:
         # kopf has taken the signals by now, and its handler fails on a second one.
         _on_termination(self._terminate)
         try:
-            await self._replica.run(self._stop, self._follow_busy_kinds)
+            await self._replica.run(self._stop)
         except Exception:  # kopf would not notice; the liveness probe gets us restarted
             self._task_died = True
             log.exception("a task of the operator died")
-
-    def _follow_busy_kinds(self, tasks: Tasks) -> None:
-        cache = self._replica.cache
-        scopes: Sequence[str | None] = self._namespaces or [None]
-        kinds = within_reach(BUSY, self._namespaces)
-        self._streams = [Stream(self._client, cache[k], scope) for k in kinds for scope in scopes]
-        for stream in self._streams:
-            tasks.spawn(stream.run())
 
 
 def _on_termination(handler: Callable[[], object]) -> None:

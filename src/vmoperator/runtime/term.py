@@ -15,6 +15,7 @@ from vmoperator.controllers import credentials, pool, restore, schedule, snapsho
 from vmoperator.controllers.clusterproviderconfig import ClusterProviderConfigController
 from vmoperator.controllers.connections import Connections, DriverFactory
 from vmoperator.controllers.context import Context, Policy
+from vmoperator.controllers.deletions import Deletions
 from vmoperator.controllers.providerconfig import ProviderConfigController
 from vmoperator.controllers.references import References
 from vmoperator.controllers.tenants import Tenants
@@ -55,8 +56,16 @@ class Term:
         self._events = Events(parts.api, fence, parts.now)
         self._connections = Connections(parts.drivers, fence, tasks.spawn, self._router)
         cluster = Cluster(parts.api, cache, fence)
+        self._deletions = Deletions(cluster)
         context = Context(
-            cluster, self._connections, refs, self._events, parts.policy, parts.now, tenants
+            cluster,
+            self._connections,
+            refs,
+            self._events,
+            parts.policy,
+            parts.now,
+            tenants,
+            self._deletions,
         )
 
         queue = partial(WorkQueue, workers=parts.workers, spawn=tasks.spawn, rng=parts.rng)
@@ -113,4 +122,5 @@ class Term:
     def _route(self, change: Changed) -> None:
         if change.kind is kinds.VIRTUAL_MACHINES:
             self._ready_timer.see(change.key, change.new)
+        self._deletions.note(change)
         self._router.route(change)

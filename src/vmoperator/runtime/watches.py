@@ -1,4 +1,4 @@
-"""kopf's part: login, the process's lifecycle, and the watches of all but the busy kinds.
+"""kopf's part: login, the process's lifecycle, the webhook, and the watches of cluster-wide kinds.
 
 Its handlers only feed the cache. Its change handlers, timers, daemons and peering are not used:
 they keep their progress in the objects, which costs writes and does not survive a crash.
@@ -11,24 +11,20 @@ from typing import Any, cast
 import aiohttp
 import kopf
 
-from vmoperator.api import names
 from vmoperator.api.base import Json
-from vmoperator.kube.api import BUSY, WATCHED, Kind, within_reach
+from vmoperator.kube.api import CLUSTER_SCOPED, OURS, Api, ApiError, Kind, within_reach
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.settings import Webhook
 
 LOGIN_RETRY = 1.0
-NO_CRDS = "The CRDs are not installed. Run: vmoperator crds | kubectl apply -f -"
-QUIET = tuple(kind for kind in WATCHED if kind not in BUSY)
-_DISCOVERY = {
-    "/apis": [names.API_VERSION],
-    f"/apis/{names.API_VERSION}": [kind.plural for kind in WATCHED if kind.group == names.GROUP],
-}
+KINDS = tuple(kind for kind in CLUSTER_SCOPED if kind not in OURS)
+"""kopf discovers kinds once and gives up on one that goes, so it cannot watch those of a CRD."""
 
 
 async def watch(
     login: Login,
+    api: Api,
     namespaces: Sequence[str],
     replica: Replica,
     webhook: Webhook | None,
@@ -45,7 +41,7 @@ async def watch(
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         if replica.synced:  # kopf comes back here after each 401, without a pause
             await asyncio.sleep(LOGIN_RETRY)
-        session = login.session(_report_listings(replica), _insist_on_our_kinds)
+        session = login.session(_list_before_each_watch(api, replica))
         return kopf.AiohttpSession(server=login.server, aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)
@@ -59,7 +55,7 @@ async def watch(
         for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
             task.cancel()
 
-    for kind in within_reach(QUIET, namespaces):
+    for kind in within_reach(KINDS, namespaces):
         kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(
             _feed(replica, kind)
         )
@@ -89,33 +85,22 @@ def _feed(replica: Replica, kind: Kind) -> Callable[..., Awaitable[None]]:
     return on_event
 
 
-def _report_listings(replica: Replica) -> aiohttp.ClientMiddlewareType:
-    """kopf lists when a watch has lost its place. If nothing is left, no handler hears of it."""
-    kinds = {kind.plural: kind for kind in QUIET}
+def _list_before_each_watch(api: Api, replica: Replica) -> aiohttp.ClientMiddlewareType:
+    """kopf tells no handler what was deleted between two watches, or that etcd was restored."""
+    stores = {kind.plural: replica.cache[kind] for kind in KINDS}
 
-    async def report(
+    async def list_first(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        response = await send(request)
-        kind = kinds.get(request.url.name)
-        if kind and response.ok and "watch" not in request.url.query:
-            replica.watch_restarted(kind)
-        return response
+        if "watch" in request.url.query and (store := stores.get(request.url.name)):
+            try:
+                await store.relist(api, None)
+            except ApiError as error:
+                raise aiohttp.ClientConnectionError(str(error)) from None
+            request.url = request.url.update_query(resourceVersion=store.listed_at(None))
+        return await send(request)
 
-    return report
-
-
-async def _insist_on_our_kinds(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """kopf discovers kinds once, and would never watch one that is missing then. Make it retry."""
-    response = await send(request)
-    for path, expected in _DISCOVERY.items():
-        if request.url.path.endswith(path) and response.status in (200, 404):
-            found = await response.text()
-            if not all(f'"{name}"' in found for name in expected):
-                raise aiohttp.ClientConnectionError(NO_CRDS)
-    return response
+    return list_first
 
 
 def _settings() -> kopf.OperatorSettings:

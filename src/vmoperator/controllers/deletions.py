@@ -1,0 +1,99 @@
+"""Tells a deletion that someone asked for from one that came with a CRD, a namespace or a pool.
+
+The object does not say who deleted it. But a CRD or a namespace is marked as Terminating before any
+of its objects, so a read that begins after the object's deletion was seen gives the answer.
+"""
+
+import asyncio
+from itertools import count
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+from vmoperator.core.observation import DeletedBy
+from vmoperator.kube.api import NAMESPACES, POOLS, ApiError, Kind
+from vmoperator.kube.cache import Changed
+from vmoperator.kube.cluster import Cluster
+from vmoperator.kube.packing import version
+
+RECHECK = 10.0
+"""No watch tells an object that is already Terminating that its CRD or namespace is going too."""
+
+
+class _Answer(NamedTuple):
+    going: bool
+    number: int
+    time: float
+
+
+class Deletions:
+    """One read serves all the objects whose deletion was seen before it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._numbers = count(1)
+        self._seen: dict[tuple[Kind, Key], int] = {}
+        self._answers: dict[Kind | str, _Answer] = {}
+        self._readers: WeakValueDictionary[Kind | str, asyncio.Lock] = WeakValueDictionary()
+
+    def note(self, change: Changed) -> None:
+        if (deletion := _deletion(change.new)) is None:
+            self._seen.pop((change.kind, change.key), None)
+        elif deletion != _deletion(change.old):
+            self._seen[change.kind, change.key] = next(self._numbers)
+
+    async def cause(self, kind: Kind, body: Json) -> DeletedBy:
+        """For an object that is Terminating."""
+        key = Key.of(body)
+        seen = self._seen.get((kind, key), 0)
+        if await self._is_going(kind, seen):
+            return DeletedBy.CRD
+        if key.namespace and await self._is_going(key.namespace, seen):
+            return DeletedBy.NAMESPACE
+        return DeletedBy.LOST_OWNER if await self._lost_its_pool(kind, body) else DeletedBy.REQUEST
+
+    async def _is_going(self, container: Kind | str, seen: int) -> bool:
+        """Of a kind's CRD, or of the namespace with that name."""
+        async with self._readers.setdefault(container, asyncio.Lock()):
+            now, known = asyncio.get_running_loop().time(), self._answers.get(container)
+            if known and known.number > seen and now - known.time < RECHECK:
+                return known.going
+            number = next(self._numbers)
+            answer = _Answer(await self._read(container), number, now)
+            recent = {k: a for k, a in self._answers.items() if now - a.time < RECHECK}
+            self._answers = recent | {container: answer}
+            return answer.going
+
+    async def _read(self, container: Kind | str) -> bool:
+        if isinstance(container, Kind):
+            return await self._cluster.crd_state(container) != "Established"
+        found = await self._cluster.read_metadata(NAMESPACES, Key("", container))
+        return found is None or "deletionTimestamp" in found["metadata"]
+
+    async def _lost_its_pool(self, kind: Kind, body: Json) -> bool:
+        """A pool that is deleted on purpose says so on each member before it goes."""
+        key, metadata = Key.of(body), body["metadata"]
+        owners = metadata.get("ownerReferences", ())
+        pool = next((o for o in owners if POOLS.type_meta.items() <= o.items()), None)
+        asked = metadata.get("annotations", {}).get(names.DELETED_WITH_ANNOTATION)
+        if pool is None or asked == pool["uid"]:
+            return False
+        try:
+            live = await self._cluster.read_metadata(POOLS, key._replace(name=pool["name"]))
+        except ApiError as error:
+            if error.status != 404:  # which it is once the CRD of pools is gone
+                raise
+            live = None
+        if live and live["metadata"]["uid"] == pool["uid"]:
+            return False
+        member = await self._cluster.read_live(kind, key)
+        if member is None or version(member) != version(body):
+            raise ApiError(409, "The object has changed since it was cached.")
+        return True
+
+
+def _deletion(body: Json | None) -> tuple[str, str] | None:
+    metadata = body["metadata"] if body else {}
+    when = metadata.get("deletionTimestamp")
+    return (metadata["uid"], when) if when else None
