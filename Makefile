@@ -116,8 +116,8 @@ dist: setup ## Put the wheel, the chart and install.yaml for IMAGE into dist/
 	@$(BIN)/python -m ci.dist --image="$$IMAGE"
 
 .PHONY: record-release
-record-release: setup ## Record in compat/releases/ what every later version must keep
-	@$(BIN)/python -m compat
+record-release: setup ## Record in unit/releases/ what HEAD, or COMMIT, stores and documents
+	@$(BIN)/python -m unit.releases $(or $(COMMIT),HEAD)
 
 .PHONY: lint-config
 lint-config: setup ## Check the chart, the alert rules, the workflows and their scripts

@@ -17,21 +17,12 @@ class Operator(OperatorProcess):
         return httpx.get(self.url + path, timeout=30, trust_env=False)
 
 
-class Mock(MockProcess):
-    """Listening once it is made. `http` is a client for the routes that have no method here."""
+class MockClient:
+    """The controls of a running mock. `http` is a client for the routes that have no method."""
 
-    def __init__(self, log, args):
-        super().__init__(log, args)
-        try:
-            self.url = self.wait_listening()
-        except BaseException:  # Nobody else has this object, and so could end its processes.
-            super().kill()
-            raise
-        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
-
-    def kill(self):
-        self.http.close()
-        return super().kill()
+    def __init__(self, url):
+        self.url = url
+        self.http = httpx.Client(base_url=url, timeout=30, trust_env=False)
 
     def machines(self, namespace=None):
         """The machines that exist: all, or those stamped with that namespace."""
@@ -78,3 +69,19 @@ class Mock(MockProcess):
         response = self.http.request(method, f"/_mock/{path}", **arguments)
         assert response.is_success, f"{method} /_mock/{path}: {response.text}"
         return response.json()
+
+
+class Mock(MockProcess, MockClient):
+    """Listening once it is made."""
+
+    def __init__(self, log, args):
+        super().__init__(log, args)
+        try:
+            MockClient.__init__(self, self.wait_listening())
+        except BaseException:  # Nobody else has this object, and so could end its processes.
+            super().kill()
+            raise
+
+    def kill(self):
+        self.http.close()
+        return super().kill()

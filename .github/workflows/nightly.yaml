@@ -21,7 +21,8 @@ jobs:
       CLUSTER: embedded
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with: {persist-credentials: false}
+        # The upgrade test builds each release from history.
+        with: {persist-credentials: false, fetch-depth: 0}
       - uses: ./.github/actions/setup
         with:
           cache: ${{ matrix.target }}

@@ -1,0 +1,184 @@
+lines:
+- --install-completion
+- conformance --provider-config provider.yaml --image debian-12
+- conformance --provider-config toy.yaml --image debian-12
+- conformance -f provider.yaml --image debian-12 --network backend --timeout 1800
+- conformance -f proxmox.yaml --image debian-12 --network vmbr0 --timeout 300
+- conformance http://127.0.0.1:8080 --image debian-12 --only restore
+- demo
+- demo --provider libvirt
+- demo --provider libvirt --once
+- doctor
+- doctor -A
+- import
+- import --provider lab --tag team=web
+- mock --help
+- mock --port 8080
+- orphans
+- orphans --provider lab --delete
+- orphans -A
+- plan -f machines/
+- run
+- run --allow-endpoint vms.example.com --deny-address 10.96.0.0/12,10.244.0.0/16
+- run --leader-elect --shard NAME --namespace ...
+- ssh admin@web
+- ssh debian@web -o ProxyJump=kvm1.example.com
+- ssh web
+- ssh web -l admin -i '~/.ssh/lab' -o ProxyJump=bastion -- df -h
+- status
+mentions:
+- --help
+- --show-completion
+- conformance
+- conformance --allow-ambient-identity
+- conformance --help
+- conformance --network
+- conformance --profile
+- conformance --second-network
+- conformance --static-address
+- conformance --timeout
+- conformance --token
+- conformance --zone
+- conformance -f
+- crds
+- crds --help
+- demo --help
+- demo --once
+- demo --provider
+- demo --provider ec2
+- demo --provider proxmox
+- doctor --context
+- doctor --help
+- doctor --kubeconfig
+- doctor --namespace
+- doctor --operator-namespace
+- doctor --service-account
+- doctor -n
+- doctor -o
+- doctor -o json
+- doctor -o yaml
+- import --allow-ambient-identity
+- import --allow-endpoint
+- import --cluster-provider
+- import --context
+- import --endpoint
+- import --help
+- import --id
+- import --kubeconfig
+- import --management
+- import --management Full
+- import --name
+- import --namespace
+- import --operator-namespace
+- import --power-state
+- import --power-state Running
+- import --power-state Stopped
+- import --provider
+- import --provider ec2
+- import --provider proxmox
+- import --tag
+- import --zone
+- import -n
+- import -o
+- import -o json
+- import -o yaml
+- mock
+- mock --state
+- mock --token
+- orphans --allow-ambient-identity
+- orphans --allow-endpoint
+- orphans --cluster-id
+- orphans --cluster-provider
+- orphans --context
+- orphans --delete
+- orphans --endpoint
+- orphans --help
+- orphans --id
+- orphans --kubeconfig
+- orphans --namespace
+- orphans --not-restoring
+- orphans --operator-namespace
+- orphans --provider
+- orphans --provider ec2
+- orphans --provider proxmox
+- orphans --with-snapshots
+- orphans --yes
+- orphans -n
+- orphans -o
+- orphans -o json
+- orphans -o yaml
+- plan
+- plan --client-side
+- plan --context
+- plan --field-manager
+- plan --force-conflicts
+- plan --help
+- plan --kubeconfig
+- plan --namespace
+- plan --server-side
+- plan -R
+- plan -f
+- plan -n
+- plan -o
+- plan -o json
+- plan -o yaml
+- run --allow-ambient-identity
+- run --allow-endpoint
+- run --cluster-id
+- run --deny-address
+- run --help
+- run --http-address
+- run --leader-elect
+- run --log-level
+- run --namespace
+- run --operator-namespace
+- run --shard
+- run --webhook-address
+- run --webhook-cert-file
+- run --webhook-key-file
+- run --workers
+- ssh
+- ssh --address-type
+- ssh --context
+- ssh --help
+- ssh --kubeconfig
+- ssh --namespace
+- ssh --ssh-arg
+- ssh -i
+- ssh -l
+- ssh -n
+- ssh -o
+- ssh -o json
+- ssh -o yaml
+- status --context
+- status --help
+- status --kubeconfig
+- status --namespace
+- status --watch
+- status -A
+- status -n
+- status -o
+- status -o json
+- status -o yaml
+variables:
+  doctor:
+  - VMOPERATOR_OPERATOR_NAMESPACE
+  import:
+  - VMOPERATOR_OPERATOR_NAMESPACE
+  orphans:
+  - VMOPERATOR_OPERATOR_NAMESPACE
+  run:
+  - VMOPERATOR_ALLOW_AMBIENT_IDENTITY
+  - VMOPERATOR_ALLOW_ENDPOINT
+  - VMOPERATOR_CLUSTER_ID
+  - VMOPERATOR_DENY_ADDRESS
+  - VMOPERATOR_HTTP_ADDRESS
+  - VMOPERATOR_LEADER_ELECT
+  - VMOPERATOR_LOG_LEVEL
+  - VMOPERATOR_NAMESPACE
+  - VMOPERATOR_OPERATOR_NAMESPACE
+  - VMOPERATOR_SHARD
+  - VMOPERATOR_WEBHOOK_ADDRESS
+  - VMOPERATOR_WEBHOOK_CERT_FILE
+  - VMOPERATOR_WEBHOOK_KEY_FILE
+  - VMOPERATOR_WORKERS

@@ -1,0 +1,7 @@
+apiVersion: compute.example.com/v1
+kind: ProviderConfig
+metadata:
+  name: default
+spec:
+  type: toy
+  settings: {site: playground}

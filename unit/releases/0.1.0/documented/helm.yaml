@@ -1,0 +1,9 @@
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0"
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set 'shards.east={team-a,team-b}' --set 'shards.west={team-c}'
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set 'watchNamespaces={team-a,team-b}' --set clusterId=prod-eu
+- helm upgrade vmoperator config/chart -n vmoperator-system --reset-then-reuse-values --set image="registry.example.com/platform/vmoperator:1.0"
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set crds.install=false
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set crds.install=false,admissionPolicy.install=false,userRoles.install=false
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set webhook.enabled=true
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set webhook.secretName=webhook-tls --set-file webhook.caBundle=ca.crt
+- helm install vmoperator config/chart -n vmoperator-system --create-namespace --set image="registry.example.com/platform/vmoperator:1.0" --set crds.install=false --set crds.install=false,admissionPolicy.install=false,userRoles.install=false --set webhook.enabled=true --set webhook.secretName=webhook-tls --set-file webhook.caBundle=ca.crt

@@ -1,0 +1,1 @@
+"""What each release stored and documented, in a folder of its version, and the checks of it."""
