@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import subprocess
 import time
 from contextlib import AsyncExitStack
 
@@ -76,6 +77,22 @@ class Rig(AsyncExitStack):
             "</volume>"
         )
 
+    def layer_without_libvirt(self, name, backing):
+        options = ["-q", "-f", "qcow2", "-u", "-F", "qcow2", "-b", f"{IMAGES}/{backing}"]
+        subprocess.run(["qemu-img", "create", *options, self.file(name), "16M"], check=True)
+
+    def write_to(self, name, *, crash=False):
+        """As a guest would."""
+        disk = {"file": {"filename": str(self.file(name))}, "driver": "qcow2", "backing": None}
+        command = ["qemu-io", "--cache=writeback", "-c", "write -q -P 7 0 512"]
+        command += ["-c", "sigraise 9"] if crash else []
+        ended = subprocess.run([*command, f"json:{json.dumps(disk)}"])
+        assert ended.returncode == (-9 if crash else 0)
+
+    def attach(self, machine_id, name, target="vdz", scope="--config"):
+        path = f"{IMAGES}/{name}"
+        self.daemon.virsh("attach-disk", machine_id, path, target, "--subdriver=qcow2", scope)
+
     def stranger(self, name, *disks, metadata=""):
         """Define a domain as someone else would, and return its id."""
         devices = "".join(
@@ -108,6 +125,7 @@ class Rig(AsyncExitStack):
             if domain.isActive():
                 domain.destroy()
             domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA)
+        self.pool.refresh()
         for volume in self.pool.listAllVolumes():
             if volume.name() != IMAGE:
                 volume.delete()

@@ -54,7 +54,7 @@ async def test_a_corrected_create_does_not_keep_the_disk_of_the_old_image(rig):
 
 async def test_a_half_deleted_machine_is_reported_and_deleted_again(rig):
     taken = await recorded(rig.driver.delete((await rig.driver.create(running())).id))
-    assert taken == ["destroy", "delete", "delete", "delete", "undefineFlags"]
+    assert taken == ["destroy", "refresh", "delete", "delete", "delete", "undefineFlags"]
     for count in range(len(taken)):
         order = running()
         machine = await rig.driver.create(order)

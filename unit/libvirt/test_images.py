@@ -2,7 +2,10 @@
 
 import asyncio
 import hashlib
+import itertools
+import os
 import struct
+import time
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -139,20 +142,15 @@ async def test_a_slow_image_is_fetched_once_while_creates_say_so(rig, site, monk
     monkeypatch.setattr("vmoperator.providers.libvirt.fetcher.WAIT_SECONDS", 100)
     first, second = await rig.driver.create(orders[0]), await rig.open().create(orders[1])
     assert (first.phase, first.image, first.disk_mib) == ("Running", site.image(), 16)
-    assert site.requests == 1
-    for machine in (first, second):
-        await rig.driver.delete(machine.id)
-    assert rig.volumes() == [
-        naming.image_receipt(site.sha256()),
-        naming.image_volume(site.sha256()),
-    ]
+    assert (second.phase, site.requests) == ("Stopped", 1)
 
 
 async def test_an_upload_that_is_cut_off_is_never_used(rig, site, patient):
     site.body = rig.file(IMAGE).read_bytes() + b"tail" * 50_000
     stored = naming.image_volume(site.sha256())
+    keeping = rig.open(images={"debian": site.image()})
     with steps() as taken:
-        await rig.driver.delete((await rig.driver.create(blueprint(image=site.image()))).id)
+        await keeping.delete((await rig.driver.create(blueprint(image=site.image()))).id)
     assert taken[:6] == ["createXML", "upload", "send", "send", "finish", "createXML"]
 
     for count in range(7):  # The first step is now to remove the receipt of the deleted image.
@@ -160,7 +158,89 @@ async def test_an_upload_that_is_cut_off_is_never_used(rig, site, patient):
         await cut_off(rig.driver.create(blueprint(image=site.image())), count)
         machine = await rig.open().create(blueprint(image=site.image()))
         assert rig.file(stored).read_bytes() == site.body, count
-        await rig.driver.delete(machine.id)
+        await keeping.delete(machine.id)
+
+
+def fetched(site):
+    return [naming.image_receipt(site.sha256()), naming.image_volume(site.sha256())]
+
+
+async def test_a_fetched_image_goes_with_its_last_machine(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    first, second = [await rig.driver.create(blueprint(image=site.image())) for _ in range(2)]
+    await rig.driver.delete(first.id)
+    assert set(fetched(site)) < set(rig.volumes())
+    with steps() as taken:
+        await rig.driver.delete(second.id)
+    assert rig.volumes() == []
+
+    for count in range(len(taken)):
+        machine = await rig.driver.create(blueprint(image=site.image()))
+        await cut_off(rig.driver.delete(machine.id), count)
+        await rig.open().delete(machine.id)
+        assert rig.volumes() == [], taken[:count]
+
+
+@pytest.mark.parametrize("user", ["alias", "undefined domain", "layer", "root in no pool"])
+async def test_a_fetched_image_stays_while_anything_needs_it(rig, site, patient, user):
+    site.body = rig.file(IMAGE).read_bytes()
+    last, other = [await rig.driver.create(blueprint(image=site.image())) for _ in range(2)]
+    driver = rig.open(images={"debian": site.image()} if user == "alias" else {})
+    if user == "undefined domain":
+        rig.domain(other).undefine()
+    elif user == "root in no pool":
+        rig.file(naming.root_volume(other.id)).rename(moved := rig.file("../moved"))
+        rig.callback(moved.unlink)
+    else:
+        await driver.delete(other.id)
+    if user == "layer":
+        rig.layer_without_libvirt("mine.qcow2", naming.image_volume(site.sha256()))
+    await driver.delete(last.id)
+    assert set(fetched(site)) <= set(rig.volumes())
+
+
+async def test_an_image_that_never_got_a_machine_goes_after_an_hour(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    order = blueprint(image=site.image(), disk_mib=1)
+    with pytest.raises(Rejected, match="at least"):
+        await rig.driver.create(order)
+    await rig.driver.cancel(order.token, order.tags)
+    assert rig.volumes() == fetched(site)
+
+    os.utime(rig.file(naming.image_volume(site.sha256())), (0, time.time() - 3700))
+    rig.pool.refresh()
+    await rig.driver.cancel(order.token, order.tags)
+    assert rig.volumes() == []
+
+
+async def test_a_create_notices_that_its_image_is_being_deleted(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    await rig.driver.create(blueprint(image=site.image()))
+    order, pending = blueprint(image=site.image()), [naming.image_receipt(site.sha256())]
+
+    def another_operator_deletes_it():
+        if pending:  # The first fence comes after the look for the image, and before the root.
+            rig.pool.storageVolLookupByName(pending.pop()).delete()
+
+    await rig.open(fence=another_operator_deletes_it).create(order)
+    assert (site.requests, set(fetched(site)) < set(rig.volumes())) == (2, True)
+
+
+async def test_a_delete_notices_a_layer_that_is_made_as_it_deletes_the_image(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    machine = await rig.driver.create(blueprint(image=site.image()))
+    receipt, image = fetched(site)
+
+    def another_operator_uses_it():
+        # The fence before the receipt's deletion is the second with nothing else left.
+        if rig.volumes() == [receipt, image] and next(fences) == 1:
+            rig.volume("late", backing=image)
+
+    fences = itertools.count()
+    with steps() as taken:
+        await rig.open(fence=another_operator_uses_it).delete(machine.id)
+    assert taken[-3:] == ["delete", "createXML", "undefineFlags"]
+    assert rig.volumes() == ["late", receipt, image]
 
 
 async def test_an_image_with_a_backing_file_never_reaches_the_host(rig, site, patient):

@@ -4,6 +4,7 @@ import pytest
 
 from unit.libvirt.rig import IMAGES, blueprint
 from vmoperator.api.changes import GrowDisks, Restore, TakeSnapshot
+from vmoperator.api.machine import Disk
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import naming
 
@@ -88,3 +89,27 @@ async def test_an_image_may_be_layered_only_on_volumes(rig):
     rig.volume("window", backing="../outside")
     with pytest.raises(Rejected, match="in no storage pool"):
         await rig.driver.create(blueprint(image="window"))
+
+
+@pytest.mark.parametrize("change", ["restore", "attach", "grow"])
+async def test_a_data_disk_that_was_given_to_another_domain_is_left_as_it_is(rig, change):
+    machine = await rig.driver.create(blueprint(data_disks=(Disk("logs", 8),)))
+    (snapshot,) = (await rig.driver.update(machine.id, TakeSnapshot("one", {}))).snapshots
+    if change != "grow":
+        rig.daemon.virsh("detach-disk", machine.id, "vdb", "--config")
+    rig.stranger("heir", given := naming.data_volume(machine.id, "logs"))
+    rig.write_to(given)
+    before = rig.file(given).read_bytes()
+    wanted = GrowDisks(None, (Disk("logs", 16 if change == "grow" else 8),))
+    with pytest.raises(Rejected, match=f"also uses.*{given}"):
+        await rig.driver.update(
+            machine.id, Restore(snapshot.id, "undo") if change == "restore" else wanted
+        )
+    assert rig.file(given).read_bytes() == before
+
+
+async def test_a_delete_spares_a_disk_under_a_layer_that_libvirt_has_not_seen(rig):
+    machine = await rig.driver.create(blueprint())
+    rig.layer_without_libvirt("experiment", root := naming.root_volume(machine.id))
+    await rig.driver.delete(machine.id)
+    assert rig.volumes() == ["experiment", root]

@@ -59,6 +59,7 @@ async def test_deleting_an_adopted_domain_removes_only_what_nothing_else_needs(r
     rig.volume("child", backing="parent")
     rig.stranger("neighbour", "shared")
     adopted = rig.stranger("adopted", "own", "shared", "parent", "aliased")
+    await rig.driver.update(adopted, Retag(blueprint().tags))
     assert await rig.open(images={"debian": "aliased"}).delete(adopted) is None
     assert rig.volumes() == ["aliased", "base", "child", "parent", "shared"]
     assert rig.daemon.domains() == ["neighbour"]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -39,7 +40,8 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
         except BaseException as error:
             outcome.set_exception(error)
 
-    Thread(target=run, name="libvirt", daemon=True).start()
+    # The context names the object in what the work logs.
+    Thread(target=copy_context().run, args=(run,), name="libvirt", daemon=True).start()
     return asyncio.wrap_future(outcome)
 
 

@@ -4,6 +4,7 @@ from typing import assert_never
 
 import libvirt
 
+from vmoperator.api import names
 from vmoperator.api.changes import (
     CancelSnapshot,
     Change,
@@ -17,8 +18,17 @@ from vmoperator.api.changes import (
     Stop,
     TakeSnapshot,
 )
+from vmoperator.api.machine import Disk
 from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.libvirt import documents, power, reporting, sharing, snapshots, volumes
+from vmoperator.providers.libvirt import (
+    documents,
+    naming,
+    power,
+    reporting,
+    sharing,
+    snapshots,
+    volumes,
+)
 from vmoperator.providers.libvirt.documents import MIB
 from vmoperator.providers.libvirt.host import Domain, Drive
 
@@ -58,7 +68,11 @@ def _retag(domain: Domain, change: Retag) -> None:
     tags = domain.record.tags
     if any(tags.get(key) != value for key, value in change.only_if.items()):
         raise ProviderError("The machine's tags have changed since they were read.")
-    domain.amend(tags={k: v for k, v in {**tags, **change.tags}.items() if v is not None})
+    after = {k: v for k, v in {**tags, **change.tags}.items() if v is not None}
+    if names.TOKEN_TAG in after.keys() - tags.keys():
+        domain.amend(tags=after, uuid=domain.id, adopted_disks=domain.writable_disks())
+    else:
+        domain.amend(tags=after)
 
 
 def _resize(domain: Domain, change: Resize) -> None:
@@ -88,9 +102,22 @@ def _grow_disks(domain: Domain, change: GrowDisks) -> None:
             _grow(domain, present[disk.name], disk.size_mib * MIB)
     cache = present[None].cache if None in present else "default"
     for disk, target in zip(missing, targets, strict=True):
-        path = volumes.data_volume(host, domain.id, disk).path()
-        xml = documents.text(documents.disk(path, target, disk.name, cache))
-        host.mutate(domain.handle.attachDeviceFlags, xml, domain.scope)
+        _attach(domain, disk, target, cache)
+
+
+def _attach(domain: Domain, disk: Disk, target: str, cache: str) -> None:
+    host, name = domain.host, naming.data_volume(domain.id, disk.name)
+    if detached := volumes.find(host, name):
+        sharing.require_sole_use(domain, [detached.path()])
+    else:
+        domain.amend(attaching=name)
+    path = volumes.data_volume(host, domain.id, disk).path()
+    # First, or after a crash a person's later detach could pass for that of a restore.
+    others = tuple(other for other in domain.record.detached_by_restore if other != name)
+    domain.amend(detached_by_restore=others)
+    xml = documents.text(documents.disk(path, target, disk.name, cache))
+    host.mutate(domain.handle.attachDeviceFlags, xml, domain.scope)
+    domain.amend(attaching=None)
 
 
 def _grow(domain: Domain, drive: Drive | None, size: int) -> None:
@@ -99,7 +126,7 @@ def _grow(domain: Domain, drive: Drive | None, size: int) -> None:
         raise Rejected("The disk is in no active storage pool, so it cannot grow.")
     if volumes.capacity(volume) >= size:
         return
-    sharing.require_sole_use(domain, [drive])
+    sharing.require_sole_use(domain, [drive.path])
     if domain.active:
         in_bytes = libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES
         host.mutate(domain.handle.blockResize, drive.target, size, in_bytes)

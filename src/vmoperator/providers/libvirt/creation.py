@@ -11,6 +11,7 @@ from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import (
     documents,
     images,
+    leftovers,
     naming,
     power,
     profile,
@@ -48,16 +49,41 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     uses = sharing.uses(host, but=machine)
     if any(naming.volume_prefix(machine) in path for path in uses.attached | uses.backing):
         raise Rejected("Another domain uses this machine's volumes. Detach them from it.")
+    if blueprint.replaces:
+        _require_gone(host, blueprint.replaces)
+    left = leftovers.find(host, machine)
+    if left and not leftovers.are_unfinished(host, machine, left):
+        raise _disks_remain(host, machine, left)
     base = images.base(host, blueprint.image, uses)
     root_size = _root_size(blueprint, base)
 
-    paths = Paths(
-        root=_root(host, machine, root_size, base).path(),
-        seed=_seed(host, machine, disc).path(),
-        data={d.name: volumes.data_volume(host, machine, d).path() for d in blueprint.data_disks},
-    )
+    leftovers.discard(host, machine, left)
+    root = volumes.make(host, naming.root_volume(machine), root_size, "qcow2", base)
+    images.require_fetched(host, blueprint.image)  # It may have been pruned as the root was made.
+    seed_volume = volumes.make(host, naming.seed_volume(machine), len(disc), "raw")
+    volumes.upload(host, seed_volume, BytesIO(disc))
+    data = {d.name: volumes.data_volume(host, machine, d).path() for d in blueprint.data_disks}
+    paths = Paths(root.path(), seed_volume.path(), data)
     xml = documents.text(documents.domain(blueprint, nics, paths, settings, kvm=kvm))
-    return Domain(host, host.mutate(host.api.defineXML, xml))
+    domain = Domain(host, host.mutate(host.api.defineXML, xml))
+    leftovers.mark_as_defined(host, seed_volume)
+    return domain
+
+
+def _require_gone(host: Host, replaced: str) -> None:
+    if host.domain(replaced):
+        raise ProviderError(f"The domain {replaced} is back on the host, so it is not replaced.")
+    if left := leftovers.find(host, replaced):
+        raise _disks_remain(host, replaced, left)
+
+
+def _disks_remain(host: Host, machine: str, left: Sequence[libvirt.virStorageVol]) -> Rejected:
+    return Rejected(
+        f'The domain {machine} is gone from this host, but the pool "{host.settings.pool}" still'
+        " has its volumes, so it may run elsewhere. Define the domain here again with virsh define."
+        " Or delete the volumes with virsh vol-delete, which destroys their data.",
+        ", ".join(sorted(volume.name() for volume in left)),
+    )
 
 
 def _check_networks(host: Host, nics: Sequence[Nic]) -> None:
@@ -74,21 +100,3 @@ def _root_size(blueprint: Blueprint, base: Backing) -> int:
     if (blueprint.disk_mib or least) < least:
         raise Rejected(f"The image needs a disk of at least {least}Mi. Raise spec.disk.")
     return (blueprint.disk_mib or least) * MIB
-
-
-def _root(host: Host, machine: str, size: int, base: Backing) -> libvirt.virStorageVol:
-    name = naming.root_volume(machine)
-    if left := volumes.find(host, name):
-        # Keep it if it fits: it holds someone's data if the domain was undefined by hand.
-        if (volumes.backing_path(left), volumes.capacity(left)) == (base.path, size):
-            return left
-        host.mutate(left.delete)
-    return volumes.make(host, name, size, "qcow2", base)
-
-
-def _seed(host: Host, machine: str, disc: bytes) -> libvirt.virStorageVol:
-    # One that is left over may be half written. A disc states its own length, so write over it.
-    name = naming.seed_volume(machine)
-    volume = volumes.find(host, name) or volumes.make(host, name, len(disc), "raw")
-    volumes.upload(host, volume, BytesIO(disc))
-    return volume

@@ -1,15 +1,24 @@
 """Deleting a machine. The domain goes last, so that an unfinished delete stays in sight."""
 
-from collections.abc import Mapping
-from pathlib import PurePosixPath
-from xml.etree.ElementTree import fromstring
+from collections.abc import Iterable, Mapping
+from posixpath import basename
 
 import libvirt
+import structlog
 
-from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.libvirt import documents, naming, power, sharing, volumes
+from vmoperator.providers.libvirt import (
+    documents,
+    images,
+    leftovers,
+    naming,
+    power,
+    sharing,
+    volumes,
+)
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain, Host
+
+log = structlog.get_logger()
 
 _WITH_ALL_ITS_STATE = (
     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
@@ -23,61 +32,84 @@ def delete(host: Host, machine: str) -> None:
     if not (domain := host.domain(machine)):
         return
     host.require_pool()
-    if not domain.handle.isPersistent():  # It would vanish with its power, before its disks.
-        host.mutate(host.api.defineXML, documents.text(domain.definition()))
     if domain.active:
+        _define_as_it_runs(domain)
         power.cut(domain)
-    doomed = _named_for(host, machine) + _named_and_attached(domain) + _brought_along(domain)
-    _delete_unshared(host, machine, doomed)
+    stopped = Domain(host, domain.handle)
+    doomed = _own_drives(stopped) | _own_unattached(stopped)
+    volumes.refresh(host, doomed)
+    doomed -= sharing.needed_by_others(host, machine, doomed)
+    for path in sorted(doomed):
+        if volume := volumes.at(host, path):
+            unless_missing(host.mutate, volume.delete)
+        elif not domain.owns(path):  # Unless an earlier try deleted it, it is in no pool.
+            doomed.remove(path)
+
+    attached = {d.path for d in host.drives(domain.xml) if d.is_disk or naming.PREFIX in d.path}
+    named = {volume.path() for volume in volumes.named_for(host, machine)}
+    _report_kept(machine, (attached | named) - doomed)
+    images.prune(host, machine, domain.record.image)
     host.mutate(domain.handle.undefineFlags, _WITH_ALL_ITS_STATE)
 
 
 def cancel(host: Host, machine: str, stamp: Mapping[str, str]) -> None:
-    if not (domain := host.domain(machine)):
-        host.require_pool()
-        _delete_unshared(host, machine, _named_for(host, machine))
-    elif stamp.items() <= domain.record.tags.items():
-        delete(host, machine)
+    """With no domain here, it may run on another host from these very volumes."""
+    if domain := host.domain(machine):
+        if stamp.items() <= domain.record.tags.items():
+            delete(host, machine)
+        return
+    host.require_pool()
+    left = leftovers.find(host, machine)
+    paths = [volume.path() for volume in left]
+    unfinished = leftovers.are_unfinished(host, machine, left)
+    if unfinished and not sharing.needed_by_others(host, machine, paths):
+        leftovers.discard(host, machine, left)
+    else:
+        _report_kept(machine, paths)
+    images.prune(host, machine)
 
 
-def _named_for(host: Host, machine: str) -> list[libvirt.virStorageVol]:
-    return [v for v in host.pool.listAllVolumes() if naming.volume_owner(v.name()) == machine]
+def _define_as_it_runs(domain: Domain) -> None:
+    """Save what would be lost with the power: a transient domain, and a live detach of a disk."""
+    host, definition = domain.host, domain.definition()
+    live = {drive.path for drive in host.drives(domain.xml)}
+    drives = zip(definition.findall("devices/disk"), host.drives(definition), strict=True)
+    detached = [element for element, drive in drives if drive.is_disk and drive.path not in live]
+    for devices in definition.findall("devices"):
+        for element in detached:
+            devices.remove(element)
+    if detached or not domain.handle.isPersistent():
+        host.mutate(host.api.defineXML, documents.text(definition))
 
 
-def _named_and_attached(domain: Domain) -> list[libvirt.virStorageVol]:
-    """They are in another pool if the machine was made through another ProviderConfig."""
-    paths = (drive.path for drive in domain.host.drives(domain.xml) if domain.owns(drive.path))
-    return [volume for path in paths if (volume := volumes.at(domain.host, path))]
+def _own_drives(domain: Domain) -> set[str]:
+    """Those that we made for it, in any pool, and those that it had when it was adopted."""
+    host, record = domain.host, domain.record
+    made = {drive.path for drive in host.drives(domain.xml) if domain.owns(drive.path)}
+    if record.networks is not None:
+        return made
+    writable = domain.writable_disks()
+    # With no list, only the root is known to have come with the domain.
+    adopted = writable[:1] if record.adopted_disks is None else record.adopted_disks
+    return made | {path for path in writable if path in adopted and not _is_an_image(host, path)}
 
 
-def _brought_along(domain: Domain) -> list[libvirt.virStorageVol]:
-    """The volumes that an adopted domain writes to. A disk that we attached is named for it."""
-    host = domain.host
-    if domain.record.networks is not None:  # We made it, so any other disk is on loan.
-        return []
-    images = set(host.setup.images.values())
-    paths = {
-        drive.path
-        for drive in host.drives(domain.xml)
-        if drive.is_disk and not drive.shared
-        if (name := PurePosixPath(drive.path).name) not in images
-        if name and not name.startswith(naming.PREFIX)
+def _own_unattached(domain: Domain) -> set[str]:
+    """The seed even if it was ejected, and the disks that we ourselves left unattached."""
+    host, record = domain.host, domain.record
+    return {
+        volume.path()
+        for volume in volumes.named_for(host, domain.id)
+        if volume.name() in (naming.seed_volume(domain.id), *record.detached_by_restore)
+        or (volume.name() == record.attaching and leftovers.is_blank(host, volume))
     }
-    folders = {str(PurePosixPath(path).parent) for path in paths}
-    for pool in host.api.listAllStoragePools():
-        if fromstring(pool.XMLDesc()).findtext("target/path") in folders:
-            if not pool.isActive():
-                raise ProviderError(
-                    f'The storage pool "{pool.name()}" is not active. Start it with virsh'
-                    " pool-start."
-                )
-            host.mutate(pool.refresh)  # To see overlays that were made without libvirt.
-    return [volume for path in sorted(paths) if (volume := volumes.at(host, path))]
 
 
-def _delete_unshared(host: Host, machine: str, doomed: list[libvirt.virStorageVol]) -> None:
-    by_path = {path: volume for volume in doomed if (path := unless_missing(volume.path))}
-    needed = sharing.needed_by_others(host, machine, by_path)
-    for path, volume in by_path.items():
-        if path not in needed:
-            unless_missing(host.mutate, volume.delete)
+def _is_an_image(host: Host, path: str) -> bool:
+    name = basename(path)
+    return name in host.setup.images.values() or name.startswith(naming.IMAGE_PREFIX)
+
+
+def _report_kept(machine: str, paths: Iterable[str]) -> None:
+    if kept := sorted(filter(None, paths)):
+        log.warning("kept disks that a deleted machine leaves behind", machine=machine, disks=kept)

@@ -109,7 +109,8 @@ class Domain:
         self.id: str = handle.UUIDString()
         self.state, self.reason = handle.state()
         self.xml = fromstring(handle.XMLDesc())
-        self.record = Record.find(self.xml) or Record()
+        record = Record.find(self.xml)
+        self.record = record if record and not self._is_a_copy(record) else Record()
 
     @property
     def active(self) -> bool:
@@ -133,6 +134,10 @@ class Domain:
                 found.setdefault(naming.data_disk_name(self.id, drive.path), drive)
         return found
 
+    def writable_disks(self) -> tuple[str, ...]:
+        drives = self.host.drives(self.xml)
+        return tuple(d.path for d in drives if d.is_disk and d.path and not d.shared)
+
     def owns(self, path: str) -> bool:
         """Whether we made that volume for this domain."""
         return naming.volume_owner(basename(path)) == self.id
@@ -148,6 +153,16 @@ class Domain:
 
     def erase(self, kind: type[Note], scope: int) -> None:
         self._set(None, kind.uri, scope)
+
+    def _is_a_copy(self, record: Record) -> bool:
+        """virt-clone copies a domain's metadata, and with it the ownership tags."""
+        if record.uuid:
+            return record.uuid != self.id
+        token = record.tags.get(names.TOKEN_TAG, "")
+        if record.networks is None or naming.machine_id(token) == self.id:
+            return False
+        # One that we made and released has lost its token, but not the names of its volumes.
+        return not any(self.owns(drive.path) for drive in self.host.drives(self.xml))
 
     def _set(self, xml: str | None, uri: str, scope: int) -> None:
         kind = libvirt.VIR_DOMAIN_METADATA_ELEMENT

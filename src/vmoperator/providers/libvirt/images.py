@@ -1,14 +1,22 @@
 """The base volumes that root disks are layered on."""
 
+import time
 from typing import IO
 from xml.etree.ElementTree import fromstring
 
 import libvirt
+import structlog
 
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import download, naming, sharing, volumes
 from vmoperator.providers.libvirt.documents import Backing
+from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Host, attributes
+
+log = structlog.get_logger()
+
+UNUSED_SECONDS = 3600.0
+"""A fetched image that is newer than this may be waiting for its first machine."""
 
 
 class NotFetched(Exception):
@@ -39,6 +47,11 @@ def base(host: Host, image: str, uses: sharing.Uses) -> Backing:
     return Backing(volume.path(), kind, volumes.capacity(volume))
 
 
+def require_fetched(host: Host, image: str) -> None:
+    if (source := download.source(image)) and not _fetched(host, source.sha256):
+        raise NotFetched(source)
+
+
 def store(host: Host, sha256: str, file: IO[bytes]) -> None:
     """Upload a verified image.
 
@@ -56,6 +69,42 @@ def store(host: Host, sha256: str, file: IO[bytes]) -> None:
     volumes.upload(host, volumes.find(host, name) or volumes.make(host, name, size, "qcow2"), file)
     if not volumes.find(host, receipt):
         volumes.make(host, receipt, 0, "raw")
+
+
+def prune(host: Host, machine: str, its_image: str = "") -> None:
+    """Delete the fetched images that no alias names and nothing but this deleted machine needs."""
+    unused = {
+        sha256: volume
+        for volume in host.pool.listAllVolumes()
+        if (sha256 := naming.image_checksum(volume.name()))
+        if sha256 not in " ".join(host.setup.images.values()).lower()
+        if sha256 in its_image.lower() or unless_missing(_is_old, volume)
+    }
+    in_use = " ".join(sharing.uses(host, but=machine).images).lower() if unused else ""
+    for sha256, volume in unused.items():
+        if sha256 not in in_use:
+            unless_missing(_remove, host, machine, sha256, volume)
+
+
+def _remove(host: Host, machine: str, sha256: str, volume: libvirt.virStorageVol) -> None:
+    """A create makes its layer and then looks for the receipt. This removes the receipt and then
+    looks for layers. So if the two race, at least one of them notices the other."""
+    path, receipt = volume.path(), volumes.find(host, naming.image_receipt(sha256))
+    volumes.refresh(host, [path])
+    if sharing.needed_by_others(host, machine, [path]):
+        return
+    if receipt:
+        host.mutate(receipt.delete)
+    if not sharing.needed_by_others(host, machine, [path]):
+        host.mutate(volume.delete)
+        log.info("deleted a fetched image that no machine uses", volume=path)
+    elif receipt:
+        volumes.make(host, receipt.name(), 0, "raw")
+
+
+def _is_old(volume: libvirt.virStorageVol) -> bool:
+    written = fromstring(volume.XMLDesc()).findtext("target/timestamps/mtime")
+    return bool(written and time.time() - float(written) > UNUSED_SECONDS)
 
 
 def _layers(host: Host, volume: libvirt.virStorageVol) -> list[libvirt.virStorageVol]:

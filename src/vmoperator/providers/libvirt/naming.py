@@ -64,6 +64,11 @@ def image_volume(sha256: str) -> str:
     return f"{IMAGE_PREFIX}{sha256}.qcow2"
 
 
+def image_checksum(volume: str) -> str | None:
+    match = re.fullmatch(f"{IMAGE_PREFIX}([0-9a-f]{{64}})[.]qcow2", volume)
+    return match[1] if match else None
+
+
 def image_receipt(sha256: str) -> str:
     """An empty volume, made once the image is whole. libvirt cannot rename a volume."""
     return f"{IMAGE_PREFIX}{sha256}.complete"

@@ -44,6 +44,8 @@ class Record(Note):
     uri = f"https://{names.GROUP}/machine"
 
     tags: dict[str, str] = {}
+    uuid: str | None = None
+    """That of the domain when it was adopted. On any other domain the record is a copy."""
     image: str = ""
     networks: tuple[_Nic, ...] | None = None
     """As they were asked for. None on a domain that we did not make."""
@@ -51,6 +53,12 @@ class Record(Note):
     spent_snapshots: tuple[str, ...] = ()
     start_owed: bool = False
     """The create asked for a running machine, and has not got so far."""
+    adopted_disks: tuple[str, ...] | None = None
+    """The paths of the disks that it had when it was adopted."""
+    detached_by_restore: tuple[str, ...] = ()
+    """The names of volumes that are still the machine's, unlike those that a person detached."""
+    attaching: str | None = None
+    """The name of a new volume, from before it is made until it is attached."""
 
 
 class Stopping(Note):

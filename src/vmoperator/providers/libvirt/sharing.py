@@ -1,6 +1,6 @@
 """Who else needs a volume. libvirt does not ask that before it deletes, resizes or reverts one."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from posixpath import basename, normpath
 
@@ -9,7 +9,7 @@ import libvirt
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import naming, volumes
 from vmoperator.providers.libvirt.failures import unless_missing
-from vmoperator.providers.libvirt.host import Domain, Drive, Host
+from vmoperator.providers.libvirt.host import Domain, Host
 
 
 @dataclass(slots=True)
@@ -19,6 +19,8 @@ class Uses:
     attached: set[str] = field(default_factory=set)
     backing: set[str] = field(default_factory=set)
     """Known only for the domains that run, or whose definition spells them out."""
+    images: set[str] = field(default_factory=set)
+    """Not paths, but the images that our machines were made from, as their creates named them."""
 
 
 def uses(host: Host, *, but: str) -> Uses:
@@ -26,6 +28,7 @@ def uses(host: Host, *, but: str) -> Uses:
     for machine in host.domain_ids():
         if machine == but or not (domain := host.domain(machine)):
             continue
+        found.images.add(domain.record.image)
         upcoming = unless_missing(domain.definition) if domain.active else None
         for xml in (domain.xml,) if upcoming is None else (domain.xml, upcoming):
             found.attached.update(drive.path for drive in host.drives(xml))
@@ -50,9 +53,9 @@ def needed_by_others(host: Host, machine: str, paths: Collection[str]) -> set[st
     return set(paths) & (others.attached | others.backing | layered_on)
 
 
-def require_sole_use(domain: Domain, drives: Iterable[Drive]) -> None:
-    """Before a change to disks that the domain may have brought along or borrowed."""
-    paths = [d.path for d in drives if d.path and not domain.owns(d.path)]
+def require_sole_use(domain: Domain, paths: Collection[str]) -> None:
+    """Before a change to disks. Even one that we made may have been lent to another domain."""
+    volumes.refresh(domain.host, paths)
     if needed := needed_by_others(domain.host, domain.id, paths):
         raise Rejected(
             "Another domain or volume also uses a disk of this machine, so it is left as it is."

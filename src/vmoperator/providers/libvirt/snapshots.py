@@ -1,6 +1,7 @@
 """Internal qcow2 snapshots, which libvirt takes of all disks at once."""
 
 from collections.abc import Mapping
+from posixpath import basename
 from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
@@ -67,7 +68,9 @@ def restore(domain: Domain, snapshot_id: str, name: str) -> None:
     saved = fromstring(snapshot.getXMLDesc(libvirt.VIR_DOMAIN_SNAPSHOT_XML_SECURE))
     # A revert changes the disks that the machine had then, wherever they are now.
     drives = (drive for then in saved.findall("domain") for drive in domain.host.drives(then))
-    sharing.require_sole_use(domain, (d for d in drives if d.is_disk and not d.shared))
+    sharing.require_sole_use(
+        domain, {d.path for d in drives if d.is_disk and d.path and not d.shared}
+    )
     power.stop(domain)  # A guest that powered itself off would still start with the host.
 
     # A revert brings back the snapshot's metadata, and must not take the stamp away for a moment.
@@ -81,7 +84,16 @@ def restore(domain: Domain, snapshot_id: str, name: str) -> None:
     mutate(handle.revertToSnapshot, snapshot, paused)
     if not was_off:
         power.cut(domain)
-    domain.amend(restores=(*domain.record.restores, name))
+    restored = Domain(domain.host, handle)
+    ours = {*domain.record.detached_by_restore, *_own_disks(domain)}
+    restored.amend(
+        restores=(*domain.record.restores, name),
+        detached_by_restore=tuple(sorted(ours - _own_disks(restored))),
+    )
+
+
+def _own_disks(domain: Domain) -> set[str]:
+    return {basename(path) for path in domain.writable_disks() if domain.owns(path)}
 
 
 def _find(domain: Domain, name: str) -> libvirt.virDomainSnapshot | None:

@@ -1,16 +1,16 @@
 """Volumes: finding, making and filling them."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from posixpath import normpath
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from posixpath import dirname, normpath
 from typing import IO
 from xml.etree.ElementTree import fromstring
 
 import libvirt
 
 from vmoperator.api.machine import Disk
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import documents, naming
 from vmoperator.providers.libvirt.documents import MIB, Backing
 from vmoperator.providers.libvirt.failures import unless_missing
@@ -26,6 +26,23 @@ def find(host: Host, name: str) -> libvirt.virStorageVol | None:
 
 def at(host: Host, path: str) -> libvirt.virStorageVol | None:
     return unless_missing(host.api.storageVolLookupByPath, path) if path else None
+
+
+def named_for(host: Host, machine: str) -> list[libvirt.virStorageVol]:
+    return [v for v in host.pool.listAllVolumes() if naming.volume_owner(v.name()) == machine]
+
+
+def refresh(host: Host, paths: Iterable[str]) -> None:
+    """Have the pools that hold these paths notice what was made in them without libvirt."""
+    folders = set(map(dirname, paths))
+    for pool in host.api.listAllStoragePools():
+        if fromstring(pool.XMLDesc()).findtext("target/path") in folders:
+            if not pool.isActive():
+                raise ProviderError(
+                    f'The storage pool "{pool.name()}" is not active. Start it with virsh'
+                    " pool-start."
+                )
+            host.mutate(pool.refresh)
 
 
 def capacity(volume: libvirt.virStorageVol) -> int:
@@ -47,10 +64,26 @@ def make(
 def upload(host: Host, volume: libvirt.virStorageVol, content: IO[bytes]) -> None:
     stream = host.api.newStream()
     host.mutate(volume.upload, stream, 0, 0)
-    try:
+    with _aborting(stream):
         while chunk := content.read(CHUNK):
             host.mutate(stream.send, chunk)
         host.mutate(stream.finish)
+
+
+def read(host: Host, volume: libvirt.virStorageVol, offset: int, length: int) -> bytes:
+    """Bytes of the file, not of the disk that it holds."""
+    stream = host.api.newStream()
+    volume.download(stream, offset, length)
+    with _aborting(stream):
+        content = b"".join(iter(lambda: stream.recv(CHUNK), b""))
+        stream.finish()
+    return content
+
+
+@contextmanager
+def _aborting(stream: libvirt.virStream) -> Iterator[None]:
+    try:
+        yield
     except BaseException:
         with suppress(libvirt.libvirtError):
             stream.abort()
@@ -64,7 +97,7 @@ def check_data_disks(disks: Iterable[Disk]) -> None:
 
 
 def data_volume(host: Host, machine: str, disk: Disk) -> libvirt.virStorageVol:
-    """One that a restore or an unfinished call left unattached is used again, with its data."""
+    """One that exists but is not attached is used again, with its data."""
     name, size = naming.data_volume(machine, disk.name), disk.size_mib * MIB
     volume = find(host, name) or make(host, name, size, "qcow2")
     if capacity(volume) < size:
