@@ -9,6 +9,7 @@ from functools import cache
 from moto.core.exceptions import ServiceException
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.amis import Ami
+from moto.ec2.utils import filter_dict_attribute_mapping
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug import Request, Response
@@ -28,6 +29,7 @@ _accounts = itertools.count(1)
 _moto_lock = threading.RLock()  # moto is not safe for threads
 _moto = cache(create_backend_app)
 _catalog = {}
+filter_dict_attribute_mapping["client-token"] = "client_token"  # EC2 has it, and moto does not.
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
 

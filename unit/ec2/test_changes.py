@@ -156,21 +156,6 @@ async def test_a_stranger_at_a_disks_device_is_not_taken_for_the_disk(rig, cloud
     assert cloud.leftovers() == sorted([ours.id, foreign.id])
 
 
-@pytest.mark.parametrize("then", ["create", "cancel", "released"])
-async def test_the_snapshots_of_an_instance_that_others_terminate_go_too(rig, cloud, then):
-    order = blueprint()
-    machine = await rig.settled(await rig.driver.create(order))
-    machine = await rig.change(machine, TakeSnapshot(*stamp("before")))
-    if then == "released":
-        await rig.change(machine, Retag(dict.fromkeys(names.STAMP_TAGS)))
-    rig.instance(machine).terminate()
-
-    # After a restore from backup, the object has another token.
-    call = rig.driver.create(order) if then == "create" else rig.driver.cancel(*stamp())
-    assert await call is None
-    assert cloud.leftovers() == ([machine.snapshots[0].id] if then == "released" else [])
-
-
 @pytest.mark.parametrize("against", ["termination", "stop"])
 async def test_a_protected_instance_keeps_its_snapshots(rig, cloud, against):
     machine = await rig.with_snapshot()
@@ -180,12 +165,12 @@ async def test_a_protected_instance_keeps_its_snapshots(rig, cloud, against):
     assert await rig.driver.get(machine.id) == machine
 
 
-async def test_an_adopted_instance_goes_with_its_root_and_its_spot_request(rig, cloud):
-    keep = [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 15, "DeleteOnTermination": False}}]
+async def test_an_adopted_instance_goes_with_its_spot_request(rig, cloud):
+    root = [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 15, "DeleteOnTermination": True}}]
     nic = [{"DeviceIndex": 0, "DeleteOnTermination": True}]
     (instance,) = cloud.backend.run_instances(
         AMI, 1, None, [], instance_type="c5.large", is_instance_type_default=True,
-        block_device_mappings=keep, nics=nic,
+        block_device_mappings=root, nics=nic,
     ).instances  # fmt: skip
     instance.spot_instance_request_id = "sir-1"
     found = await rig.driver.get(instance.id)

@@ -1,5 +1,8 @@
 """Changes of size and of tags."""
 
+from collections.abc import Collection
+
+from vmoperator.api import names
 from vmoperator.api.changes import Resize, Retag
 from vmoperator.providers.ec2 import records
 from vmoperator.providers.ec2.account import tag_list
@@ -48,11 +51,24 @@ async def retag(view: View, change: Retag) -> None:
         marked = tag_list({records.MACHINE_OWNER: mark})
         await view.account.write("CreateTags", Resources=parts, Tags=marked)
     resources = [view.id, *view.disks.values()]
-    # Removals come first, to make room among the 50.
-    if removed := [{"Key": key} for key, value in differing.items() if value is None]:
-        await view.account.write("DeleteTags", Resources=resources, Tags=removed)
-    if added := {key: value for key, value in differing.items() if value is not None}:
-        await view.account.write("CreateTags", Resources=resources, Tags=tag_list(added))
+    removed = [key for key, value in differing.items() if value is None]
+    added = {key: value for key, value in differing.items() if value is not None}
+    # A copy's other tags are blanked as it is adopted, since the policy lets us remove them only
+    # from an instance that has the stamp.
+    copied = {}
+    if names.TOKEN_TAG in added:
+        added |= records.that_fit({records.INSTANCE: view.id}, after)
+        copied = {key: "" for key in view.instance.copied_tags if key not in added}
+    await _untag(view, resources, removed)  # first, to make room among the 50
+    if added:
+        await view.account.write("CreateTags", Resources=resources, Tags=tag_list(copied | added))
+    await _untag(view, resources, copied)
+    wanted = {**dict.fromkeys(copied), **differing}
     await view.until(
-        "the instance's new tags", lambda: all(view.tags.get(k) == v for k, v in differing.items())
+        "the instance's new tags", lambda: all(view.tags.get(k) == v for k, v in wanted.items())
     )
+
+
+async def _untag(view: View, resources: list[str], keys: Collection[str]) -> None:
+    if keys:
+        await view.account.write("DeleteTags", Resources=resources, Tags=[{"Key": k} for k in keys])

@@ -48,6 +48,8 @@ class Creator:
         account, token = self._account, blueprint.token
         asked_at = now()
         instance: Instance | None
+        if blueprint.replaces:
+            await deletion.sweep_owner(account, blueprint.tags)
         if found := await reading.stamped(account, token):
             self._mismatched.pop(token, None)
             instance = min(found, key=lambda each: each.state.name == "terminated")

@@ -1,13 +1,17 @@
 """Deletion, of an instance and of what terminating it would leave behind."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+import structlog
 
 from vmoperator.api import names
 from vmoperator.providers.ec2 import reading, records, snapshots, volumes
 from vmoperator.providers.ec2.account import Account
-from vmoperator.providers.ec2.shapes import EbsSnapshot, Protection, Volume
+from vmoperator.providers.ec2.shapes import Protection
 from vmoperator.providers.ec2.view import View
 from vmoperator.providers.errors import ProviderError, Rejected
+
+log = structlog.get_logger()
 
 # Either one makes EC2 refuse a termination.
 _PROTECTIONS = {"termination": "disableApiTermination", "stop": "disableApiStop"}
@@ -28,13 +32,14 @@ async def terminate(view: View) -> None:
     await snapshots.delete_parts(account, view.snapshots)
     loose = await volumes.loose(view)
     await volumes.delete(account, (v for v in loose if v.state in ("available", "error")))
-    await volumes.tie(view, view.disks)
+    await volumes.tie(view, (device for device in view.disks if not view.outlives(device)))
     adopted = instance.client_token != view.tags.get(names.TOKEN_TAG)
     if adopted and (request := instance.spot_instance_request_id):
         # If it is a persistent one, it would launch another instance.
         expired = "InvalidSpotInstanceRequestID.NotFound"
         await account.write("CancelSpotInstanceRequests", expired, SpotInstanceRequestIds=[request])
     await account.write("TerminateInstances", InstanceIds=[view.id])
+    _report_kept([ebs.volume_id for d, ebs in instance.devices.items() if view.outlives(d)])
     view.snapshots = []
     await view.until("that the instance terminates", lambda: view.state == "shutting-down")
 
@@ -50,26 +55,39 @@ async def _require_unprotected(view: View) -> None:
 
 
 async def sweep_instance(account: Account, instance_id: str) -> None:
-    """Delete what an instance that is gone has left."""
+    """Finish the deletion of an instance that is gone."""
     if reading.is_id(instance_id):
         parts = await reading.snapshots(account, {f"tag:{records.SNAPSHOT_OF}": [instance_id]})
         loose = await reading.volumes(account, {f"tag:{records.LOOSE}": [instance_id]})
-        await _sweep(account, parts, loose)
+        if (parts or loose) and await _gone(account, [instance_id]):
+            await snapshots.delete_parts(account, parts)
+            await volumes.delete(account, loose)
 
 
 async def sweep_owner(account: Account, stamp: Mapping[str, str]) -> None:
-    """The same by owner, for an instance that a person or a spot interruption terminated."""
-    if mark := records.owner_mark(stamp):
-        parts = await reading.snapshots(account, {f"tag:{records.MACHINE_OWNER}": [mark]})
-        wanted = {f"tag:{names.NAME_TAG}": [stamp[names.NAME_TAG]], "tag-key": [records.LOOSE]}
-        loose = await reading.volumes(account, wanted)
-        await _sweep(account, parts, [v for v in loose if records.owner_mark(v.tags) == mark])
+    """Delete the volumes of unfinished work on the owner's instances that are gone.
+
+    Their snapshots stay. If a person or a spot interruption terminated an instance, nobody asked
+    for those to go, and they are all that is left of its data.
+    """
+    if not (mark := records.owner_mark(stamp)):
+        return
+    parts = await reading.snapshots(account, {f"tag:{records.MACHINE_OWNER}": [mark]})
+    named = await reading.volumes(account, {f"tag:{names.NAME_TAG}": [stamp[names.NAME_TAG]]})
+    owned = [volume for volume in named if records.owner_mark(volume.tags) == mark]
+    loose = [volume for volume in owned if records.LOOSE in volume.tags]
+    instances = {part.tags.get(records.SNAPSHOT_OF, "") for part in parts}
+    gone = await _gone(account, instances | {volume.tags[records.LOOSE] for volume in loose})
+    await volumes.delete(account, (v for v in loose if v.tags[records.LOOSE] in gone))
+    _report_kept([v.volume_id for v in owned if v not in loose and v.state == "available"])
+    if kept := sorted(p.snapshot_id for p in parts if p.tags.get(records.SNAPSHOT_OF) in gone):
+        log.warning("kept snapshots of an instance that someone else terminated", snapshots=kept)
 
 
-async def _sweep(account: Account, parts: list[EbsSnapshot], loose: list[Volume]) -> None:
-    owners = {part.tags.get(records.SNAPSHOT_OF, "") for part in parts}
-    owners |= {volume.tags.get(records.LOOSE, "") for volume in loose}
-    gone = {i for i in owners if reading.is_id(i) and await reading.instance(account, i) is None}
-    parts = [part for part in parts if part.tags.get(records.SNAPSHOT_OF) in gone]
-    await snapshots.delete_parts(account, parts)
-    await volumes.delete(account, (v for v in loose if v.tags.get(records.LOOSE) in gone))
+async def _gone(account: Account, ids: Iterable[str]) -> set[str]:
+    return {i for i in ids if reading.is_id(i) and await reading.instance(account, i) is None}
+
+
+def _report_kept(volume_ids: list[str]) -> None:
+    if volume_ids:
+        log.warning("kept disks that a deleted machine leaves behind", disks=sorted(volume_ids))

@@ -40,7 +40,7 @@ async def _add(view: View, disk: Disk, device: str) -> None:
         volume = await volumes.make(view, purpose, settings)
     await volumes.await_made(view, [volume])
     await volumes.attach(view, volume, device)
-    await volumes.settle(view, [device])
+    await volumes.settle(view, {device: volume})
 
 
 async def _enlarge(view: View, device: str, size: int) -> None:

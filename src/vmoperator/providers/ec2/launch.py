@@ -55,12 +55,13 @@ async def plan(account: Account, catalog: Catalog, blueprint: Blueprint) -> Laun
     )
     kind = await catalog.smallest(needs, profile.families)
     mappings, data_devices = _disks(blueprint, image, profile)
-    tags = {"Name": blueprint.name, **blueprint.tags}
-    noted = (
-        records.Size(kind, blueprint.cpu, blueprint.memory_mib, tuple(profile.families)).tags()
+    tags = (
+        dict(blueprint.tags)
+        | records.Size(kind, blueprint.cpu, blueprint.memory_mib, tuple(profile.families)).tags()
         | records.disk_tags(data_devices)
         | records.address_tags(nics)
     )
+    tags |= records.that_fit({"Name": blueprint.name, records.INSTANCE: blueprint.token}, tags)
     request: Json = {
         "ClientToken": blueprint.token,
         "MinCount": 1,
@@ -69,7 +70,7 @@ async def plan(account: Account, catalog: Catalog, blueprint: Blueprint) -> Laun
         "InstanceType": kind,
         "BlockDeviceMappings": mappings,
         "MetadataOptions": {"HttpEndpoint": "enabled", "HttpTokens": "required"},
-        "TagSpecifications": [tags_for("instance", tags | noted), tags_for("volume", tags)],
+        "TagSpecifications": [tags_for("instance", tags), tags_for("volume", records.shown(tags))],
         "NetworkInterfaces": _interfaces(nics, profile),
     }
     if zone and not nics:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from vmoperator.api import names
-from vmoperator.providers.ec2 import records
+from vmoperator.providers.ec2 import copies, records
 from vmoperator.providers.ec2.account import Account, filters
 from vmoperator.providers.ec2.failures import code_of
 from vmoperator.providers.ec2.shapes import (
@@ -38,8 +38,9 @@ async def instance(account: Account, instance_id: str) -> Instance | None:
         if code_of(error) in ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed"):
             return None
         raise
-    found = (i for i in reply.instances if i.instance_id == instance_id)
-    return next((i for i in found if i.state.name != "terminated"), None)
+    found = [i for i in reply.instances if i.instance_id == instance_id]
+    living = [i for i in found if i.state.name != "terminated"]
+    return next(iter(await copies.without_copied_tags(account, living)), None)
 
 
 async def page(
@@ -57,14 +58,16 @@ async def page(
     reply = await account.read(
         "DescribeInstances", Reservations, Filters=filters(wanted), MaxResults=PAGE_SIZE, **more
     )
-    return [i for i in reply.instances if tags.items() <= i.tags.items()], reply.next_token or None
+    found = await copies.without_copied_tags(account, reply.instances)
+    return [i for i in found if tags.items() <= i.tags.items()], reply.next_token or None
 
 
 async def stamped(account: Account, token: str) -> list[Instance]:
     """Those with this token, the terminated ones too for as long as EC2 shows their tags."""
     wanted = filters({f"tag:{names.TOKEN_TAG}": [token]})
     pages = await account.pages("DescribeInstances", Reservations, Filters=wanted, MaxResults=1000)
-    return [i for each in pages for i in each.instances if i.tags.get(names.TOKEN_TAG) == token]
+    found = await copies.without_copied_tags(account, [i for each in pages for i in each.instances])
+    return [i for i in found if i.tags.get(names.TOKEN_TAG) == token]
 
 
 async def volumes(account: Account, wanted: Wanted) -> list[Volume]:

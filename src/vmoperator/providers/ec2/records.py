@@ -1,21 +1,25 @@
 """The tags in which the driver keeps what EC2 has no field for. Machines do not show them.
 
-A resource takes 50 tags of 256 characters, and 46 may be the spec's, the operator's and Name.
+A resource takes 50 tags of 256 characters, and 46 may be the spec's and the operator's.
 """
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from vmoperator.api import names
 from vmoperator.api.machine import Nic
 from vmoperator.core.identity import digest
 
-MAX_VALUE = 256
+MAX_TAGS, MAX_VALUE = 50, 256
+RESERVED_TAGS = 3
+"""What a snapshot and a restore add to an instance."""
 OWNER_TAGS = (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)
 
 # On an instance.
+INSTANCE = "vmoperator-instance"
+"""The ClientToken or the id of the instance that the tags are for. On any other they are a copy."""
 TYPE = "vmoperator-type"
 DISKS = "vmoperator-disks-"
 ADDRESSES = "vmoperator-addresses-"
@@ -29,6 +33,8 @@ LOOSE = "vmoperator-loose"
 PURPOSE = "vmoperator-purpose"
 """A job's key and the device that the volume is to become, or REPLACED."""
 REPLACED = "replaced"
+KEEP = "vmoperator-keep"
+"""It takes the place of a volume that was set to outlive the instance, and is to be set so too."""
 
 # On an EBS snapshot.
 SNAPSHOT_OF = "vmoperator-snapshot-of"
@@ -39,8 +45,8 @@ DEVICE_OF = "vmoperator-device-of-"
 """With a volume's id, for each volume in the set."""
 
 _RECORDS = (
-    *(TYPE, DISKS, ADDRESSES, SNAPSHOT_TOKENS, RESTORING, RESTORED),
-    *(LOOSE, PURPOSE),
+    *(INSTANCE, TYPE, DISKS, ADDRESSES, SNAPSHOT_TOKENS, RESTORING, RESTORED),
+    *(LOOSE, PURPOSE, KEEP),
     *(SNAPSHOT_OF, MACHINE_OWNER, SET, DEVICE_OF),
 )
 
@@ -52,6 +58,17 @@ def shown(tags: Mapping[str, str]) -> dict[str, str]:
 
 def copyable(tags: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in shown(tags).items() if not key.startswith("aws:")}
+
+
+def room(keys: Iterable[str]) -> int:
+    """How many more tags fit beside these. AWS's own do not count."""
+    return MAX_TAGS - len({key for key in keys if not key.startswith("aws:")})
+
+
+def that_fit(optional: Mapping[str, str], present: Collection[str]) -> dict[str, str]:
+    """The first of these tags that an instance lacks, and can take without costing it a restore."""
+    lacking = [(key, value) for key, value in optional.items() if key not in present]
+    return dict(lacking[: max(0, room(present) - RESERVED_TAGS)])
 
 
 def under(prefix: str, tags: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,8 @@ machine is never started with half of its disks. CreateReplaceRootVolumeTask wou
 a running instance, and leaves the data disks.
 """
 
+import structlog
+
 from vmoperator.api.base import Json
 from vmoperator.api.changes import Restore
 from vmoperator.core.identity import digest
@@ -17,7 +19,7 @@ from vmoperator.providers.ec2.shapes import EbsSnapshot, Volume
 from vmoperator.providers.ec2.view import SnapshotSet, View
 from vmoperator.providers.errors import ProviderError, Rejected
 
-MAX_TAGS = 50
+log = structlog.get_logger()
 
 
 async def restore(view: View, change: Restore) -> None:
@@ -32,7 +34,8 @@ async def restore(view: View, change: Restore) -> None:
         for device, part in source.parts.items():
             purpose, settings = f"{key} {device}", _settings(part, view.volume_at(device))
             found = volumes.with_purpose(loose, purpose)
-            made[device] = found or await volumes.make(view, purpose, settings)
+            keep = device in view.instance.devices and view.outlives(device)
+            made[device] = found or await volumes.make(view, purpose, settings, keep=keep)
         ready = await volumes.await_made(view, made.values())
         root = made[view.instance.root_device_name].volume_id
         await view.note(records.Swap(key, len(made), root, change.name).begun())
@@ -68,7 +71,7 @@ def _source(view: View, snapshot_id: str) -> SnapshotSet:
         raise ProviderError("The snapshot is not complete yet.")
     if taken := sorted(source.parts.keys() & view.instance.devices.keys() - view.disks.keys()):
         raise Rejected(f"Somebody else's volume is attached at {taken[0]}. Detach it.")
-    if sum(not key.startswith("aws:") for key in {*view.tags, records.RESTORING}) >= MAX_TAGS:
+    if records.room([*view.tags, records.RESTORING]) < 1:
         raise Rejected(
             "A restore is recorded in a tag, and the instance has no room for it. Remove some, such"
             f" as the {records.RESTORED}* of VirtualMachineRestores that no longer exist."
@@ -106,16 +109,21 @@ async def _swap(view: View, swap: records.Swap, loose: list[Volume]) -> None:
     # The root first: EC2 refuses that if the instance runs after all.
     order = sorted(devices, key=lambda device: (device != root, device))
     replaced = {v.volume_id for v in loose if _job(v)[0] == records.REPLACED}
+    attached = {}
     for device in order:
         new = volumes.with_purpose(loose, f"{swap.key} {device}")
         assert new is not None
         if (old := view.instance.devices.get(device)) and old.volume_id != new.volume_id:
-            marks = tag_list({records.LOOSE: view.id, records.PURPOSE: records.REPLACED})
-            await view.account.write("CreateTags", Resources=[old.volume_id], Tags=marks)
-            replaced.add(old.volume_id)
+            if view.outlives(device) and old.volume_id not in replaced:
+                log.warning("kept a disk that a restore replaced", disks=[old.volume_id])
+            else:
+                marks = tag_list({records.LOOSE: view.id, records.PURPOSE: records.REPLACED})
+                await view.account.write("CreateTags", Resources=[old.volume_id], Tags=marks)
+                replaced.add(old.volume_id)
             await volumes.detach(view, device)
         await volumes.attach(view, new, device)
+        attached[device] = new
     for volume_id in sorted(replaced):
         await volumes.delete_detached(view.account, volume_id)
-    if order:
-        await volumes.settle(view, order)
+    if attached:
+        await volumes.settle(view, attached)

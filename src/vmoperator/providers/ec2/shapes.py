@@ -82,6 +82,8 @@ class Instance(Shape):
     block_device_mappings: tuple[Device, ...] = ()
     network_interfaces: tuple[Interface, ...] = ()
     tags: Tags = {}
+    copied_tags: tuple[str, ...] = ()
+    """Not from EC2: the keys that `copies` has taken out of `tags`."""
 
     @property
     def devices(self) -> dict[str, Ebs]:

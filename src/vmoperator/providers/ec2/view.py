@@ -96,6 +96,13 @@ class View:
         devices = (ebs for device, ebs in self.instance.devices.items() if device in own)
         return all(ebs.volume_id in self.volumes for ebs in devices if ebs.status == "attached")
 
+    def outlives(self, device: str) -> bool:
+        """Whether someone has left the volume there set to outlive the instance."""
+        ebs = self.instance.devices[device]
+        tags = volume.tags if (volume := self.volumes.get(ebs.volume_id)) else {}
+        not_set_yet = records.LOOSE in tags and records.KEEP not in tags
+        return not (ebs.delete_on_termination or not_set_yet)
+
     def volume_at(self, device: str) -> Volume | None:
         return self.volumes.get(self.disks.get(device, ""))
 

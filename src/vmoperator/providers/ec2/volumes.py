@@ -4,7 +4,7 @@ Such a volume does not die with its instance until that is set, two requests aft
 it carries the tag `records.LOOSE` from its first moment until then, and a deletion looks for that.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from vmoperator.api.base import Json
 from vmoperator.core.identity import digest
@@ -28,9 +28,11 @@ def with_purpose(volumes: Iterable[Volume], purpose: str) -> Volume | None:
     return min(found, key=lambda volume: volume.state != "in-use", default=None)
 
 
-async def make(view: View, purpose: str, settings: Json) -> Volume:
+async def make(view: View, purpose: str, settings: Json, *, keep: bool = False) -> Volume:
     """The one volume for this purpose, even if an earlier request for it does not show yet."""
     tags = records.copyable(view.tags) | {records.LOOSE: view.id, records.PURPOSE: purpose}
+    if keep:
+        tags[records.KEEP] = ""
     view.account.volumes_due[view.id] = now() + view.account.doubt
     for attempt in range(TOKENS):
         try:
@@ -95,11 +97,11 @@ async def tie(view: View, devices: Iterable[str]) -> None:
         )
 
 
-async def settle(view: View, devices: Collection[str]) -> None:
-    """Make attached loose volumes the machine's own."""
-    await tie(view, devices)
-    ids = [view.instance.devices[device].volume_id for device in devices]
-    marks = [{"Key": records.LOOSE}, {"Key": records.PURPOSE}]
+async def settle(view: View, attached: Mapping[str, Volume]) -> None:
+    """Make these loose volumes, which are given by device, the machine's own."""
+    await tie(view, (d for d, volume in attached.items() if records.KEEP not in volume.tags))
+    ids = [volume.volume_id for volume in attached.values()]
+    marks = [{"Key": key} for key in (records.LOOSE, records.PURPOSE, records.KEEP)]
     await view.account.write("DeleteTags", Resources=ids, Tags=marks)
     async for _ in view.account.patience("a volume's new tags"):
         await view.read_volumes()
