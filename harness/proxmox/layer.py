@@ -5,6 +5,7 @@
   locked placeholder with no description of ours. The machine then stays on the template's node,
   locked, until the last disk is.
 - A task that is killed leaves its lock.
+- Disks are detached and freed as `volumes` describes.
 - The list of resources lags, leaves out what the token may not audit, and has no statistics for a
   node that is down. Requests for such a node get the status 595.
 """
@@ -13,7 +14,7 @@ import json
 import re
 from dataclasses import replace
 
-from harness.proxmox import schema
+from harness.proxmox import schema, volumes
 from harness.proxmox.role import Role
 from harness.proxmox.tasks import Tasks
 from vmoperator.sandbox.fakepve import DISKS
@@ -107,7 +108,21 @@ class Layer(Front):
             if re.fullmatch(pattern, line):
                 return self._begin(inner, node, vmid, kind, lock)
         self._require_unlocked(vmid)
-        return await super().answer(inner)
+        return await self._change(inner)
+
+    async def _change(self, call):
+        if not (
+            machine := re.fullmatch("(.*/qemu/[0-9]+)(/config|/snapshot/.*/rollback|)", call.path)
+        ):
+            return await super().answer(call)
+        path, read = machine[1], Call("GET", f"{machine[1]}/config")
+        before = await super().answer(read)
+        if call.method == "DELETE":
+            await volumes.before_destroy(self.forward, path, before)
+            return await super().answer(call)
+        reply = await super().answer(call)
+        await volumes.after_change(self.forward, path, before, await super().answer(read))
+        return reply
 
     async def _locate(self, call, node, vmid):
         """The call for the node where fakepve has the machine."""
@@ -222,7 +237,7 @@ class Layer(Front):
 
     async def _carry_out(self, call):
         """fakepve's own tasks end at once."""
-        upid = await super().answer(call)
+        upid = await self._change(call)
         status = Call("GET", f"/nodes/{upid.split(':')[1]}/tasks/{upid}/status")
         if (outcome := (await self.forward(status))["exitstatus"]) != "OK":
             raise Refusal(500, outcome)

@@ -80,16 +80,18 @@ def _checked_in_code(call, values, config):
 
 
 def _setting(vm, key, value, before):
-    if not re.fullmatch(r"(scsi|ide)\d+", key):
+    if not re.fullmatch(r"(scsi|ide|virtio)\d+", key):
         yield vm, next((p for keys, p in _SETTINGS.items() if re.fullmatch(keys, key)), "root")
         yield from (*_bridge(key, value), *_bridge(key, before))
         return
     if "cloudinit" in before:
         yield vm, "VM.Config.Cloudinit"
-    if "media=cdrom" in value:
-        yield from ((vm, "VM.Config.CDROM"), (_storage(value), "Datastore.Audit"))
-    else:
-        yield from ((vm, "VM.Config.Disk"), (_storage(value), "Datastore.AllocateSpace"))
+    for drive in filter(None, (before, value)):
+        yield vm, "VM.Config.CDROM" if "media=cdrom" in drive else "VM.Config.Disk"
+    if ":iso/" in value:
+        yield _storage(value), "Datastore.Audit"
+    elif value and f"vm-{vm.removeprefix('/vms/')}-" not in value:  # Its own volumes need no more.
+        yield _storage(value), "Datastore.AllocateSpace"
 
 
 def _bridge(key, value):

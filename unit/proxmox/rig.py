@@ -94,6 +94,17 @@ class Rig:
     def edit(self, number, **settings):
         self.root("PUT", f"{self.path(number)}/config", **settings)
 
+    def allocate(self, number, name):
+        """A volume with that vmid, which no configuration names."""
+        made = {"vmid": number, "filename": f"vm-{number}-{name}", "size": "4M"}
+        return self.root("POST", "/nodes/pve1/storage/ceph/content", **made)
+
+    def detach(self, number, slot):
+        """As the web interface does. Returns the volume."""
+        volume = self.config(number)[slot].partition(",")[0]
+        self.edit(number, delete=slot, unused0=volume)
+        return volume
+
     def edit_template(self, **settings):
         """For this test. None removes a setting."""
         before = self.root("GET", f"{TEMPLATES[0]}/config")

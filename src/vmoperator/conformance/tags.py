@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from vmoperator.api import names
 from vmoperator.conformance.check import check
 from vmoperator.conformance.outcomes import refused, same
 from vmoperator.conformance.trial import Trial, alike, carries
 from vmoperator.driver import Retag
 
+# Each create has such a tag beside the stamp, and a release removes it.
+MADE_FROM = {f"{names.STAMP_PREFIX}made-from": "0123456789" * 10}
 ODD = {
     "xml": '<a b="c">&amp; ]]></a>',
     "quotes": "'one' \"two\" \\ $(three); {four}",
@@ -19,9 +22,11 @@ ODD = {
 
 @check()
 async def retag_merges(t: Trial) -> None:
-    before = await t.machine(tags={"kept": "1", "changed": "1", "removed": "1"})
-    retag = Retag({"changed": "2", "added": "2", "removed": None, "never": None})
-    tags = {k: v for k, v in before.tags.items() if k != "removed"} | {"changed": "2", "added": "2"}
+    removed = {"removed": "1", **MADE_FROM}
+    before = await t.machine(tags={"kept": "1", "changed": "1", **removed})
+    retag = Retag({"changed": "2", "added": "2", "never": None, **dict.fromkeys(removed)})
+    tags = {k: v for k, v in before.tags.items() if k not in removed}
+    tags |= {"changed": "2", "added": "2"}
     after = await t.change(before, retag)
     alike("after a Retag", after, replace(before, tags=tags))
     await t.changes_nothing(after, retag)

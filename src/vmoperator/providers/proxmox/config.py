@@ -1,7 +1,7 @@
 """A machine's configuration: flat text, much of it lists of the form `first,key=value`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,10 @@ from vmoperator.providers.proxmox.record import Record
 _DRIVE = re.compile("(ide|sata|scsi|virtio|efidisk|tpmstate)[0-9]+")
 _BYTES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _BEING_CLONED = "qmclone temporary file"
+
+
+def is_drive(key: str) -> bool:
+    return bool(_DRIVE.fullmatch(key))
 
 
 def properties(text: str, first: str = "") -> dict[str, str]:
@@ -34,13 +38,20 @@ class Drive:
         return storage if colon and not storage.startswith("/") else None
 
     @property
+    def serial_name(self) -> str | None:
+        return f"serial={self.options['serial']}" if "serial" in self.options else None
+
+    @property
     def is_cloud_init(self) -> bool:
         return bool(re.search(r"[:/](vm-[0-9]+-)?cloudinit(\.\w+)?$", self.volume))
 
     @property
+    def is_firmware(self) -> bool:
+        return self.slot.startswith(("efidisk", "tpmstate"))
+
+    @property
     def is_disk(self) -> bool:
-        firmware = self.slot.startswith(("efidisk", "tpmstate"))
-        return not (firmware or self.is_cloud_init or self.options.get("media") == "cdrom")
+        return not (self.is_firmware or self.is_cloud_init or self.options.get("media") == "cdrom")
 
     @property
     def size_mib(self) -> int:
@@ -82,7 +93,7 @@ class Config:
 
     @cached_property
     def drives(self) -> list[Drive]:
-        slots = sorted(filter(_DRIVE.fullmatch, self._settings), key=lambda s: (len(s), s))
+        slots = sorted(filter(is_drive, self._settings), key=lambda s: (len(s), s))
         return [Drive(slot, properties(self[slot], "file")) for slot in slots]
 
     @property
@@ -98,6 +109,36 @@ class Config:
         """By serial number, which is the name."""
         others = (drive for drive in self.drives if drive.is_disk and drive != self.root)
         return {drive.options["serial"]: drive for drive in others if "serial" in drive.options}
+
+    @property
+    def unused(self) -> list[str]:
+        """The volumes that were detached."""
+        return [
+            Drive("", properties(self[f"unused{n}"], "file")).volume
+            for n in self.numbered("unused")
+        ]
+
+    @property
+    def own_disks(self) -> list[Drive]:
+        """Those that it was made or adopted with, and those that we added."""
+        disks, own = (drive for drive in self.drives if drive.is_disk), self.own_disk_names
+        return [d for d in disks if d.slot in own or d.volume in own or d.serial_name in own]
+
+    @property
+    def own_disk_names(self) -> tuple[str, ...]:
+        record = self.record
+        if record.disks is not None:
+            return record.disks
+        # With no list, these are all that are known to be the machine's.
+        cloned = record.order.drives if record.order else ()
+        known = (self.root, *self.data_disks.values())
+        return self.names(d for d in self.drives if d in known or d.slot in cloned)
+
+    def names(self, disks: Iterable[Drive]) -> tuple[str, ...]:
+        """For `Record.disks`. A slot or a serial number outlasts a move to another storage."""
+        return tuple(
+            d.slot if d == self.root else d.serial_name or d.volume for d in disks if d.is_disk
+        )
 
     @property
     def cloud_init(self) -> Drive | None:

@@ -127,6 +127,7 @@ async def _prepare(guest: Guest, order: Order) -> None:
         wanted[slot] = f"{order.seed},media=cdrom"
     # A template is often protected, and its clones inherit that.
     await guest.configure(order.settings | wanted, [*remove, "protection"])
+    await guest.amend(disks=config.own_disk_names)
 
 
 async def _complete(cluster: Cluster, guest: Guest, order: Order, blueprint: Blueprint) -> None:

@@ -1,11 +1,15 @@
-"""Removes a machine, with its disks, snapshots and user data."""
+"""Removes a machine, with its own disks, snapshots and user data."""
+
+import structlog
 
 from vmoperator.api.proxmox import ProxmoxSettings
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import cloudinit, naming, reporting
+from vmoperator.providers.proxmox import cloudinit, disks, naming, reporting
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.failures import Busy
 from vmoperator.providers.proxmox.guest import Guest
+
+log = structlog.get_logger()
 
 
 async def delete(cluster: Cluster, guest: Guest) -> bool:
@@ -26,14 +30,17 @@ async def delete(cluster: Cluster, guest: Guest) -> bool:
     if guest.running:
         raise Busy("it has yet to stop")
     guest.require_idle()
+    if kept := sorted(await disks.set_aside_others(guest) | await disks.outside(cluster, guest)):
+        log.warning(
+            "kept disks that a deleted machine leaves behind", machine=guest.config.id, disks=kept
+        )
     # First, because afterwards nothing would say where the seed is.
     attached = guest.config.seed
     if seed := attached.volume if attached else record.order and record.order.seed:
         await cloudinit.remove_seed(cluster, seed)
         await guest.refresh()
 
-    # Stray volumes with the vmid of an adopted machine may be those of an earlier holder.
-    parameters = {"purge": 1, "destroy-unreferenced-disks": int(record.token is not None)}
+    parameters = {"purge": 1, "destroy-unreferenced-disks": 0}
     if not (done := await guest.api.finish(await guest.begin("DELETE", guest.path(), parameters))):
         guest.tasks.add("qmdestroy")
     return done

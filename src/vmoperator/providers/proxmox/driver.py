@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import assert_never
 
-from vmoperator.api import changes
+from vmoperator.api import changes, names
 from vmoperator.api.machine import Blueprint, Capability, Machine
 from vmoperator.api.proxmox import ProxmoxSettings
 from vmoperator.providers.driver import Info, Page
@@ -159,4 +159,8 @@ async def _retag(guest: Guest, retag: changes.Retag) -> None:
     tags = guest.config.record.tags
     if any(tags.get(key) != value for key, value in retag.only_if.items()):
         raise ProviderError("The machine's tags have changed since they were read.")
-    await guest.amend(tags={k: v for k, v in {**tags, **retag.tags}.items() if v is not None})
+    after = {k: v for k, v in {**tags, **retag.tags}.items() if v is not None}
+    if names.TOKEN_TAG in after.keys() - tags.keys() and guest.config.record.token is None:
+        await guest.amend(tags=after, disks=guest.config.names(guest.config.drives))
+    else:
+        await guest.amend(tags=after)

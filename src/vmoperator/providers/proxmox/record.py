@@ -69,3 +69,6 @@ class Record(Note):
     """Until it has been carried out."""
     restores: tuple[str, ...] = ()
     spent_snapshots: tuple[str, ...] = ()
+    disks: tuple[str, ...] | None = None
+    """Those that go with the machine: the root's slot, and `serial=NAME` or the volume of each
+    other. None in a record of release 0.1.0."""

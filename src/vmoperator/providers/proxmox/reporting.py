@@ -65,7 +65,10 @@ def state(guest: Guest) -> tuple[MachinePhase, str]:
 
 def removal(node: str, vmid: int) -> str:
     """No token may lift a lock."""
-    return f"as root on {node}: qm unlock {vmid}; qm destroy {vmid} --destroy-unreferenced-disks"
+    return (
+        f"as root on {node}: qm unlock {vmid}; qm destroy {vmid} --destroy-unreferenced-disks,"
+        f" which destroys every disk named vm-{vmid}-*"
+    )
 
 
 async def _addresses(guest: Guest, known: tuple[Address, ...]) -> tuple[Address, ...]:

@@ -85,6 +85,7 @@ class SnapshotEntry(Wire):
 class Pending(Wire):
     key: str
     pending: str = ""
+    delete: int = 0
 
 
 class Volume(Wire):

@@ -1,0 +1,93 @@
+"""Which disks go with a machine, and how the others are saved from its destruction.
+
+Proxmox destroys every volume that a machine's configuration names and that has its vmid, even one
+that was detached, which the configuration lists as unused.
+"""
+
+import re
+from contextlib import suppress
+
+from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.proxmox import hardware, wire
+from vmoperator.providers.proxmox.api import path
+from vmoperator.providers.proxmox.cluster import Cluster
+from vmoperator.providers.proxmox.config import Config, Drive, is_drive
+from vmoperator.providers.proxmox.guest import Guest
+
+
+async def set_aside_others(guest: Guest) -> set[str]:
+    """Take the volumes that are not the machine's out of its configuration, and return them.
+
+    Removing an unused disk frees it. But a CD-ROM is neither freed nor listed as unused when it is
+    removed, so each volume is attached as one first. The machine must be stopped.
+    """
+    await _require_nothing_pending(guest)
+    others = _at_risk(guest.config)
+    await _detach_others(guest)
+    for volume in _unused(guest.config):
+        await guest.configure({hardware.free_slot(guest.config): f"{volume},media=cdrom"})
+        await _detach_others(guest)
+    if left := _at_risk(guest.config):
+        raise Rejected(
+            "Proxmox would destroy a disk that is not the machine's. Reassign it to another machine"
+            " with qm disk move, or remove it, which destroys its data.",
+            ", ".join(sorted(left)),
+        )
+    return others
+
+
+async def outside(cluster: Cluster, guest: Guest) -> set[str]:
+    """The volumes with its vmid that a destroy will leave. Afterwards the token cannot see them."""
+    config, found = guest.config, set[str]()
+    for place in cluster.storages:
+        if place.node == guest.node:
+            where = path("nodes", place.node, "storage", place.storage, "content")
+            with suppress(ProviderError):  # A storage that is offline must not hold a delete up.
+                listed = await guest.api.get(
+                    list[wire.Volume], where, content="images", vmid=config.vmid
+                )
+                found.update(entry.volid for entry in listed)
+    # The volumes of snapshots' memory are not named in the configuration, yet go with it.
+    named = {drive.volume for drive in config.drives} | set(config.unused)
+    return {v for v in found - named if f"vm-{config.vmid}-state-" not in v}
+
+
+async def _detach_others(guest: Guest) -> None:
+    await guest.configure({}, [drive.slot for drive in _others(guest.config)])
+
+
+def _others(config: Config) -> list[Drive]:
+    """Disks that someone attached, and the CD-ROMs of a `set_aside_others` that was cut off."""
+    return [
+        drive
+        for drive in config.drives
+        if _may_be_freed(config, drive.volume) and not (drive.is_cloud_init or drive.is_firmware)
+        if drive not in config.own_disks
+    ]
+
+
+def _unused(config: Config) -> list[str]:
+    return [volume for volume in config.unused if _may_be_freed(config, volume)]
+
+
+def _at_risk(config: Config) -> set[str]:
+    return {*_unused(config), *(drive.volume for drive in _others(config))}
+
+
+def _may_be_freed(config: Config, volume: str) -> bool:
+    """Not a device, an ISO image, or a volume whose name shows that another vmid owns it."""
+    owner = re.search("[:/](?:vm|base)-([0-9]+)-[^/]*$", volume)
+    on_a_storage = re.match("[^/:]+:(?!iso/)", volume)
+    return bool(on_a_storage) and (not owner or int(owner[1]) == config.vmid)
+
+
+async def _require_nothing_pending(guest: Guest) -> None:
+    """A stop applies what is pending, but a node's crash does not."""
+    listed = await guest.api.get(list[wire.Pending], guest.path("pending"))
+    waiting = (e for e in listed if e.delete or e.pending not in ("", guest.config[e.key]))
+    if slots := [entry.key for entry in waiting if is_drive(entry.key)]:
+        raise Rejected(
+            "A change of the machine's disks is pending in Proxmox. Revert it, or start and stop"
+            " the machine to apply it.",
+            ", ".join(slots),
+        )
