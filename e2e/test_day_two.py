@@ -10,7 +10,10 @@ def guest(mock, vm):
 
 
 def test_the_first_boot_gets_the_profile_the_keys_and_the_user_data(kube, operator, mock):
-    key, text = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@host", "#cloud-config\nhostname: café\n"
+    key, text = (
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA me@host",
+        "#cloud-config\nhostname: café\n",
+    )
     kube.create(provider_config(mock.url, profiles={"spot": {"price": 0.1}}))
     kube.create(user_data(text))
     spec = {"profile": "spot", "userDataSecretRef": {"name": "init"}}

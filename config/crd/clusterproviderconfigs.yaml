@@ -300,6 +300,15 @@ spec:
                 - message: must be a duration from 100ms to 1h, for example 10s
                   rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('100ms')
                     && duration(self) <= duration('1h')
+              missingGracePeriod:
+                default: 30s
+                description: How long a machine or a snapshot must be missing before it counts as gone.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 24h, for example 30s
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                    && duration(self) <= duration('24h')
               namespaceSelector:
                 properties:
                   matchLabels:
@@ -471,18 +480,21 @@ spec:
                 description: What that back end can do, so that a plan need not ask it.
               orphanCount:
                 type: integer
-                description: How many machines carry this cluster's stamp but have no object. The operator
-                  never deletes them.
+                description: How many machines and snapshots carry this cluster's stamp but have no object.
+                  The operator never deletes them.
               orphans:
-                description: The first 20 of those machines. Each name has its namespace before it.
+                description: The first 20 of them. Each name has its namespace before it.
                 items:
                   properties:
                     id:
-                      description: The provider's id for the machine.
+                      description: The provider's id for the machine or the snapshot.
                       type: string
                     name:
                       description: The object that its stamp names.
                       type: string
+                    snapshotOf:
+                      type: string
+                      description: For a snapshot, the id of its machine.
                   required:
                   - id
                   - name

@@ -375,11 +375,12 @@ spec:
                           is never recreated.
                         type: boolean
                       missingPolicy:
-                        default: Recreate
-                        description: What to do when the machine was deleted at the provider.
+                        default: Report
+                        description: What to do once the machine is gone from the provider. Recreate makes
+                          a new one, with empty disks.
                         enum:
-                        - Recreate
                         - Report
+                        - Recreate
                         type: string
                       adopt:
                         properties:

@@ -333,11 +333,12 @@ spec:
                   recreated.
                 type: boolean
               missingPolicy:
-                default: Recreate
-                description: What to do when the machine was deleted at the provider.
+                default: Report
+                description: What to do once the machine is gone from the provider. Recreate makes a new
+                  one, with empty disks.
                 enum:
-                - Recreate
                 - Report
+                - Recreate
                 type: string
               adopt:
                 properties:
@@ -515,6 +516,16 @@ spec:
                   - restart
                   type: object
                 type: array
+              mismatchedFields:
+                description: The fields that cannot change and differ from the machine. They may be edited
+                  to match it.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              adopted:
+                type: boolean
+                description: Whether the machine in spec.adopt has been given this object's stamp.
               secretName:
                 type: string
                 description: The connection Secret, with the keys id, host and port.
@@ -609,6 +620,31 @@ spec:
                     type: object
                     description: On a ClusterProviderConfig, the size that the machine has or may be about
                       to get.
+                  madeFrom:
+                    type: string
+                    description: A hash of each field that only a new machine can take, as it was sent.
+                  networkAliases:
+                    description: A copy of status.networkAliases, for a backup that keeps no status.
+                    items:
+                      properties:
+                        name:
+                          description: The name in spec.networks.
+                          type: string
+                        network:
+                          description: The provider's name for the network.
+                          type: string
+                      required:
+                      - name
+                      - network
+                      type: object
+                    type: array
+                  replaces:
+                    type: string
+                    description: The id of the machine that was gone when this token was chosen.
+                  format:
+                    type: integer
+                    description: 2, or left out by version 0.1.0, whose CRD stored missingPolicy Recreate
+                      by default.
                 required:
                 - cluster
                 - namespace
@@ -627,48 +663,59 @@ spec:
         type: object
         x-kubernetes-validations:
         - fieldPath: .spec.image
-          message: cannot change once the machine exists; for another image, delete this object and create
-            it again
+          message: cannot change once the machine exists; for another image, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.image) ? has(oldSelf.spec.image)
             && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) || (has(self.spec.image)
-            ? has(oldSelf.status.image) && self.spec.image == oldSelf.status.image : !has(oldSelf.status.image))'
+            ? has(oldSelf.status.image) && self.spec.image == oldSelf.status.image : !has(oldSelf.status.image))
+            || has(oldSelf.status.mismatchedFields) && ''image'' in oldSelf.status.mismatchedFields'
         - fieldPath: .spec.providerRef
-          message: cannot change once the machine exists; for another provider, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another provider, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerRef) ? has(oldSelf.spec.providerRef)
             && self.spec.providerRef == oldSelf.spec.providerRef : !has(oldSelf.spec.providerRef)) ||
             has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef'
         - fieldPath: .spec.providerKind
-          message: cannot change once the machine exists; for another provider, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another provider, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerKind) ? has(oldSelf.spec.providerKind)
             && self.spec.providerKind == oldSelf.spec.providerKind : !has(oldSelf.spec.providerKind))
             || has(oldSelf.status.intent) && self.spec.providerKind == oldSelf.status.intent.providerKind'
         - fieldPath: .spec.zone
-          message: cannot change once the machine exists; for another zone, delete this object and create
-            it again
+          message: cannot change once the machine exists; for another zone, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.zone) ? has(oldSelf.spec.zone)
             && self.spec.zone == oldSelf.spec.zone : !has(oldSelf.spec.zone)) || !has(self.spec.zone)
             || (has(self.spec.zone) ? has(oldSelf.status.zone) && self.spec.zone == oldSelf.status.zone
             : !has(oldSelf.status.zone))'
         - fieldPath: .spec.profile
-          message: cannot change once the machine exists; for another profile, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another profile, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.profile) ? has(oldSelf.spec.profile)
-            && self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile))'
+            && self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile)) || has(oldSelf.status.mismatchedFields)
+            && ''profile'' in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.sshAuthorizedKeys
           message: cannot change once the machine exists; keys are given at first boot, so change them
-            in the guest, or delete this object and create it again
+            in the guest, or create another VirtualMachine; deleting this one destroys its machine with
+            all its disks and snapshots, unless spec.deletionPolicy is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.sshAuthorizedKeys)
             ? has(oldSelf.spec.sshAuthorizedKeys) && self.spec.sshAuthorizedKeys == oldSelf.spec.sshAuthorizedKeys
             : !has(oldSelf.spec.sshAuthorizedKeys)) || size(self.spec.?sshAuthorizedKeys.orValue([]))
-            + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0'
+            + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0 || has(oldSelf.status.mismatchedFields)
+            && ''sshAuthorizedKeys'' in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.userDataSecretRef
-          message: cannot change once the machine exists; user data runs at first boot, so delete this
-            object and create it again
+          message: cannot change once the machine exists; user data runs at first boot, so create another
+            VirtualMachine; deleting this one destroys its machine with all its disks and snapshots, unless
+            spec.deletionPolicy is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.userDataSecretRef)
             ? has(oldSelf.spec.userDataSecretRef) && self.spec.userDataSecretRef == oldSelf.spec.userDataSecretRef
-            : !has(oldSelf.spec.userDataSecretRef))'
+            : !has(oldSelf.spec.userDataSecretRef)) || has(oldSelf.status.mismatchedFields) && ''userDataSecretRef''
+            in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.adopt
           message: cannot change once the machine exists; adopt another machine with another object
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.adopt) ? has(oldSelf.spec.adopt)

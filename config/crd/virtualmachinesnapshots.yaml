@@ -185,6 +185,31 @@ spec:
                     type: object
                     description: On a ClusterProviderConfig, the size that the machine has or may be about
                       to get.
+                  madeFrom:
+                    type: string
+                    description: A hash of each field that only a new machine can take, as it was sent.
+                  networkAliases:
+                    description: A copy of status.networkAliases, for a backup that keeps no status.
+                    items:
+                      properties:
+                        name:
+                          description: The name in spec.networks.
+                          type: string
+                        network:
+                          description: The provider's name for the network.
+                          type: string
+                      required:
+                      - name
+                      - network
+                      type: object
+                    type: array
+                  replaces:
+                    type: string
+                    description: The id of the machine that was gone when this token was chosen.
+                  format:
+                    type: integer
+                    description: 2, or left out by version 0.1.0, whose CRD stored missingPolicy Recreate
+                      by default.
                 required:
                 - cluster
                 - namespace

@@ -64,6 +64,7 @@ rules:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - compute.example.com
   resources:

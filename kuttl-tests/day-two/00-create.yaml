@@ -18,6 +18,6 @@ spec:
   disk: 20G
   dataDisks: [{name: data, size: 10Gi}]
   networks: [{name: backend, address: 192.0.2.10/24}]
-  sshAuthorizedKeys: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@host]
+  sshAuthorizedKeys: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA me@host]
   userDataSecretRef: {name: init}
   resizePolicy: WhenStopped

@@ -5,6 +5,7 @@ from asyncio import sleep
 
 import pytest
 
+from unit.core.given import KEY
 from unit.fakes.process import Fate
 from unit.fakes.world import ready
 from vmoperator.api import names
@@ -35,7 +36,7 @@ async def test_a_new_machine_gets_every_field_with_its_aliases_resolved(bare):
         disk="20Gi",
         dataDisks=[{"name": "data", "size": "1Ti"}],
         networks=[{"name": "backend", "address": "192.0.2.10/24"}, {"name": "other"}],
-        sshAuthorizedKeys=["ssh-ed25519 AAAA me\n"],
+        sshAuthorizedKeys=[f"{KEY}\n"],
         userDataSecretRef={"name": "init"},
     )
     await bare.reaches("UserDataNotFound")
@@ -47,7 +48,7 @@ async def test_a_new_machine_gets_every_field_with_its_aliases_resolved(bare):
     assert order.data_disks == (Disk("data", 2**20),)
     assert order.networks == (Nic("subnet-1", "192.0.2.10/24"), Nic("other"))
     assert (order.ssh_authorized_keys, order.user_data) == (
-        ("ssh-ed25519 AAAA me",),
+        (KEY,),
         "#cloud-config\n",
     )
     assert (status["disk"], status["addresses"][0]["address"]) == ("20Gi", "192.0.2.10")
@@ -251,7 +252,7 @@ async def test_an_adopted_machine_is_not_recreated_after_adopt_leaves_the_spec(w
 async def test_repointing_a_network_alias_restarts_no_machine(bare):
     bare.add_config(networks={"backend": "subnet-1"})
     bare.start()
-    bare.add_vm(networks=[{"name": "backend"}])
+    bare.add_vm(networks=[{"name": "backend"}], missingPolicy="Recreate")
     await bare.reaches("Running")
     bare.patch("default", PROVIDER_CONFIGS, spec={"networks": {"backend": "subnet-2"}})
     await sleep(60)

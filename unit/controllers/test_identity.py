@@ -92,12 +92,14 @@ async def test_two_clusters_with_explicit_ids_share_a_provider(bare):
     assert orphans(bare) == []
 
 
-async def test_two_machines_stall_as_duplicate_and_deletion_removes_both(running):
+async def test_two_machines_stall_as_duplicate_and_deletion_removes_only_the_one_that_it_made(
+    running,
+):
     second = plant(running, "web")
     assert second.id in ready(await running.reaches("Duplicate"))["message"]
     running.delete()
     await running.gone()
-    assert running.provider.machines == []
+    assert [machine.id for machine in running.provider.machines] == [second.id]
 
 
 @pytest.mark.parametrize("then", ["edit", "delete"])

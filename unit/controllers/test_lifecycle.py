@@ -162,6 +162,7 @@ async def test_a_change_at_the_provider_is_put_back(running):
 
 async def test_a_machine_deleted_at_the_provider_is_replaced_once(running):
     first = running.machine.id
+    running.edit(missingPolicy="Recreate")
     running.provider.delete(first)
     await running.until(lambda: running.get()["status"]["id"] != first)
     await running.reaches("Running")

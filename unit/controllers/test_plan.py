@@ -313,6 +313,7 @@ async def test_members_that_are_down_do_not_take_a_round_each(world, monkeypatch
     await world.reaches("MembersReady", "pool", POOLS)
     for machine in world.provider.machines[1:]:
         world.provider.delete(machine.id)
+        await asyncio.sleep(60)  # together, they would be taken for a fault of the provider
     await asyncio.sleep(SETTLED)
     template = {"spec": {"missingPolicy": "Recreate"}}
     decide, rounds = pool_decision.plan, []

@@ -41,7 +41,7 @@ async def test_a_backlog_that_never_ends_does_not_starve_an_object_that_was_read
     add_backlog(world)
     world.fault(Fate(arrives_after=10_000), "create", times=10_000)
     world.start(workers=2)
-    await world.until(lambda: ready(world.get())["status"] == "False", within=120, step=1)
+    await world.until(lambda: ready(world.get())["status"] != "True", within=120, step=1)
 
 
 async def test_a_machine_that_comes_up_is_reported_before_the_backlog_is_created(bare):

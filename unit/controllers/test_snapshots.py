@@ -262,4 +262,5 @@ async def test_a_restored_snapshot_object_is_not_let_go_by_looking_at_another_si
     await saved.reaches("ProviderChanged", "snap", SNAPSHOTS)
     saved.endpoints[ENDPOINT] = saved.provider
     await saved.gone("snap", SNAPSHOTS)
-    assert saved.machine.snapshots == ()
+    # Without its annotation, nothing shows that the snapshot is not a later object's.
+    await saved.until(lambda: saved.orphans() == [s.id for s in saved.machine.snapshots] != [])

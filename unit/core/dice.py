@@ -41,7 +41,7 @@ class Dice(Random):
             tags=self.mostly({}, {"a": "2"}, {"vmoperator-token": "stray"}),
             snapshots=self.choice(SNAPSHOTS),
         )
-        absent = self.one(g.gone, g.gone, g.doubted, g.hidden)(machine_id)
+        absent = self.one(g.gone, g.gone, g.doubted, g.hidden, g.missing, g.one_of_many)(machine_id)
         return self.mostly(self.mostly(found, g.listed(found)), absent)
 
     def observation(self, *wanted, **known):

@@ -11,7 +11,8 @@ from vmoperator.api.base import Metadata
 from vmoperator.api.machine import Address, Capability, Machine, Owner, Snapshot
 from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
-from vmoperator.core import identity
+from vmoperator.api.vmspec import VirtualMachineSpec
+from vmoperator.core import identity, made_from
 from vmoperator.core.observation import Observation, Proof, Provider, Sighting
 from vmoperator.core.steps import Rest
 
@@ -32,12 +33,15 @@ PROVIDER = Provider(site="lab", capabilities=frozenset(Capability) - {Capability
 
 
 def intent(owner=OWNER, **changes):
-    token = identity.first_token(owner, UID, None)
-    fields = {"token": token, "provider_ref": "default", "site": "lab"}
+    token = identity.first_token(owner, UID)
+    fields = {"token": token, "provider_ref": "default", "site": "lab", "format": 2}
     return Intent(**owner._asdict() | fields | changes)
 
 
-INTENT = intent()
+SPEC = {"image": "debian-12", "cpu": 2, "memory": "4Gi"}
+KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43} me"
+MADE_FROM = made_from.record(VirtualMachineSpec(**SPEC))
+INTENT = intent(made_from=MADE_FROM)
 TOKEN = INTENT.token
 
 
@@ -74,7 +78,7 @@ def metadata(name, intent=None, finalized=False, deleting=False, generation=1, *
 def vm(*, name="web", intent=INTENT, finalized=True, deleting=False, generation=1, **spec):
     status = spec.pop("status", {})
     meta = metadata(name, intent, finalized, deleting, generation)
-    spec = {"image": "debian-12", "cpu": 2, "memory": "4Gi"} | spec
+    spec = SPEC | spec
     return VirtualMachine(metadata=meta, spec=spec, status=status)
 
 
@@ -121,14 +125,26 @@ def hidden(id="vm-1", seconds=5):
     return Sighting(id, Proof.HIDDEN, hidden_for=seconds)
 
 
+def missing(id="vm-1", seconds=5):
+    return Sighting(id, Proof.MISSING, hidden_for=seconds)
+
+
+def one_of_many(id="vm-1"):
+    return missing(id, 0)
+
+
 def gone(id="vm-1"):
     return Sighting(id, Proof.GONE)
+
+
+def tags_of(obj):
+    return OWNER.stamp(TOKEN) | {names.MADE_FROM_TAG: made_from.record(obj.spec)}
 
 
 def seen(*found, **changes):
     """A bare machine counts as read directly, and the object as confirmed."""
     sightings = tuple(Sighting(f.id, Proof.READ, f) if isinstance(f, Machine) else f for f in found)
-    fields = {"owner": OWNER, "provider": PROVIDER, "intent": INTENT, "live": True}
+    fields = {"owner": OWNER, "provider": PROVIDER, "uid": UID, "intent": INTENT, "live": True}
     return Observation(sightings=sightings, **fields | changes)
 
 

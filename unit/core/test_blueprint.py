@@ -2,11 +2,23 @@ import base64
 
 import pytest
 
-from unit.core.given import INTENT, OWNER, PROVIDER, TOKEN, gist, provider, seen, table, vm
+from unit.core.given import (
+    INTENT,
+    KEY,
+    PROVIDER,
+    TOKEN,
+    gist,
+    provider,
+    seen,
+    table,
+    tags_of,
+    vm,
+)
 from vmoperator.api.machine import Blueprint, Capability, Disk, Nic
 from vmoperator.api.names import SECRET_LABEL
 from vmoperator.core.blueprint import MAX_USER_DATA, blueprint
 from vmoperator.core.decide import next_step
+from vmoperator.core.steps import Create
 from vmoperator.core.verdict import Reason
 
 SCRIPT = "#!/bin/sh\necho grüß hunter2\n"
@@ -18,7 +30,7 @@ FIELDS = {
     Capability.DATA_DISKS: {"data_disks": [{"name": "data", "size": "2Gi"}]},
     Capability.NETWORKS: {"networks": [{"name": "lan"}]},
     Capability.STATIC_ADDRESSES: {"networks": [{"name": "lan", "address": "192.0.2.5/24"}]},
-    Capability.SSH_KEYS: {"ssh_authorized_keys": ["ssh-ed25519 AAAA me\r\n"]},
+    Capability.SSH_KEYS: {"ssh_authorized_keys": [f"{KEY}\r\n"]},
     Capability.USER_DATA: {"user_data_secret_ref": {"name": "init"}},
 }
 
@@ -32,13 +44,13 @@ def test_every_field_reaches_the_provider_with_its_aliases_resolved():
     obj = vm(**{name: value for spec in FIELDS.values() for name, value in spec.items()})
     config = provider(networks={"lan": "br0"}, profiles={"spot": {"market": "spot"}})
     assert blueprint(obj, INTENT, config, secret(b"#!")) == Blueprint(
-        *(TOKEN, "web", "debian-12", 2, 4096, "Running", OWNER.stamp(TOKEN)),
+        *(TOKEN, "web", "debian-12", 2, 4096, "Running", tags_of(obj)),
         zone="a",
         profile={"market": "spot"},
         disk_mib=954,
         data_disks=(Disk("data", 2048),),
         networks=(Nic("br0", "192.0.2.5/24"),),
-        ssh_authorized_keys=("ssh-ed25519 AAAA me",),
+        ssh_authorized_keys=(KEY,),
         user_data="#!",
     )
 
@@ -93,7 +105,7 @@ def test_unusable_user_data_stalls_without_being_shown(found, words):
 def test_user_data_stays_out_of_what_may_be_logged():
     found = secret(SCRIPT.encode())
     observation = seen(user_data=found)
-    step = next_step(WITH_USER_DATA, observation)
+    step = Create(blueprint(WITH_USER_DATA, INTENT, PROVIDER, found))
     assert step.blueprint.user_data == SCRIPT
     assert "hunter2" not in repr(step)
     assert found["data"]["user-data"] not in repr(observation)

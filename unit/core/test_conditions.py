@@ -64,7 +64,7 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.rejected(*refused("Create")), "Stalled", ["or the ProviderConfig", "too big"]),
         (messages.rejected(*refused("Resize")), "Stalled", ["Change the spec to try"]),
         (messages.mismatch("image", "alpine"), "Stalled", ['"alpine"', "Set spec.image back"]),
-        (messages.duplicate([machine("b"), machine("a")]), "Stalled", ["a, b", "all but one"]),
+        (messages.duplicate([machine("b"), machine("a")], "b"), "Stalled", ["a, b", 'using "b"']),
         (messages.ownership_lost("vm-1", OWNER), "Stalled", ["vmoperator-name=web", "Observe"]),
         (messages.owned_elsewhere("old"), "Stalled", ["--cluster-id old", "any other"]),
         (messages.provider_changed(INTENT, "new", bound=True), "Stalled", ['"new"', "Observe"]),
@@ -74,8 +74,8 @@ def test_exactly_one_condition_holds_and_ready_always_says_why(reason):
         (messages.unsupported(Capability.USER_DATA), "Stalled", ["spec.userDataSecretRef"]),
         (messages.user_data_not_found(KEY), "Stalled", ["label secret lab -n team", "=user-data"]),
         (messages.waiting_for_stop(["cpu", "memory"]), "Stalled", ["cpu and memory", "Restart"]),
-        (messages.not_recreated("vm-1", adopted=False), "Stalled", ['"vm-1"', "missingPolicy"]),
-        (messages.not_recreated("vm-1", adopted=True), "Stalled", ["never recreated"]),
+        (messages.not_recreated("vm-1", "policy"), "Stalled", ['"vm-1"', "missingPolicy"]),
+        (messages.not_recreated("vm-1", "adopted"), "Stalled", ["no new one"]),
         (messages.deletion_held(protected=True), "Stalled", ["deletionProtection", "Orphan"]),
         (messages.deletion_held(protected=False), "Stalled", ["Paused", "Orphan"]),
         (messages.provider_not_found(KEY, recorded=False), "Stalled", ["set spec.providerRef"]),
@@ -161,7 +161,8 @@ MATCHED = {"readyGeneration": 1}
     "a first create is no drift":
         (vm(), seen(), None),
     "a replacement is":
-        (vm(), seen(gone(), recorded="vm-1"), ("MachineReplaced", '"vm-1" was deleted')),
+        (vm(missing_policy="Recreate"), seen(gone(), recorded="vm-1"),
+         ("MachineReplaced", "with empty disks")),
     "so is a stop at the provider":
         (vm(status=MATCHED), seen(machine(phase="Stopped")),
          ("DriftCorrected", 'powerState is "Stopped"')),

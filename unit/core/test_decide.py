@@ -5,10 +5,10 @@ import pytest
 from unit.core.given import (
     ELSEWHERE,
     INTENT,
+    MADE_FROM,
     NEIGHBOUR,
     OWNER,
     TOKEN,
-    UID,
     doubted,
     gist,
     gone,
@@ -16,18 +16,23 @@ from unit.core.given import (
     intent,
     listed,
     machine,
+    missing,
     new_vm,
+    one_of_many,
     provider,
     refused,
     seen,
     table,
+    tags_of,
     vm,
 )
 from vmoperator.api.changes import Resize, Retag, Start, Stop
 from vmoperator.api.machine import Blueprint
 from vmoperator.api.names import NAME_TAG
+from vmoperator.core.blueprint import blueprint
 from vmoperator.core.decide import next_step
-from vmoperator.core.identity import first_token
+from vmoperator.core.identity import first_token, next_token
+from vmoperator.core.observation import DeletedBy
 from vmoperator.core.steps import (
     Cancel,
     Confirm,
@@ -43,7 +48,10 @@ from vmoperator.core.steps import (
 from vmoperator.core.verdict import Reason, Verdict
 
 OUTAGE = Verdict(Reason.PROVIDER_UNREACHABLE, "No answer.")
-CREATE = Create(Blueprint(TOKEN, "web", "debian-12", 2, 4096, "Running", OWNER.stamp(TOKEN)))
+CREATE = Create(Blueprint(TOKEN, "web", "debian-12", 2, 4096, "Running", tags_of(vm())))
+RECREATING = vm(missing_policy="Recreate")
+REPLACING = intent(token=next_token(TOKEN), replaces="vm-1", made_from=MADE_FROM)
+LATER = first_token(OWNER, "uid-2")
 DELETED = vm(deleting=True)
 STOPPED = machine(phase="Stopped")
 
@@ -92,11 +100,22 @@ def update(change):
         (vm(), seen(hidden(), recorded="vm-1"), Reason.MACHINE_NOT_VISIBLE),
     "a dying machine must go before another comes":
         (vm(), seen(machine(phase="Deleting")), Reason.MACHINE_MISSING),
+    "nor a miss within the grace period":
+        (RECREATING, seen(missing(), recorded="vm-1"), Reason.MACHINE_MISSING),
+    "also of a machine that status never got to name":
+        (RECREATING, seen(missing()), Reason.MACHINE_MISSING),
+    "nor any number of misses among many":
+        (RECREATING, seen(one_of_many(), recorded="vm-1"), Reason.MANY_MACHINES_MISSING),
+    "during which a new object may have a machine too":
+        (new_vm(), seen(intent=None, provider=provider(many_missing=True)),
+         Reason.MANY_MACHINES_MISSING),
     "the recorded token wins until it is known to be spent":
-        (vm(), seen(gone(), recorded="vm-1"), CREATE),
+        (RECREATING, seen(gone(), recorded="vm-1"), CREATE),
     "a replacement's token is recorded before it is used":
-        (vm(), seen(gone(), recorded="vm-1", token_spent=True),
-         Record(intent(token=first_token(OWNER, UID, "vm-1")))),
+        (RECREATING, seen(gone(), recorded="vm-1", token_spent=True), Record(REPLACING)),
+    "a provider that forgets tokens is never sent a used one":
+        (RECREATING, seen(gone(), recorded="vm-1", provider=provider(refuses_spent_tokens=False)),
+         Record(REPLACING)),
     "a corrected providerRef first cancels the create at the old one":
         (vm(provider_ref="new"), seen(), Cancel(TOKEN)),
     "but not on the word of the cache":
@@ -114,9 +133,20 @@ def test_provisioning(obj, observation, expected):
     "a listing only nominates":
         (new_vm(), seen(listed(machine()), intent=None), Read("vm-1")),
     "a restored object takes its machine back":
-        (new_vm(), seen(machine(token="old"), intent=None), Record(INTENT)),
+        (new_vm(), seen(machine(token="old"), intent=None), Record(intent())),
+    "and the machine's token, by which a later backup knows it":
+        (new_vm(), seen(machine(token=LATER), intent=None), Record(intent(token=LATER))),
+    "an object from an older backup leaves a later object's machine alone":
+        (vm(cpu=4), seen(gone(), machine("vm-2", token=LATER), recorded="vm-1"),
+         Reason.MACHINE_GONE),
+    "but finds the one that it went on to make itself":
+        (vm(), seen(gone(), machine("vm-2", token=next_token(TOKEN)), recorded="vm-1"),
+         Reason.RUNNING),
+    "a duplicate that has gone missing holds nothing up":
+        (vm(), seen(machine(), missing("vm-2"), recorded="vm-1"), Reason.RUNNING),
     "also from a ProviderConfig in deletion, or the machine would leak":
-        (new_vm(), seen(machine(), intent=None, provider=provider(deleting=True)), Record(INTENT)),
+        (new_vm(), seen(machine(), intent=None, provider=provider(deleting=True)),
+         Record(intent())),
     "a renamed copy leaves the original's machine alone":
         (vm(intent=intent(NEIGHBOUR)), seen(machine(owner=NEIGHBOUR), intent=None), Record(INTENT)),
     "another cluster's machine may mean that this one was rebuilt":
@@ -232,7 +262,16 @@ def test_converging(obj, observation, expected):
         (DELETED, seen(machine(), live=False), Confirm()),
     "then it deletes":
         (DELETED, seen(machine()), Delete("vm-1")),
-    "duplicates are all deleted":
+    "a later object's machine is no victim":
+        (DELETED, seen(machine("vm-2", token=LATER), deleted_by=DeletedBy.REQUEST), Cancel(TOKEN)),
+    "unless this object has taken it over":
+        (DELETED, seen(machine(token=LATER), recorded="vm-1", deleted_by=DeletedBy.REQUEST),
+         Delete("vm-1")),
+    "a missing machine is not gone":
+        (DELETED, seen(missing(), recorded="vm-1", token_spent=True), Reason.MACHINE_MISSING),
+    "least of all among many":
+        (DELETED, seen(one_of_many(), token_spent=True), Reason.MANY_MACHINES_MISSING),
+    "duplicates that it made are all deleted":
         (DELETED, seen(machine(phase="Deleting"), machine("vm-2")), Delete("vm-2")),
     "being deleted is not gone":
         (DELETED, seen(machine(phase="Deleting"), token_spent=True), Reason.DELETING),
@@ -270,9 +309,9 @@ def test_tearing_down(obj, observation, expected):
 
 def test_a_blueprint_has_the_spec_and_a_stamp_that_tags_cannot_replace():
     obj = vm(image="lts", memory="1G", power_state="Stopped", tags={"a": "1", NAME_TAG: "db"})
-    step = next_step(obj, seen(provider=provider(images={"lts": "ami-1"})))
-    tags = {"a": "1"} | OWNER.stamp(TOKEN)
-    assert step == Create(Blueprint(TOKEN, "web", "ami-1", 2, 954, "Stopped", tags))
+    step = blueprint(obj, INTENT, provider(images={"lts": "ami-1"}), None)
+    tags = {"a": "1"} | tags_of(obj)
+    assert step == Blueprint(TOKEN, "web", "ami-1", 2, 954, "Stopped", tags)
 
 
 def test_what_no_poll_would_report_is_looked_at_again():

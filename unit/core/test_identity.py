@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unit.core.given import ELSEWHERE, INTENT, NEIGHBOUR, OWNER, TOKEN, UID, intent, quick, vm
+from unit.core.given import ELSEWHERE, INTENT, NEIGHBOUR, OWNER, TOKEN, intent, quick, vm
 from vmoperator.api.machine import Owner
 from vmoperator.core import identity
 from vmoperator.core.identity import first_token, next_token, own_intent
@@ -18,30 +18,26 @@ def test_a_token_is_the_same_in_every_release():
 def test_each_input_changes_the_token():
     owners = [OWNER, NEIGHBOUR, ELSEWHERE, Owner("here", "other", "web")]
     owners.append(Owner("here", "tea", "mweb"))  # the same letters, split elsewhere
-    tokens = [first_token(o, uid, old) for o in owners for uid in "ab" for old in (None, "vm-1")]
+    tokens = [first_token(o, uid) for o in owners for uid in "ab"]
     assert len(set(tokens)) == len(tokens)
 
 
 @quick
-@given(OWNERS, st.text(), st.none() | st.text())
-def test_successive_tokens_are_new_and_their_owners_alone(owner, uid, replacing):
-    tokens = [first_token(owner, uid, replacing)]
+@given(OWNERS, st.text())
+def test_successive_tokens_are_new_and_their_owners_alone(owner, uid):
+    tokens = [first_token(owner, uid)]
     for _ in range(11):
-        tokens.append(next_token(tokens[-1], owner, uid, replacing))
+        tokens.append(next_token(tokens[-1]))
     assert len(set(tokens)) == len(tokens)
     assert all(identity.is_own(intent(owner, token=token), owner) for token in tokens)
     assert not any(identity.is_own(intent(token=token), OWNER) for token in tokens)
 
 
-@pytest.mark.parametrize(
-    "spent",
-    [
-        pytest.param(first_token(OWNER, "uid-0", None), id="from before a restore"),
-        pytest.param(f"{TOKEN}x", id="with an attempt that is no number"),
-    ],
-)
-def test_a_spent_token_of_another_lineage_is_followed_by_the_first(spent):
-    assert next_token(spent, OWNER, UID, None) == TOKEN
+def test_an_object_has_sent_its_own_earlier_tokens_and_no_others():
+    second = next_token(TOKEN)
+    others = [next_token(second), first_token(OWNER, "uid-2"), "", None]
+    assert all(identity.has_sent(second, token) for token in (TOKEN, second))
+    assert not any(identity.has_sent(second, token) for token in others)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +65,7 @@ def test_an_annotation_that_is_not_ours_gives_way_to_status(annotation):
 
 
 def test_the_annotation_wins_since_it_is_written_first():
-    newer = intent(token=next_token(TOKEN, OWNER, UID, None))
+    newer = intent(token=next_token(TOKEN))
     assert own_intent(vm(intent=newer, status={"intent": INTENT}), OWNER) == newer
 
 

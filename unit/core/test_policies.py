@@ -11,7 +11,9 @@ from unit.core.given import (
     intent,
     listed,
     machine,
+    missing,
     new_vm,
+    one_of_many,
     provider,
     refused,
     seen,
@@ -20,7 +22,7 @@ from unit.core.given import (
 )
 from vmoperator.api.changes import GrowDisks, Resize, Retag, Rewire, Start, Stop
 from vmoperator.api.machine import Capability, Disk, Nic
-from vmoperator.api.names import STAMP_TAGS, TOKEN_TAG
+from vmoperator.api.names import MADE_FROM_TAG, STAMP_TAGS, TOKEN_TAG
 from vmoperator.core.decide import next_step
 from vmoperator.core.steps import Cancel, Confirm, Delete, Read, Record, Release, Update
 from vmoperator.core.verdict import Reason
@@ -95,7 +97,7 @@ def test_hardware(obj, observation, expected):
     "the intent names the machine before it is stamped":
         (new_vm(adopt=ADOPT), seen(BARE, intent=None), Record(ADOPTING)),
     "also one that was recorded for a create":
-        (vm(adopt=ADOPT), seen(BARE), Record(ADOPTING)),
+        (vm(adopt=ADOPT, intent=intent()), seen(BARE, intent=intent()), Record(ADOPTING)),
     "that create may still land":
         (ADOPTER, adopting(BARE), Cancel(TOKEN)),
     "the stamp needs a live object":
@@ -148,7 +150,8 @@ def test_adopting(obj, observation, expected):
     "even if status was lost, since the token is spent":
         (vm(missing_policy="Report"), seen(token_spent=True), Reason.MACHINE_GONE),
     "a protected machine is never recreated":
-        (vm(deletion_protection=True), seen(gone(), recorded="vm-1"), Reason.MACHINE_GONE),
+        (vm(deletion_protection=True, missing_policy="Recreate"),
+         seen(gone(), recorded="vm-1"), Reason.MACHINE_GONE),
     "nor an adopted one":
         (ADOPTER, adopting(gone(), recorded="vm-1"), Reason.MACHINE_GONE),
 })
@@ -174,13 +177,15 @@ def test_keeping_hands_off(obj, observation, expected):
         (ORPHANING, seen(listed(machine())), Read("vm-1")),
     "it removes the stamp that it read, and no other tag":
         (ORPHANING, seen(machine(token="old", tags={"a": "1"})),
-         update(Retag(NO_STAMP, only_if=OWNER.stamp("old")))),
+         update(Retag(NO_STAMP | {MADE_FROM_TAG: None}, only_if=OWNER.stamp("old")))),
     "a cancel would delete a hidden machine":
         (ORPHANING, seen(hidden(), recorded="vm-1"), Reason.MACHINE_NOT_VISIBLE),
-    "but spares one without its stamp":
-        (ORPHANING, seen(BARE, recorded="vm-1"), Cancel(TOKEN)),
-    "and then the object goes":
-        (ORPHANING, seen(BARE, recorded="vm-1", token_spent=True), Release()),
+    "or a missing one":
+        (ORPHANING, seen(missing(), recorded="vm-1"), Reason.MACHINE_MISSING),
+    "so none is sent, which makes Orphan the way out when many are missing":
+        (ORPHANING, seen(one_of_many(), recorded="vm-1"), Release()),
+    "once the stamp is off, the object goes":
+        (ORPHANING, seen(BARE, recorded="vm-1"), Release()),
 })
 def test_deleting(obj, observation, expected):
     assert gist(next_step(obj, observation)) == expected

@@ -7,10 +7,10 @@ from unit.core import given as g
 from unit.core.dice import Dice
 from vmoperator.api.changes import GrowDisks, Resize, Restore, Retag, Rewire, Start, Stop
 from vmoperator.api.machine import Nic
-from vmoperator.api.names import NAME_TAG, STAMP_TAGS
+from vmoperator.api.names import MADE_FROM_TAG, NAME_TAG, STAMP_TAGS
 from vmoperator.core import identity
 from vmoperator.core.decide import next_step
-from vmoperator.core.observation import Proof
+from vmoperator.core.observation import DeletedBy, Proof
 from vmoperator.core.steps import Cancel, Create, Delete, Record, Release, Rest, Update
 from vmoperator.core.verdict import READY, Verdict
 
@@ -19,7 +19,7 @@ INTENTS = g.intent(site="other"), g.intent(g.NEIGHBOUR), g.intent(g.ELSEWHERE), 
 
 def situation(dice):
     adopted = dice.mostly(None, "vm-1", "vm-2")
-    own = g.intent(machine=dice.mostly(adopted, None))
+    own = g.intent(machine=dice.mostly(adopted, None), made_from=g.MADE_FROM)
     obj = g.vm(
         intent=dice.mostly(own, *INTENTS, g.intent(token="forged"), "{"),
         finalized=dice.mostly(True, True, False),
@@ -41,6 +41,7 @@ def situation(dice):
         adopted,
         intent=identity.own_intent(obj, g.OWNER),
         recorded=recorded,
+        deleted_by=dice.mostly(DeletedBy.REQUEST, *DeletedBy) if obj.deleting else None,
         watched=None if obj.spec.management == "Full" else recorded or adopted,
     )
 
@@ -50,12 +51,22 @@ def proofs(seen):
 
 
 def stamped(seen):
-    return [s.machine for s in seen.sightings if s.machine and s.machine.owner == g.OWNER]
+    """Without the machines of other objects that have had the name."""
+    named = [s.machine for s in seen.sightings if s.machine and s.machine.owner == g.OWNER]
+    known = seen.deleted_by or (seen.recorded and seen.recorded not in (m.id for m in named))
+    return [m for m in named if not known or m.token == g.TOKEN or m.id == seen.recorded]
+
+
+def is_side_effect(obj, seen):
+    held = obj.spec.deletion_protection or obj.spec.management == "Paused"
+    by = seen.deleted_by
+    return by in (DeletedBy.CRD, DeletedBy.LOST_OWNER) or (by is DeletedBy.NAMESPACE and held)
 
 
 def check_any_request(obj, seen):
     assert obj.spec.management == "Full"
     assert not (obj.deleting and obj.spec.deletion_protection)
+    assert not is_side_effect(obj, seen)
     assert obj.finalized
     assert seen.live
     assert seen.intent is None or seen.intent.site == seen.provider.site
@@ -92,13 +103,13 @@ def check_adopt(obj, seen, step):
 
 def check_orphan(obj, seen, step):
     stamp = g.OWNER.stamp(target(obj, seen, step).token)
-    assert step.change == Retag(dict.fromkeys(STAMP_TAGS), only_if=stamp)
-    assert target(obj, seen, step).owner == g.OWNER
+    assert step.change == Retag(dict.fromkeys([*STAMP_TAGS, MADE_FROM_TAG]), only_if=stamp)
+    assert target(obj, seen, step) in stamped(seen)
     assert (obj.deleting, obj.spec.deletion_policy) == (True, "Orphan")
 
 
 def check_delete(obj, seen, step):
-    assert target(obj, seen, step).owner == g.OWNER
+    assert target(obj, seen, step) in stamped(seen)
     assert (obj.deleting, obj.spec.deletion_policy) == (True, "Delete")
 
 
@@ -111,7 +122,7 @@ def check_create(obj, seen, step):
     assert not obj.deleting
     assert not obj.spec.adopt
     assert not stamped(seen)
-    assert not proofs(seen) & {Proof.DOUBTED, Proof.HIDDEN}
+    assert not proofs(seen) & {Proof.DOUBTED, Proof.HIDDEN, Proof.MISSING}
     if seen.recorded:
         assert g.gone(seen.recorded) in seen.sightings
         assert (obj.spec.missing_policy, obj.spec.deletion_protection) == ("Recreate", False)
@@ -124,11 +135,13 @@ def check_cancel(obj, seen, step):
     assert not stamped(seen)
     assert not seen.late_creates_for
     assert Proof.DOUBTED not in proofs(seen)
-    if Proof.HIDDEN in proofs(seen):
+    if obj.deleting or proofs(seen) & {Proof.HIDDEN, Proof.MISSING}:
         assert (obj.deleting, obj.spec.deletion_policy) == (True, "Delete")
 
 
 def check_release(obj, seen, step):
+    if is_side_effect(obj, seen):
+        return
     assert obj.spec.management != "Paused"
     if obj.deleting:
         assert not obj.spec.deletion_protection
@@ -139,9 +152,11 @@ def check_release(obj, seen, step):
     if isinstance(seen.provider, Verdict):  # then the controller has no sightings to give
         assert seen.intent is None
         return
-    assert seen.token_spent
     assert not stamped(seen)
     assert not proofs(seen) & {Proof.DOUBTED, Proof.HIDDEN}
+    if not (obj.deleting and obj.spec.deletion_policy == "Orphan"):
+        assert seen.token_spent
+        assert Proof.MISSING not in proofs(seen)
 
 
 def check_record(obj, seen, step):

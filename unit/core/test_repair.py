@@ -33,7 +33,7 @@ def with_spec(**changes):
         pytest.param([BYSTANDER], "team/web", True, {"web"}, id="an owner is no controller"),
         pytest.param(None, None, False, set(), id="a stranger's"),
         pytest.param([FORMER], None, False, {"web"}, id="the name alone is no proof"),
-        pytest.param(None, "other/web", False, {"web"}, id="copied from another namespace"),
+        pytest.param(None, "other/web", True, {"web"}, id="restored from another namespace"),
         pytest.param(None, "nonsense", False, set(), id="a malformed annotation"),
         pytest.param([DEPLOYMENT], "team/web", False, {"web"}, id="another controller has it"),
         pytest.param([KUBEVIRT], "team/web", False, {"web"}, id="our kind in another group"),

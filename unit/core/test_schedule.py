@@ -195,9 +195,13 @@ def test_only_a_good_snapshot_pushes_out_a_good_one():
         good = [s for s in snapshots if s.status.phase == "Ready"]
         assert [s for s in kept if s.status.phase == "Ready"] == good[-2:], phases
         assert not {s.status.phase for s in pruned} & {"Creating", "Deleting"}, phases
-        # A bad one stays only as the newest, to show what went wrong.
+        # A failed one stays only as the newest, to show what went wrong.
         assert kept[-1:] == [s for s in snapshots if not s.deleting][-1:], phases
-        assert not {s.status.phase for s in kept[:-1]} & {"Failed", "Lost"}, phases
+        assert "Failed" not in {s.status.phase for s in kept[:-1]}, phases
+        # A lost one may come back, so it goes only when a good one of its age would.
+        for lost in (s for s in snapshots if s.status.phase == "Lost"):
+            newer = [s for s in snapshots[snapshots.index(lost) :] if s in good]
+            assert (lost in pruned) == (len(newer) >= 2), phases
 
 
 def test_a_snapshot_that_a_user_labelled_does_not_stay_the_newest_by_its_name():

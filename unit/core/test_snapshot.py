@@ -1,5 +1,8 @@
 """A snapshot's next_step by tables, and its status."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 from unit.core.given import (
     NEIGHBOUR,
     NIGHTLY,
@@ -12,6 +15,7 @@ from unit.core.given import (
     intent,
     listed,
     machine,
+    missing,
     provider,
     refused,
     restore_object,
@@ -23,6 +27,8 @@ from unit.core.given import (
 )
 from vmoperator.api.changes import CancelSnapshot, DeleteSnapshot, TakeSnapshot
 from vmoperator.api.machine import Capability
+from vmoperator.core.identity import first_token
+from vmoperator.core.observation import DeletedBy
 from vmoperator.core.snapshot import SnapshotView, next_status, next_step
 from vmoperator.core.steps import Confirm, Read, Record, Release, Rest, Update
 from vmoperator.core.verdict import Reason, Verdict, conditions
@@ -35,12 +41,15 @@ OPEN = snapshot_object()
 TAKEN = snapshot_object(status={"id": "snap-1", "phase": "Ready"})
 DELETED = snapshot_object(deleting=True)
 SOURCE = vm(status={"id": "vm-1"})
+BEREFT = vm(status={"id": "vm-1", "phase": "Missing"})
+LATER = replace(snapshot("snap-2"), tags=NIGHTLY.stamp(first_token(NIGHTLY, "uid-2")))
+RESTORED = intent(NIGHTLY, machine="vm-1", token=first_token(NIGHTLY, "uid-0"))
 INCAPABLE = provider(lacks=[Capability.SNAPSHOTS])
 
 
-def view(*found, source=SOURCE, asked=False, **changes):
+def view(*found, source=SOURCE, asked=False, now=NOW, taken=None, deleted_by=None, **changes):
     observation = seen(*found, **{"intent": SNAPSHOT_INTENT} | changes)
-    return SnapshotView(observation, NIGHTLY, source, asked)
+    return SnapshotView(observation, NIGHTLY, source, now, taken, deleted_by, asked)
 
 
 def holding(*snapshots):
@@ -83,7 +92,12 @@ def ended(reason, phase):
     "and stands, in the provider's words":
         (ended(Reason.PROVIDER_REJECTED, "Failed"), view(machine()), Rest()),
     "a spent token took nothing, and no other is tried":
-        (OPEN, view(machine(), asked=True), Reason.SNAPSHOT_LOST),
+        (OPEN, view(machine(), asked=True), Reason.SNAPSHOT_MISSING),
+    "an object from a backup takes none in place of the one that it had":
+        (snapshot_object(intent=RESTORED), view(machine(), intent=RESTORED),
+         Reason.SNAPSHOT_MISSING),
+    "the machine of a later VirtualMachine of that name is not touched":
+        (NEW, view(machine("vm-2"), intent=None), Reason.WAITING_FOR_MACHINE),
 })
 def test_taking(obj, observation, expected):
     assert gist(next_step(obj, observation)) == expected
@@ -113,11 +127,23 @@ def test_taking(obj, observation, expected):
     "nor another site":
         (TAKEN, view(provider=provider(site="other")), Reason.PROVIDER_CHANGED),
     "a later moment is no replacement for a deleted snapshot":
-        (TAKEN, view(machine()), Reason.SNAPSHOT_LOST),
+        (TAKEN, view(machine()), Reason.SNAPSHOT_MISSING),
+    "nor is the snapshot of a later object of this name":
+        (TAKEN, view(holding(LATER), taken="snap-1"), Reason.SNAPSHOT_MISSING),
+    "it stays missing for the grace period":
+        (ended(Reason.SNAPSHOT_MISSING, "Ready"),
+         view(machine(), asked=True, now=NOW + timedelta(seconds=29)), Reason.SNAPSHOT_MISSING),
+    "and is lost after that":
+        (ended(Reason.SNAPSHOT_MISSING, "Ready"),
+         view(machine(), asked=True, now=NOW + timedelta(seconds=30)), Reason.SNAPSHOT_LOST),
     "which then costs no more calls":
         (ended(Reason.SNAPSHOT_LOST, "Lost"), view(listed(machine())), Rest()),
     "it is lost with its machine, whatever replaces that":
-        (TAKEN, view(gone(), listed(machine("vm-2"))), Reason.SNAPSHOT_LOST),
+        (TAKEN, view(gone(), listed(machine("vm-2")), source=BEREFT), Reason.SNAPSHOT_LOST),
+    "but not while that may come back":
+        (TAKEN, view(missing(), source=None), Reason.MACHINE_MISSING),
+    "nor before its VirtualMachine has given it up":
+        (TAKEN, view(gone()), Reason.MACHINE_MISSING),
     "and with one that was released":
         (TAKEN, view(machine(owner=None), source=None), Reason.SNAPSHOT_LOST),
     "a stamp wiped by mistake must not get every backup pruned":
@@ -152,7 +178,15 @@ def test_reporting(obj, observation, expected):
     "a dying machine takes it along":
         (DELETED, view(machine(phase="Deleting")), Reason.WAITING_FOR_MACHINE),
     "and then the object goes":
-        (DELETED, view(gone()), Release()),
+        (DELETED, view(gone(), source=BEREFT), Release()),
+    "a missing machine may still have it":
+        (DELETED, view(missing()), Reason.MACHINE_MISSING),
+    "a later object's snapshot is no victim":
+        (DELETED, view(holding(LATER), deleted_by=DeletedBy.REQUEST), CANCEL),
+    "a namespace leaves it with its machine":
+        (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.NAMESPACE), Release()),
+    "and so does a CRD":
+        (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.CRD), Release()),
     "a lost stamp is checked first":
         (DELETED, view(listed(machine(owner=None))), Read("vm-1")),
     "a forged intent reaches no other object's machine":

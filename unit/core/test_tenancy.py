@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unit.core.given import (
+    MADE_FROM,
     OWNER,
     gist,
     hidden,
@@ -33,7 +34,7 @@ SMALL, BIG = Share(1, 2, 4096), Share(1, 4, 4096)
 
 
 def claiming(size):
-    return intent(**KIND, claim=size.claim)
+    return intent(**KIND, claim=size.claim, made_from=MADE_FROM)
 
 
 def case(claim, *found, cpu=2, refusals=(), **terms):

@@ -116,6 +116,19 @@ class ApiContract:
         assert await refused(api.patch(VMS, key, {"spec": {"providerRef": "c"}})) == 422
         assert (await api.patch(VMS, key, {"spec": {"image": "used"}}))["spec"]["image"] == "used"
 
+    async def test_a_first_boot_field_is_fixed_unless_status_says_that_it_differs(
+        self, api, key, make
+    ):
+        await make(spec=SPEC | {"profile": "a"})
+        await api.patch(VMS, key, {"status": {"id": "a"}}, status=True)
+        assert await refused(api.patch(VMS, key, {"spec": {"profile": "b"}})) == 422
+        assert await refused(api.patch(VMS, key, {"spec": {"profile": None}})) == 422
+        await api.patch(VMS, key, {"status": {"mismatchedFields": ["profile"]}}, status=True)
+        assert (await api.patch(VMS, key, {"spec": {"profile": "b"}}))["spec"]["profile"] == "b"
+        await api.patch(VMS, key, {"status": {"mismatchedFields": None}}, status=True)
+        adopting = await api.patch(VMS, key, {"spec": {"profile": None, "adopt": {"id": "a"}}})
+        assert "profile" not in adopting["spec"]
+
     async def test_an_unlabelled_secret_is_unlisted_and_reads_without_data(self, api, key, make):
         secret = await make(SECRETS, data={"token": "eA=="})
         listing = await api.list(SECRETS, key.namespace)

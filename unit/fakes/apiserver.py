@@ -17,6 +17,7 @@ SCHEMAS = {
     crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     for crd in crds()
 }
+_FIRST_BOOT = ("profile", "sshAuthorizedKeys", "userDataSecretRef")
 _SERVER_OWNED = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 
 
@@ -261,8 +262,10 @@ def _validate(kind, old, new):
             raise ApiError(422, "field is immutable when `immutable` is set")
     if kind == VIRTUAL_MACHINES and "id" in (status := old["status"]):
         used = {"image": status.get("image"), **status.get("intent", {})}
-        for field in ("image", "providerRef", "providerKind"):
-            if new["spec"].get(field) not in (old["spec"].get(field), used.get(field)):
+        free = {*status.get("mismatchedFields", ()), *(_FIRST_BOOT * ("adopt" in new["spec"]))}
+        for field in ("image", "providerRef", "providerKind", *_FIRST_BOOT):
+            allowed = [old["spec"].get(field), *filter(None, [used.get(field)])]
+            if field not in free and new["spec"].get(field) not in allowed:
                 raise ApiError(422, f"spec.{field}: cannot change once the machine exists")
 
 

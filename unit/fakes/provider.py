@@ -54,6 +54,8 @@ class FakeProvider:
         self.lacks = set()
         self.cancels = True
         """If not, it forgets a token along with its machine, as a hypervisor does."""
+        self.lapsed = {}
+        """The machines that reads deny, each with whether changes do too."""
         self.snapshots_fail = False
         self.token = None
         self.blueprints = {}
@@ -119,7 +121,7 @@ class FakeProvider:
         return self._begin("create", machine, phase=blueprint.power_state, addresses=addresses)
 
     def update(self, machine_id, change):
-        if (machine := self._current(machine_id)) is None:
+        if (machine := self._reachable(machine_id)) is None:
             return None
         if machine.phase == "Deleting":
             raise _conflict("Busy")
@@ -214,7 +216,7 @@ class FakeProvider:
         return tuple(Address(type="InternalIP", address=address) for address in found)
 
     def delete(self, machine_id):
-        machine = self._current(machine_id)
+        machine = self._reachable(machine_id)
         if machine is None or machine.phase == "Deleting":
             return machine
         dying = self._set("delete", machine_id, replace(machine, phase="Deleting"))
@@ -234,6 +236,17 @@ class FakeProvider:
         """Change a machine as someone at the provider's console would."""
         self._set("tamper", machine_id, replace(self._current(machine_id), **fields))
 
+    def vanish(self, machine_id):
+        """Delete it so quickly that no read sees it being deleted."""
+        self._set("delete", machine_id, None)
+
+    def lapse(self, ids, seconds, *, writes=False):
+        """Deny having these machines, which live on."""
+        for machine_id in ids:
+            if machine_id not in self.lapsed:
+                self.lapsed[machine_id] = writes
+                outside(seconds, self.lapsed.pop, machine_id)
+
     def strip_stamp(self, machine_id):
         tags = self._current(machine_id).tags
         kept = {k: v for k, v in tags.items() if not k.startswith(names.STAMP_PREFIX)}
@@ -243,8 +256,12 @@ class FakeProvider:
         record = self.records.get(machine_id)
         return record and record.machine
 
+    def _reachable(self, machine_id):
+        return None if self.lapsed.get(machine_id) else self._current(machine_id)
+
     def _visible(self, record):
-        return now() >= record.history[0][0] + self.window
+        made, machine = record.history[0]
+        return now() >= made + self.window and machine.id not in self.lapsed
 
     def _begin(self, operation, machine, **goal):
         def finish():

@@ -230,6 +230,10 @@ class World:
     def events(self, name="web"):
         return [e["reason"] for e in self.all(EVENTS) if e["involvedObject"]["name"] == name]
 
+    def orphans(self, config="default"):
+        status = self.get(config, PROVIDER_CONFIGS)["status"]
+        return [orphan["id"] for orphan in status.get("orphans", ())]
+
     def writes(self, since=0):
         """The operator's API writes, Events and the Lease aside."""
         calls = (c for c in self.calls[since:] if c.writes and not c.to_provider)

@@ -128,7 +128,7 @@ class Users:
         if "deletionTimestamp" in vm["metadata"]:
             return self.remove_finalizer(name)
         # The token can be worked out again only if it is the first, or is in status.
-        derived = {"token": first_token(owner(name), vm["metadata"]["uid"], None)}
+        derived = {"token": first_token(owner(name), vm["metadata"]["uid"])}
         token = vm["status"].get("intent", derived)["token"]
         if any(intent["token"] != token for intent in self._unlisted(name)):
             self._promises.excused.setdefault(name, REMOVED)

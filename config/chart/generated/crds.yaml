@@ -306,6 +306,15 @@ spec:
                 - message: must be a duration from 100ms to 1h, for example 10s
                   rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('100ms')
                     && duration(self) <= duration('1h')
+              missingGracePeriod:
+                default: 30s
+                description: How long a machine or a snapshot must be missing before it counts as gone.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 24h, for example 30s
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                    && duration(self) <= duration('24h')
             type: object
             description: The provider and how to call it.
             x-kubernetes-validations:
@@ -400,18 +409,21 @@ spec:
                 description: What that back end can do, so that a plan need not ask it.
               orphanCount:
                 type: integer
-                description: How many machines carry the stamp of this cluster and namespace but have
-                  no object. The operator never deletes them.
+                description: How many machines and snapshots carry the stamp of this cluster and namespace
+                  but have no object. The operator never deletes them.
               orphans:
-                description: The first 20 of those machines.
+                description: The first 20 of them.
                 items:
                   properties:
                     id:
-                      description: The provider's id for the machine.
+                      description: The provider's id for the machine or the snapshot.
                       type: string
                     name:
                       description: The object that its stamp names.
                       type: string
+                    snapshotOf:
+                      type: string
+                      description: For a snapshot, the id of its machine.
                   required:
                   - id
                   - name
@@ -728,6 +740,15 @@ spec:
                 - message: must be a duration from 100ms to 1h, for example 10s
                   rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('100ms')
                     && duration(self) <= duration('1h')
+              missingGracePeriod:
+                default: 30s
+                description: How long a machine or a snapshot must be missing before it counts as gone.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 24h, for example 30s
+                  rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                    && duration(self) <= duration('24h')
               namespaceSelector:
                 properties:
                   matchLabels:
@@ -899,18 +920,21 @@ spec:
                 description: What that back end can do, so that a plan need not ask it.
               orphanCount:
                 type: integer
-                description: How many machines carry this cluster's stamp but have no object. The operator
-                  never deletes them.
+                description: How many machines and snapshots carry this cluster's stamp but have no object.
+                  The operator never deletes them.
               orphans:
-                description: The first 20 of those machines. Each name has its namespace before it.
+                description: The first 20 of them. Each name has its namespace before it.
                 items:
                   properties:
                     id:
-                      description: The provider's id for the machine.
+                      description: The provider's id for the machine or the snapshot.
                       type: string
                     name:
                       description: The object that its stamp names.
                       type: string
+                    snapshotOf:
+                      type: string
+                      description: For a snapshot, the id of its machine.
                   required:
                   - id
                   - name
@@ -1286,11 +1310,12 @@ spec:
                   recreated.
                 type: boolean
               missingPolicy:
-                default: Recreate
-                description: What to do when the machine was deleted at the provider.
+                default: Report
+                description: What to do once the machine is gone from the provider. Recreate makes a new
+                  one, with empty disks.
                 enum:
-                - Recreate
                 - Report
+                - Recreate
                 type: string
               adopt:
                 properties:
@@ -1468,6 +1493,16 @@ spec:
                   - restart
                   type: object
                 type: array
+              mismatchedFields:
+                description: The fields that cannot change and differ from the machine. They may be edited
+                  to match it.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              adopted:
+                type: boolean
+                description: Whether the machine in spec.adopt has been given this object's stamp.
               secretName:
                 type: string
                 description: The connection Secret, with the keys id, host and port.
@@ -1562,6 +1597,31 @@ spec:
                     type: object
                     description: On a ClusterProviderConfig, the size that the machine has or may be about
                       to get.
+                  madeFrom:
+                    type: string
+                    description: A hash of each field that only a new machine can take, as it was sent.
+                  networkAliases:
+                    description: A copy of status.networkAliases, for a backup that keeps no status.
+                    items:
+                      properties:
+                        name:
+                          description: The name in spec.networks.
+                          type: string
+                        network:
+                          description: The provider's name for the network.
+                          type: string
+                      required:
+                      - name
+                      - network
+                      type: object
+                    type: array
+                  replaces:
+                    type: string
+                    description: The id of the machine that was gone when this token was chosen.
+                  format:
+                    type: integer
+                    description: 2, or left out by version 0.1.0, whose CRD stored missingPolicy Recreate
+                      by default.
                 required:
                 - cluster
                 - namespace
@@ -1580,48 +1640,59 @@ spec:
         type: object
         x-kubernetes-validations:
         - fieldPath: .spec.image
-          message: cannot change once the machine exists; for another image, delete this object and create
-            it again
+          message: cannot change once the machine exists; for another image, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.image) ? has(oldSelf.spec.image)
             && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) || (has(self.spec.image)
-            ? has(oldSelf.status.image) && self.spec.image == oldSelf.status.image : !has(oldSelf.status.image))'
+            ? has(oldSelf.status.image) && self.spec.image == oldSelf.status.image : !has(oldSelf.status.image))
+            || has(oldSelf.status.mismatchedFields) && ''image'' in oldSelf.status.mismatchedFields'
         - fieldPath: .spec.providerRef
-          message: cannot change once the machine exists; for another provider, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another provider, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerRef) ? has(oldSelf.spec.providerRef)
             && self.spec.providerRef == oldSelf.spec.providerRef : !has(oldSelf.spec.providerRef)) ||
             has(oldSelf.status.intent) && self.spec.providerRef == oldSelf.status.intent.providerRef'
         - fieldPath: .spec.providerKind
-          message: cannot change once the machine exists; for another provider, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another provider, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.providerKind) ? has(oldSelf.spec.providerKind)
             && self.spec.providerKind == oldSelf.spec.providerKind : !has(oldSelf.spec.providerKind))
             || has(oldSelf.status.intent) && self.spec.providerKind == oldSelf.status.intent.providerKind'
         - fieldPath: .spec.zone
-          message: cannot change once the machine exists; for another zone, delete this object and create
-            it again
+          message: cannot change once the machine exists; for another zone, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.zone) ? has(oldSelf.spec.zone)
             && self.spec.zone == oldSelf.spec.zone : !has(oldSelf.spec.zone)) || !has(self.spec.zone)
             || (has(self.spec.zone) ? has(oldSelf.status.zone) && self.spec.zone == oldSelf.status.zone
             : !has(oldSelf.status.zone))'
         - fieldPath: .spec.profile
-          message: cannot change once the machine exists; for another profile, delete this object and
-            create it again
+          message: cannot change once the machine exists; for another profile, create another VirtualMachine;
+            deleting this one destroys its machine with all its disks and snapshots, unless spec.deletionPolicy
+            is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.profile) ? has(oldSelf.spec.profile)
-            && self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile))'
+            && self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile)) || has(oldSelf.status.mismatchedFields)
+            && ''profile'' in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.sshAuthorizedKeys
           message: cannot change once the machine exists; keys are given at first boot, so change them
-            in the guest, or delete this object and create it again
+            in the guest, or create another VirtualMachine; deleting this one destroys its machine with
+            all its disks and snapshots, unless spec.deletionPolicy is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.sshAuthorizedKeys)
             ? has(oldSelf.spec.sshAuthorizedKeys) && self.spec.sshAuthorizedKeys == oldSelf.spec.sshAuthorizedKeys
             : !has(oldSelf.spec.sshAuthorizedKeys)) || size(self.spec.?sshAuthorizedKeys.orValue([]))
-            + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0'
+            + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0 || has(oldSelf.status.mismatchedFields)
+            && ''sshAuthorizedKeys'' in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.userDataSecretRef
-          message: cannot change once the machine exists; user data runs at first boot, so delete this
-            object and create it again
+          message: cannot change once the machine exists; user data runs at first boot, so create another
+            VirtualMachine; deleting this one destroys its machine with all its disks and snapshots, unless
+            spec.deletionPolicy is Orphan
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.userDataSecretRef)
             ? has(oldSelf.spec.userDataSecretRef) && self.spec.userDataSecretRef == oldSelf.spec.userDataSecretRef
-            : !has(oldSelf.spec.userDataSecretRef))'
+            : !has(oldSelf.spec.userDataSecretRef)) || has(oldSelf.status.mismatchedFields) && ''userDataSecretRef''
+            in oldSelf.status.mismatchedFields || has(self.spec.adopt)'
         - fieldPath: .spec.adopt
           message: cannot change once the machine exists; adopt another machine with another object
           rule: '!has(oldSelf.status) || !has(oldSelf.status.id) || (has(self.spec.adopt) ? has(oldSelf.spec.adopt)
@@ -1825,6 +1896,31 @@ spec:
                     type: object
                     description: On a ClusterProviderConfig, the size that the machine has or may be about
                       to get.
+                  madeFrom:
+                    type: string
+                    description: A hash of each field that only a new machine can take, as it was sent.
+                  networkAliases:
+                    description: A copy of status.networkAliases, for a backup that keeps no status.
+                    items:
+                      properties:
+                        name:
+                          description: The name in spec.networks.
+                          type: string
+                        network:
+                          description: The provider's name for the network.
+                          type: string
+                      required:
+                      - name
+                      - network
+                      type: object
+                    type: array
+                  replaces:
+                    type: string
+                    description: The id of the machine that was gone when this token was chosen.
+                  format:
+                    type: integer
+                    description: 2, or left out by version 0.1.0, whose CRD stored missingPolicy Recreate
+                      by default.
                 required:
                 - cluster
                 - namespace
@@ -2522,11 +2618,12 @@ spec:
                           is never recreated.
                         type: boolean
                       missingPolicy:
-                        default: Recreate
-                        description: What to do when the machine was deleted at the provider.
+                        default: Report
+                        description: What to do once the machine is gone from the provider. Recreate makes
+                          a new one, with empty disks.
                         enum:
-                        - Recreate
                         - Report
+                        - Recreate
                         type: string
                       adopt:
                         properties:

@@ -58,6 +58,7 @@ manager:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - compute.example.com
   resources:

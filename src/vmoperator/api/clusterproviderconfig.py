@@ -111,10 +111,10 @@ class Usage(Model):
 
 class ClusterProviderConfigStatus(ProviderConfigStatus):
     orphan_count: int | None = None
-    """How many machines carry this cluster's stamp but have no object. The operator never deletes
-    them."""
+    """How many machines and snapshots carry this cluster's stamp but have no object. The operator
+    never deletes them."""
     orphans: tuple[Orphan, ...] = ()
-    """The first 20 of those machines. Each name has its namespace before it."""
+    """The first 20 of them. Each name has its namespace before it."""
     usage: Annotated[tuple[Usage, ...], schema(keyed_by="namespace")] = ()
     """What counts towards the quota, for each namespace that has anything."""
 

@@ -91,8 +91,10 @@ class ProviderConfigSpec(Model):
     """The limit on calls to the provider, shared by all objects that use this ProviderConfig."""
     poll_interval: Annotated[str, duration("100ms", "1h", "10s")] = "10s"
     """How often all machines are listed, to notice changes made at the provider."""
+    missing_grace_period: Annotated[str, duration("1s", "24h", "30s")] = "30s"
+    """How long a machine or a snapshot must be missing before it counts as gone."""
 
-    @field_validator("poll_interval", "stop_timeout")
+    @field_validator("poll_interval", "stop_timeout", "missing_grace_period")
     @classmethod
     def _is_a_duration(cls, interval: str) -> str:
         units.seconds(interval)
@@ -108,6 +110,10 @@ class ProviderConfigSpec(Model):
     @property
     def poll_seconds(self) -> float:
         return units.seconds(self.poll_interval)
+
+    @property
+    def grace_seconds(self) -> float:
+        return units.seconds(self.missing_grace_period)
 
     @property
     def stop_seconds(self) -> float:
@@ -173,9 +179,11 @@ _BY_TYPE = schema(
 
 class Orphan(Model):
     id: str
-    """The provider's id for the machine."""
+    """The provider's id for the machine or the snapshot."""
     name: str
     """The object that its stamp names."""
+    snapshot_of: str | None = Field(None, exclude_if=lambda machine: machine is None)
+    """For a snapshot, the id of its machine."""
 
 
 class ProviderConfigStatus(Status):
@@ -184,10 +192,10 @@ class ProviderConfigStatus(Status):
     capabilities: tuple[str, ...] | None = None
     """What that back end can do, so that a plan need not ask it."""
     orphan_count: int | None = None
-    """How many machines carry the stamp of this cluster and namespace but have no object. The
-    operator never deletes them."""
+    """How many machines and snapshots carry the stamp of this cluster and namespace but have no
+    object. The operator never deletes them."""
     orphans: tuple[Orphan, ...] = ()
-    """The first 20 of those machines."""
+    """The first 20 of them."""
 
 
 class ProviderConfig(Resource):

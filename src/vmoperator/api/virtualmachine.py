@@ -22,6 +22,13 @@ class Claim(Model):
     """Memory, in MiB."""
 
 
+class NetworkAlias(Model):
+    name: str
+    """The name in spec.networks."""
+    network: str
+    """The provider's name for the network."""
+
+
 class Intent(Model):
     """Recorded before the first create, so that a crash cannot hide what it made."""
 
@@ -48,6 +55,14 @@ class Intent(Model):
     """The id of the machine to adopt, or of a snapshot's machine."""
     claim: Claim | None = Field(None, exclude_if=lambda claim: claim is None)
     """On a ClusterProviderConfig, the size that the machine has or may be about to get."""
+    made_from: str | None = Field(None, exclude_if=lambda record: record is None)
+    """A hash of each field that only a new machine can take, as it was sent."""
+    network_aliases: tuple[NetworkAlias, ...] = Field((), exclude_if=lambda aliases: not aliases)
+    """A copy of status.networkAliases, for a backup that keeps no status."""
+    replaces: str | None = Field(None, exclude_if=lambda machine: machine is None)
+    """The id of the machine that was gone when this token was chosen."""
+    format: int | None = Field(None, exclude_if=lambda number: number is None)
+    """2, or left out by version 0.1.0, whose CRD stored missingPolicy Recreate by default."""
 
     @property
     def config(self) -> Key:
@@ -87,13 +102,6 @@ class ActualDisk(Model):
     """The disk's size."""
 
 
-class NetworkAlias(Model):
-    name: str
-    """The name in spec.networks."""
-    network: str
-    """The provider's name for the network."""
-
-
 class VirtualMachineStatus(Status):
     phase: Phase | None = None
     """What the machine is doing."""
@@ -116,6 +124,10 @@ class VirtualMachineStatus(Status):
     """What the names in spec.networks mean for this machine, even if an alias moves on."""
     pending_changes: tuple[PendingChange, ...] = ()
     """How the machine differs from the spec."""
+    mismatched_fields: tuple[str, ...] = Field((), json_schema_extra={"maxItems": 16})
+    """The fields that cannot change and differ from the machine. They may be edited to match it."""
+    adopted: bool | None = None
+    """Whether the machine in spec.adopt has been given this object's stamp."""
     secret_name: str | None = None
     """The connection Secret, with the keys id, host and port."""
     service_name: str | None = None
@@ -132,7 +144,11 @@ class VirtualMachineStatus(Status):
 
 
 _NO_MACHINE = "!has(oldSelf.status) || !has(oldSelf.status.id)"
-_ANEW = "delete this object and create it again"
+_ANEW = (
+    "create another VirtualMachine; deleting this one destroys its machine with all its disks and"
+    " snapshots, unless spec.deletionPolicy is Orphan"
+)
+_ADOPTS = "has(self.spec.adopt)"
 
 
 def _same(one: str, other: str) -> str:
@@ -142,11 +158,16 @@ def _same(one: str, other: str) -> str:
 
 def _fixed(field: str, advice: str, *allowed: str) -> Json:
     """Editing to what status records is always allowed, since an edit can race with the create."""
+    unchanged = _same(f"self.spec.{field}", f"oldSelf.spec.{field}")
     return rule(
-        " || ".join([_NO_MACHINE, _same(f"self.spec.{field}", f"oldSelf.spec.{field}"), *allowed]),
+        " || ".join([_NO_MACHINE, unchanged, *allowed]),
         f"cannot change once the machine exists; {advice}",
         fieldPath=f".spec.{field}",
     )
+
+
+def _mismatched(field: str) -> str:
+    return f"has(oldSelf.status.mismatchedFields) && '{field}' in oldSelf.status.mismatchedFields"
 
 
 def _not_below(wanted: str, actual: str) -> str:
@@ -156,7 +177,10 @@ def _not_below(wanted: str, actual: str) -> str:
 
 _RULES = rules(
     _fixed(
-        "image", f"for another image, {_ANEW}", _same("self.spec.image", "oldSelf.status.image")
+        "image",
+        f"for another image, {_ANEW}",
+        _same("self.spec.image", "oldSelf.status.image"),
+        _mismatched("image"),
     ),
     _fixed(
         "providerRef",
@@ -175,14 +199,21 @@ _RULES = rules(
         "!has(self.spec.zone)",
         _same("self.spec.zone", "oldSelf.status.zone"),
     ),
-    _fixed("profile", f"for another profile, {_ANEW}"),
+    _fixed("profile", f"for another profile, {_ANEW}", _mismatched("profile"), _ADOPTS),
     _fixed(
         "sshAuthorizedKeys",
         f"keys are given at first boot, so change them in the guest, or {_ANEW}",
         "size(self.spec.?sshAuthorizedKeys.orValue([]))"
         " + size(oldSelf.spec.?sshAuthorizedKeys.orValue([])) == 0",
+        _mismatched("sshAuthorizedKeys"),
+        _ADOPTS,
     ),
-    _fixed("userDataSecretRef", f"user data runs at first boot, so {_ANEW}"),
+    _fixed(
+        "userDataSecretRef",
+        f"user data runs at first boot, so {_ANEW}",
+        _mismatched("userDataSecretRef"),
+        _ADOPTS,
+    ),
     _fixed(
         "adopt",
         "adopt another machine with another object",

@@ -177,15 +177,12 @@ class VirtualMachineSpec(Model):
     """What deleting this object does. Orphan removes the stamp and leaves the machine."""
     deletion_protection: bool = False
     """Refuses or holds the deletion of this object. A protected machine is never recreated."""
-    missing_policy: Literal["Recreate", "Report"] = "Recreate"
-    """What to do when the machine was deleted at the provider."""
+    missing_policy: Literal["Report", "Recreate"] = "Report"
+    """What to do once the machine is gone from the provider. Recreate makes a new one, with empty
+    disks."""
     adopt: Adopt | None = None
     """Take over a machine that exists and has no stamp. It is never recreated."""
 
     @property
     def memory_mib(self) -> int:
         return units.mebibytes(self.memory)
-
-    @property
-    def may_recreate(self) -> bool:
-        return self.missing_policy == "Recreate" and not (self.deletion_protection or self.adopt)

@@ -1,7 +1,7 @@
 """One reconcile's dealings with a provider: gather what is known, and perform the core's steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar, assert_never
 
 import structlog
@@ -13,9 +13,10 @@ from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapsh
 from vmoperator.api.virtualmachine import Intent, Refusal, VirtualMachine
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
+from vmoperator.controllers.deletions import RECHECK
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import messages, steps, tenancy_messages
-from vmoperator.core.observation import Observation, Proof, Provider, Sighting
+from vmoperator.core import messages, notices, steps, tenancy_messages
+from vmoperator.core.observation import DeletedBy, Expected, Observation, Proof, Provider, Sighting
 from vmoperator.core.quota import Allowance
 from vmoperator.core.verdict import Verdict
 from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES, RESTORES, Kind, config_kind
@@ -52,6 +53,7 @@ class Attempt(ABC, Generic[R]):
         self._cancelled = False
         self._live = False
         self._refusals: list[Refusal] = []
+        self.deleted_by: DeletedBy | None = None
         self.taken: list[steps.Action] = []
 
     @abstractmethod
@@ -59,6 +61,8 @@ class Attempt(ABC, Generic[R]):
 
     async def advance(self) -> tuple[Verdict | None, Result]:
         """Follow the core's steps until it rests."""
+        if self.obj.deleting and self.obj.finalized:
+            self.deleted_by = await self._context.deletions.cause(self.kind, self.body)
         try:
             while not isinstance(step := self.next_step(), steps.Rest):
                 repeated = step in self.taken and not isinstance(step, steps.Confirm)
@@ -71,7 +75,10 @@ class Attempt(ABC, Generic[R]):
                     return None, Again(0)  # with another providerRef, the object starts afresh
         except ProviderError as error:
             return error.verdict, Retry(error.retry_after)
-        return step.verdict, Done() if step.recheck_after is None else Again(step.recheck_after)
+        wait = step.recheck_after
+        if self.deleted_by:
+            wait = min(wait or RECHECK, RECHECK)
+        return step.verdict, Done() if wait is None else Again(wait)
 
     @property
     def provider(self) -> Provider | Verdict | None:
@@ -83,13 +90,13 @@ class Attempt(ABC, Generic[R]):
         return self._context.tenants.allowance(self._shared, self._vm) if self._shared else None
 
     def _observe(
-        self, intent: Intent | None, ids: Iterable[str | None], **more: Any
+        self, intent: Intent | None, ids: Mapping[str | None, Expected], **more: Any
     ) -> Observation:
         """`ids` are the machines to look at, besides those stamped with the owner's name."""
         provider = self.provider
         if isinstance(provider, Provider) and (intent is None or intent.site == provider.site):
             gateway, token = self._gateway, intent.token if intent else ""
-            known = gateway.sightings(self._filed_as, filter(None, ids))
+            known = gateway.sightings(self._filed_as, {i: e for i, e in ids.items() if i})
             read = {m.id: Sighting(m.id, Proof.READ, m) for m in self._read.values()}
             more |= {
                 "sightings": tuple(({s.id: s for s in known} | read).values()),
@@ -110,6 +117,14 @@ class Attempt(ABC, Generic[R]):
     def _restores(self) -> tuple[VirtualMachineRestore, ...]:
         """Those that this object's steps depend on."""
         return ()
+
+    def _report_what_is_kept(self) -> None:
+        if not (self.deleted_by and self.obj.status.id):
+            return
+        kind, about = self.kind, self.body
+        if self.deleted_by is DeletedBy.NAMESPACE:  # which takes no more Events
+            kind, about = NAMESPACES, {"metadata": {"name": self._vm.namespace}}
+        self._context.events.post(kind, about, [notices.kept(self.obj, self.deleted_by)])
 
     def _revision(self, of_provider: str) -> str:
         """Names all that a refusal may depend on, besides the spec."""

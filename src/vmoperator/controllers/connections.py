@@ -13,7 +13,7 @@ from vmoperator.core.verdict import Verdict
 from vmoperator.providers import registry
 from vmoperator.providers.driver import Driver
 from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.gateway import Gateway
+from vmoperator.providers.gateway import Gateway, now
 from vmoperator.providers.inventory import OnMachine
 from vmoperator.providers.poller import Poller
 
@@ -63,6 +63,9 @@ class Connection:
             profiles=self.config.spec.profiles,
             capabilities=info.capabilities,
             zonal_tokens=info.zonal_tokens,
+            refuses_spent_tokens=not info.request_timeout,
+            grace_period=self.config.spec.grace_seconds,
+            many_missing=self.gateway.inventory.absences.holds_up_creates(now()),
             protected=self.terms.protected,
             deleting=self.terms.deleting,
             hold_refusal=self.terms.refusal,
@@ -113,6 +116,8 @@ class Connections:
             fence=self._fence,
             on_change=machine_changed,
             on_machine=self._listener.new_inventory(key),
+            grace_period=config.spec.grace_seconds,
+            follow=[orphan.snapshot_of for orphan in config.status.orphans if orphan.snapshot_of],
         )
         if isinstance(old, Connection) and old.config.spec.endpoint == config.spec.endpoint:
             gateway.keep_waiting_like(old.gateway)

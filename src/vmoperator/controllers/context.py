@@ -16,6 +16,7 @@ from vmoperator.controllers.tenants import Tenants
 from vmoperator.core import messages
 from vmoperator.core.notices import transition
 from vmoperator.core.owned import Network
+from vmoperator.core.restore import outcome
 from vmoperator.core.verdict import Verdict, conditions
 from vmoperator.kube.api import RESTORES, Kind
 from vmoperator.kube.cluster import Cluster
@@ -67,7 +68,7 @@ class Context:
     def unfinished_restores(self, snapshots: Iterable[Key]) -> tuple[VirtualMachineRestore, ...]:
         keys = (k for s in snapshots for k in self.references.restore_snapshot.sources(s))
         found = (self.peek(RESTORES, VirtualMachineRestore, key) for key in keys)
-        unfinished = (r for r in found if r and not (r.status.finished or r.deleting))
+        unfinished = (r for r in found if r and not (r.status.finished or r.deleting or outcome(r)))
         return tuple(sorted(unfinished, key=lambda r: (r.metadata.creation_timestamp, r.key)))
 
     async def publish(self, kind: Kind, body: Json, old: Status, new: Status) -> Json:

@@ -1,15 +1,15 @@
-"""Finds machines that carry our stamp but that no object looks after. It only ever reports."""
+"""Finds machines and snapshots that carry our stamp but have no object. It only ever reports."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from vmoperator.api.base import Json, Key
-from vmoperator.api.machine import Machine, Owner
+from vmoperator.api.machine import Machine, Owner, Snapshot
 from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.references import Index, intent_of
-from vmoperator.kube.api import VIRTUAL_MACHINES, Kind, config_kind
+from vmoperator.kube.api import SNAPSHOTS, VIRTUAL_MACHINES, Kind, config_kind
 from vmoperator.providers import scope
 
 
@@ -31,6 +31,19 @@ class Objects:
             and machine.phase != "Deleting"
             and not self.is_at(Key(owner.namespace, owner.name), config, site)
         )
+
+    def orphaned_snapshots(
+        self, machines: Iterable[Machine], cluster_id: str
+    ) -> Iterator[tuple[Owner, Machine, Snapshot]]:
+        """Whoever has the machine now, if anyone."""
+        for machine in machines:
+            for snapshot in machine.snapshots:
+                owner = snapshot.owner
+                going = "Deleting" in (machine.phase, snapshot.phase)
+                if owner and owner.cluster == cluster_id and not going:
+                    obj = self.find(SNAPSHOTS, Key(owner.namespace, owner.name))
+                    if obj is None or obj.get("status", {}).get("id", snapshot.id) != snapshot.id:
+                        yield owner, machine, snapshot
 
     def is_at(self, key: Key, config: Key, site: str) -> bool:
         """Whether that VirtualMachine exists, and looks for its machine at this config's site."""
@@ -57,18 +70,26 @@ class OrphanFinder:
         suspects = self._suspects(connection, site)
         if suspects - self._confirmed.get(config, set()):
             # The cache may lack a new object. If this fails, nothing is taken for an orphan.
-            await self._context.cluster.relist(VIRTUAL_MACHINES, config.namespace)
+            for kind in (VIRTUAL_MACHINES, SNAPSHOTS):
+                await self._context.cluster.relist(kind, config.namespace)
             suspects &= self._suspects(connection, site)
         self._confirmed[config] = suspects
-        return sorted(suspects, key=lambda orphan: (orphan.name, orphan.id))
+        return sorted(
+            suspects, key=lambda orphan: (bool(orphan.snapshot_of), orphan.name, orphan.id)
+        )
 
     def forget(self, config: Key) -> None:
         self._confirmed.pop(config, None)
 
     def _suspects(self, connection: Connection, site: str) -> set[Orphan]:
-        config, listed = connection.config.key, connection.gateway.inventory.listed()
-        found = self._objects.orphans(listed, self._context.policy.cluster_id, config, site)
+        config, cluster_id = connection.config.key, self._context.policy.cluster_id
+        known = list(connection.gateway.inventory.machines())
+        machines = self._objects.orphans(known, cluster_id, config, site)
+        snapshots = self._objects.orphaned_snapshots(known, cluster_id)
+        found: list[tuple[Owner, str, str | None]] = [(o, m.id, None) for o, m in machines]
+        found += ((owner, snapshot.id, machine.id) for owner, machine, snapshot in snapshots)
         return {
-            Orphan(id=machine.id, name=scope.name_of(config.namespace, Key(*owner[1:])))
-            for owner, machine in found
+            Orphan(id=i, name=scope.name_of(config.namespace, Key(*owner[1:])), snapshot_of=machine)
+            for owner, i, machine in found
+            if config.namespace in ("", owner.namespace)
         }

@@ -38,6 +38,17 @@ class OwnedObjects(Generic[R]):
         unserved = await self.serve(owned.service(vm), slices)
         return problem or unserved
 
+    def lead_elsewhere(self: "OwnedObjects[VirtualMachine]", verdict: Verdict) -> bool:
+        """Whether a backup has brought objects with the address of a machine that is not ours."""
+        vm = self._owner
+        service = owned.service_name(vm.key.name)
+        names = [(ENDPOINT_SLICES, owned.slice_name(service, family)) for family in owned.FAMILIES]
+        names.append((SECRETS, owned.secret_name(vm.key.name)))
+        found = (self._cluster.cache[kind].get(vm.key._replace(name=name)) for kind, name in names)
+        gone = verdict.reason is Reason.MACHINE_GONE
+        is_stale = repair.belongs_to if gone else repair.is_from_another_namespace
+        return not vm.deleting and any(is_stale(each, vm) for each in found if each)
+
     async def serve(self, service: Json, slices: Mapping[str, Json | None]) -> Verdict | None:
         """The Service, and its slice or the lack of one for each address family."""
         problems = [await self._ensure(SERVICES, service)]

@@ -1,5 +1,6 @@
 """Connects each ProviderConfig, keeps it while it is in use, and reports whether it answers."""
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,7 +15,7 @@ from vmoperator.controllers.credentials import is_deleting, is_held
 from vmoperator.controllers.orphans import OrphanFinder
 from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.core import messages
-from vmoperator.core.observation import Provider
+from vmoperator.core.observation import DeletedBy, Provider
 from vmoperator.core.verdict import Verdict, judged
 from vmoperator.kube.api import (
     PROVIDER_CONFIGS,
@@ -68,6 +69,10 @@ class ProviderConfigController:
         return {}
 
     async def _hold_while_used(self, key: Key, body: Json) -> Verdict | None:
+        if is_held(body) and await self._goes_with_its_crd(body):
+            finalizer = names.IN_USE_FINALIZER
+            await self._cluster.set_finalizer(self.kind, body, finalizer, present=False)
+            return None
         if is_held(body) and not self._in_use(key, body):
             # Bar creates first, then make sure that the cache lacks no object.
             self._connections.set_terms(key, Terms())
@@ -79,6 +84,14 @@ class ProviderConfigController:
             finalizer = names.IN_USE_FINALIZER
             await self._cluster.set_finalizer(self.kind, body, finalizer, present=False)
         return None
+
+    async def _goes_with_its_crd(self, body: Json) -> bool:
+        """Its objects get some time to go too. If their CRDs stay, ours must not wait for them."""
+        if not is_deleting(body):
+            return False
+        since = datetime.fromisoformat(body["metadata"]["deletionTimestamp"])
+        waited = (self._context.now() - since).total_seconds() >= RECHECK / 2
+        return waited and await self._context.deletions.cause(self.kind, body) is DeletedBy.CRD
 
     async def _hold(self, kind: Kind, body: Json) -> Verdict | None:
         """Add the in-use finalizer. Returns the API server's refusal, if any."""
@@ -116,10 +129,17 @@ class ProviderConfigController:
             refusal=refusal,
         )
 
+    def _doomed_credentials(self, config: ProviderConfig, body: Json) -> Verdict | None:
+        key = credentials.secret_named(body, self._context.policy.operator_namespace)
+        secret = self._cluster.cache[SECRETS].get(key) if key else None
+        doomed = key and secret and is_deleting(secret) and not config.deleting
+        return messages.credentials_deleting(key) if key and doomed else None
+
     async def _report(self, config: ProviderConfig, body: Json) -> None:
         status, state = config.status, self._connections.get(config.key)
         verdict = state.poller.problem if isinstance(state, Connection) else state
         if isinstance(state, Connection) and isinstance(provider := state.provider, Provider):
+            verdict = verdict or self._doomed_credentials(config, body)
             verdict = verdict or messages.reachable(provider.site, deleting=config.deleting)
             facts = self._more_facts(state)
             orphans = await self._orphans.find(state, provider.site)

@@ -2,7 +2,7 @@
 
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Machine
-from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
+from vmoperator.api.snapshots import RestoreStatus, VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.api.vmspec import config_key
 from vmoperator.controllers.connections import Connection
@@ -13,20 +13,24 @@ from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Reason, judged
 from vmoperator.kube.api import RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
 
-_PHASES = {
-    Reason.RESTORING: "Restoring",
-    Reason.RESTORED: "Succeeded",
-    Reason.RESTORE_NAME_USED: "Failed",
-    Reason.PROVIDER_REJECTED: "Failed",
-    Reason.SNAPSHOT_UNUSABLE: "Failed",
-}
+_PHASES = {Reason.RESTORING: "Restoring", **restore.FINAL}
 
 
 async def reconcile(context: Context, key: Key) -> Result:
     found = await context.load(RESTORES, VirtualMachineRestore, key)
-    if found is None or found[1].status.finished:
+    if found is None:
         return Done()
     body, wish = found
+    status = wish.status if wish.status.finished else _next_status(context, wish)
+    body = await context.publish(RESTORES, body, wish.status, status)
+    if status.finished and status.ready and not restore.outcome(wish):
+        annotations = restore.outcome_annotation(wish, status.ready.reason)
+        await context.cluster.patch(RESTORES, body, {"metadata": {"annotations": annotations}})
+    return Done()
+
+
+def _next_status(context: Context, wish: VirtualMachineRestore) -> RestoreStatus:
+    key = wish.key
     snapshot_key = Key(key.namespace, wish.spec.snapshot_ref)
     vm = machine = None
     if snapshot := context.peek(SNAPSHOTS, VirtualMachineSnapshot, snapshot_key):
@@ -35,9 +39,7 @@ async def reconcile(context: Context, key: Key) -> Result:
         machine = _machine(context, snapshot)
     verdict = restore.verdict(wish, snapshot, vm, machine)
     status = wish.status.model_copy(update={"phase": _PHASES.get(verdict.reason, "Pending")})
-    status = judged(status, verdict, wish, context.now())
-    await context.publish(RESTORES, body, wish.status, status)
-    return Done()
+    return judged(status, verdict, wish, context.now())
 
 
 def _machine(context: Context, snapshot: VirtualMachineSnapshot) -> Machine | None:

@@ -9,8 +9,9 @@ from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Done, Result
 from vmoperator.core import identity, snapshot_messages
+from vmoperator.core.observation import DeletedBy, Expected
 from vmoperator.core.snapshot import SnapshotView, next_status, next_step
-from vmoperator.core.steps import Step, Update
+from vmoperator.core.steps import Action, Release, Step, Update
 from vmoperator.core.verdict import Verdict
 from vmoperator.kube.api import SNAPSHOTS, VIRTUAL_MACHINES
 
@@ -45,6 +46,11 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
     def next_step(self) -> Step:
         return next_step(self.obj, self.view())
 
+    async def _perform(self, step: Action) -> None:
+        await super()._perform(step)
+        if isinstance(step, Release) and self.deleted_by is DeletedBy.CRD:
+            self._report_what_is_kept()
+
     async def _confirm(self) -> None:
         await super()._confirm()
         if self._source:  # it may have just been paused, or deleted
@@ -54,7 +60,7 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
         intent = identity.own_intent(self.obj, self._owner)
         seen = self._observe(
             intent,
-            [intent.machine if intent else None],
+            {intent.machine if intent else None: Expected.NOTHING},
             refusals=tuple(self._refusals),
             restores=self._context.unfinished_restores([self.obj.key]),
         )
@@ -62,4 +68,5 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
             isinstance(step, Update) and isinstance(step.change, TakeSnapshot | CancelSnapshot)
             for step in self.taken
         )
-        return SnapshotView(seen, self._owner, self._source, asked)
+        recorded, now = self.obj.status.id if intent else None, self._context.now()
+        return SnapshotView(seen, self._owner, self._source, now, recorded, self.deleted_by, asked)

@@ -8,11 +8,11 @@ from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import identity, notices, owned, tenancy
+from vmoperator.core import identity, notices, owned, teardown, tenancy
 from vmoperator.core.decide import next_step
-from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.observation import Expected, Observation, Provider
 from vmoperator.core.quota import NOTHING, OverQuota
-from vmoperator.core.status import machine_status, standing_refusals, with_verdict
+from vmoperator.core.status import expectation, machine_status, standing_refusals, with_verdict
 from vmoperator.core.steps import Action, Create, Release, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
@@ -41,8 +41,9 @@ async def _report(context: Context, attempt: "MachineAttempt", verdict: Verdict)
     if attempt.has_acted:  # the steps that follow are part of the same change, not more drift
         status = status.model_copy(update={"ready_generation": None})
     result: Result | None = None
-    if owned.are_due(vm, status, verdict):
-        problem = await OwnedObjects(context, vm).sync(status)
+    objects = OwnedObjects(context, vm)
+    if owned.are_due(vm, status, verdict) or objects.lead_elsewhere(verdict):
+        problem = await objects.sync(status)
         status = owned.with_names(vm, status)
         if problem and verdict.reason in READY:
             verdict = problem
@@ -90,9 +91,12 @@ class MachineAttempt(Attempt[VirtualMachine]):
         adopted = spec.adopt.id if spec.adopt and allowed else None
         revision = self._revision(provider.revision) if isinstance(provider, Provider) else None
         intent = identity.own_intent(vm, self._machine_owner, self._dropped)
+        others = dict.fromkeys((adopted, intent.machine if intent else None), Expected.NOTHING)
         seen = self._observe(
             intent,
-            (recorded, adopted, intent.machine if intent else None),
+            others | {recorded: expectation(vm)},
+            uid=vm.metadata.uid,
+            deleted_by=self.deleted_by,
             recorded=recorded,
             watched=None if spec.management == "Full" else recorded or adopted,
             refusals=(*standing_refusals(vm, revision), *self._refusals),
@@ -120,12 +124,14 @@ class MachineAttempt(Attempt[VirtualMachine]):
         except (ProviderError, Superseded):
             ledger.hold(self._vm, size)
             raise
-        if isinstance(step, Release) and tenancy.leaves_nothing(self.obj):
+        if isinstance(step, Release) and tenancy.leaves_nothing(self.obj, seen):
             ledger.release(self._vm, seen.intent.token if seen.intent else None)
 
     async def _perform_and_tell(self, step: Action) -> None:
         if not isinstance(step, Create | Update):
             await super()._perform(step)
+            if isinstance(step, Release) and teardown.is_side_effect(self.obj, self.observe()):
+                self._report_what_is_kept()
             return
         drift = None if self.has_acted else notices.drift(self.obj, self.observe(), step)
         await super()._perform(step)

@@ -9,7 +9,7 @@ from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Blueprint, Capability
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
-from vmoperator.core import messages, quota
+from vmoperator.core import made_from, messages, quota, ssh_keys
 from vmoperator.core.differences import data_disks, network_needs, nics
 from vmoperator.core.identity import digest
 from vmoperator.core.observation import Provider
@@ -27,12 +27,16 @@ def blueprint(
         return messages.unsupported(lacking[0])
     if spec.profile and spec.profile not in provider.profiles:
         return messages.profile_not_found(spec.profile, vm.config)
+    for position, key in enumerate(spec.ssh_authorized_keys):
+        if problem := ssh_keys.problem(key):
+            return messages.broken_key(position, problem)
     if isinstance(user_data := read_user_data(vm, secret), Verdict):
         return user_data
     image = spec.image or ""
     account = (
         {} if intent.config.namespace else quota.account_tag(intent.owner, intent.provider_ref)
     )
+    record = {names.MADE_FROM_TAG: made_from.record(spec)}
     return Blueprint(
         token=intent.token,
         name=vm.metadata.name,
@@ -40,7 +44,7 @@ def blueprint(
         cpu=spec.cpu,
         memory_mib=spec.memory_mib,
         power_state=spec.power_state,
-        tags=spec.tags | intent.owner.stamp(intent.token) | account,
+        tags=spec.tags | intent.owner.stamp(intent.token) | account | record,
         zone=spec.zone,
         profile=provider.profiles[spec.profile] if spec.profile else None,
         disk_mib=units.mebibytes(spec.disk) if spec.disk else None,
@@ -48,6 +52,7 @@ def blueprint(
         networks=nics(vm, provider, anew=True),
         ssh_authorized_keys=tuple(key.strip() for key in spec.ssh_authorized_keys),
         user_data=user_data,
+        replaces=intent.replaces,
     )
 
 

@@ -2,8 +2,8 @@
 
 from vmoperator.api.changes import Change, Restore, Stop
 from vmoperator.api.machine import Machine
-from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, messages, restore, tenancy
+from vmoperator.api.virtualmachine import Intent, VirtualMachine
+from vmoperator.core import guards, made_from, messages, restore, tenancy
 from vmoperator.core.blueprint import read_user_data
 from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
@@ -24,6 +24,8 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
         return Rest(messages.other_provider(seen.intent, vm.config))
     if differing := fixed_difference(vm, provider, machine):
         return Rest(messages.mismatch(*differing))
+    if mismatched := mismatched_fields(vm, provider, machine, seen.intent):
+        return Rest(messages.made_from_other(machine.id, mismatched))
     if machine.phase in ("Provisioning", "Updating"):
         return Rest(messages.progress(machine))
 
@@ -81,8 +83,19 @@ def fixed_difference(
     )
 
 
+def mismatched_fields(
+    vm: VirtualMachine, provider: Provider, machine: Machine, intent: Intent | None
+) -> tuple[str, ...]:
+    same = made_from.matches(vm.spec, machine, intent)
+    # Two names can stand for one image.
+    same["image"] = image_used(vm, provider, machine) in (None, vm.spec.image) or not vm.spec.image
+    return tuple(field for field, matches in same.items() if not matches)
+
+
 def image_used(vm: VirtualMachine, provider: Provider, machine: Machine) -> str | None:
     """The machine's image in the spec's words. An alias may be pointed elsewhere later."""
+    if made_from.matches(vm.spec, machine, None).get("image"):
+        return vm.spec.image
     if vm.status.id == machine.id and vm.status.image:
         return vm.status.image
     if (image := vm.spec.image) and provider.images.get(image, image) == machine.image:

@@ -8,6 +8,7 @@ from vmoperator.api.changes import Change, GrowDisks, Resize, Retag, Rewire, Sta
 from vmoperator.api.machine import Capability, Disk, Machine, Nic
 from vmoperator.api.virtualmachine import NetworkAlias, PendingChange, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
+from vmoperator.core import identity
 from vmoperator.core.observation import Provider
 
 Row = tuple[str, str, str]
@@ -38,7 +39,7 @@ def differences(vm: VirtualMachine, provider: Provider, machine: Machine) -> Ite
         live = Capability.LIVE_RESIZE in provider.capabilities
         changed = tuple(row for row in sizes if row[1] != row[2])
         yield Difference(Resize(spec.cpu, spec.memory_mib), changed, needs_stop=not live)
-    wires = nics(vm, provider, anew=vm.status.id != machine.id)
+    wires = nics(vm, provider, anew=vm.status.id not in (None, machine.id))
     if wires and wires != machine.networks:
         row = ("networks", _describe(machine.networks), _describe(wires))
         needs = (*network_needs(spec), Capability.REWIRE)
@@ -70,19 +71,32 @@ def managed_tags(vm: VirtualMachine, machine: Machine) -> tuple[str, ...]:
 
 def nics(vm: VirtualMachine, provider: Provider, *, anew: bool = False) -> tuple[Nic, ...]:
     """A machine keeps what an alias meant for it, or repointing one would restart them all."""
-    pinned = {} if anew else {alias.name: alias.network for alias in vm.status.network_aliases}
+    pinned = {} if anew else {alias.name: alias.network for alias in _pinned(vm)}
     aliases = {**provider.networks, **pinned}
     return tuple(Nic(aliases.get(n.name, n.name), n.address, n.gateway) for n in vm.spec.networks)
+
+
+def _pinned(vm: VirtualMachine) -> tuple[NetworkAlias, ...]:
+    """Many backup tools keep the annotation and drop the status."""
+    if vm.status.id:
+        return vm.status.network_aliases
+    intent = identity.annotated_intent(vm)
+    return intent.network_aliases if intent and intent.owner[1:] == vm.key else ()
+
+
+def meant_aliases(
+    vm: VirtualMachine, provider: Provider, *, anew: bool
+) -> tuple[NetworkAlias, ...]:
+    meant = zip(vm.spec.networks, nics(vm, provider, anew=anew), strict=True)
+    return tuple(NetworkAlias(name=network.name, network=nic.network) for network, nic in meant)
 
 
 def network_aliases(
     vm: VirtualMachine, provider: Provider, machine: Machine
 ) -> tuple[NetworkAlias, ...]:
     """What the names in the spec stand for, once the machine has been on those networks."""
-    same = vm.status.id == machine.id
-    known = {*(vm.status.network_aliases if same else ())}
-    meant = zip(vm.spec.networks, nics(vm, provider, anew=not same), strict=True)
-    aliases = (NetworkAlias(name=network.name, network=nic.network) for network, nic in meant)
+    known = {*(vm.status.network_aliases if vm.status.id == machine.id else ())}
+    aliases = meant_aliases(vm, provider, anew=vm.status.id not in (None, machine.id))
     wired = {nic.network for nic in machine.networks}
     return tuple(alias for alias in aliases if alias in known or alias.network in wired)
 

@@ -3,7 +3,7 @@
 from vmoperator.api.base import Resource
 from vmoperator.api.machine import Machine
 from vmoperator.core import identity, messages
-from vmoperator.core.observation import Observation, Proof, Provider
+from vmoperator.core.observation import Observation, Proof, Provider, Sighting
 from vmoperator.core.steps import Cancel, Confirm, Read, Record, Rest, Step
 
 RECHECK = 30.0
@@ -43,6 +43,18 @@ def wait_out_window(seen: Observation) -> Rest | None:
     return Rest(messages.not_visible(hidden.id), hidden.hidden_for) if hidden else None
 
 
+def wait_for_missing(missing: Sighting) -> Rest:
+    if missing.hidden_for:
+        return Rest(messages.missing(missing.id), missing.hidden_for)
+    return Rest(messages.many_missing(missing.id), RENEW)
+
+
+def wait_for_late_creates(seen: Observation) -> Rest | None:
+    if seen.late_creates_for > 0:
+        return Rest(messages.waiting_for_requests(), seen.late_creates_for)
+    return None
+
+
 def read_directly(seen: Observation, *machines: Machine) -> Read | None:
     return next((Read(m.id) for m in machines if not seen.was_read(m)), None)
 
@@ -65,9 +77,7 @@ def spend_token(seen: Observation, token: str) -> Step | None:
     """None once the token has no machine, and can get none."""
     if seen.token_spent:
         return None
-    if seen.late_creates_for > 0:
-        return Rest(messages.waiting_for_requests(), seen.late_creates_for)
-    return confirm_object(seen) or Cancel(token)
+    return wait_for_late_creates(seen) or confirm_object(seen) or Cancel(token)
 
 
 def ownership_lost(seen: Observation, machine: Machine) -> Rest:

@@ -1,8 +1,8 @@
 """Create tokens, and the intent that records one.
 
 A token reads `<owner>-<lineage>-<attempt>`. The first part ties it to one owner, so a forged
-annotation cannot replay or cancel someone else's create. The second depends on the object's UID and
-the machine being replaced, so a lost annotation can be worked out again.
+annotation cannot replay or cancel someone else's create. The second depends on the object's UID, so
+a lost annotation can be worked out again, and a later object of the same name has another.
 """
 
 import hashlib
@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from vmoperator.api import names
 from vmoperator.api.base import Key, Resource
-from vmoperator.api.machine import Owner
+from vmoperator.api.machine import Owner, Stamped
 from vmoperator.api.snapshots import VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 
+FORMAT = 2
 MAX_TOKEN = 64
 _REMEMBERED = 64
 """Each step of a reconcile asks the same again. Few, since an annotation can be large."""
@@ -26,29 +27,51 @@ def digest(*parts: str, length: int) -> str:
 
 
 def first_intent(
-    obj: Resource, owner: Owner, config: Key, site: str, machine: str | None
+    obj: Resource,
+    owner: Owner,
+    config: Key,
+    site: str,
+    machine: str | None,
+    found: Stamped | None = None,
 ) -> Intent:
-    token = first_token(owner, obj.metadata.uid)
+    """`found` is what the object takes over. Its token is how a backup of the object knows it."""
+    inherited = found.token if found and _is_token_of(found.token, owner) else None
     return Intent(
         **owner._asdict(),
-        token=token,
+        token=inherited or first_token(owner, obj.metadata.uid),
         provider_ref=config.name,
         provider_kind="ProviderConfig" if config.namespace else "ClusterProviderConfig",
         site=site,
         machine=machine,
+        format=FORMAT,
     )
 
 
-def first_token(owner: Owner, uid: str, replacing: str | None = None) -> str:
-    return f"{_prefix(owner)}{digest(*owner, uid, replacing or '', length=24)}-0"
+def first_token(owner: Owner, uid: str) -> str:
+    return f"{_prefix(owner)}{digest(*owner, uid, '', length=24)}-0"
 
 
-def next_token(spent: str, owner: Owner, uid: str, replacing: str | None) -> str:
-    first = first_token(owner, uid, replacing)
-    lineage, _, attempt = spent.rpartition("-")
-    if first == f"{lineage}-0" and attempt.isdecimal():
-        return f"{lineage}-{int(attempt) + 1}"
-    return first
+def lineage(token: str | None) -> str:
+    return (token or "").rpartition("-")[0]
+
+
+def attempt(token: str | None) -> int:
+    number = (token or "").rpartition("-")[2]
+    return int(number) if number.isdecimal() and len(number) <= MAX_TOKEN else 0
+
+
+def next_token(spent: str) -> str:
+    return f"{lineage(spent)}-{attempt(spent) + 1}"
+
+
+def has_sent(latest: str, token: str | None) -> bool:
+    """Whether an object that has reached `latest` may have made something with `token`."""
+    return lineage(token) == lineage(latest) and attempt(token) <= attempt(latest)
+
+
+def came_from_elsewhere(intent: Intent, uid: str) -> bool:
+    """An earlier object chose its token: this one came from a backup, or took a machine over."""
+    return lineage(intent.token) != lineage(first_token(intent.owner, uid))
 
 
 @lru_cache(_REMEMBERED)
@@ -74,7 +97,12 @@ def annotated_intent(obj: Resource) -> Intent | None:
 def is_own(intent: Intent | None, owner: Owner) -> bool:
     if intent is None or intent.owner != owner:
         return False
-    token = intent.token
+    return _is_token_of(intent.token, owner)
+
+
+def _is_token_of(token: str | None, owner: Owner) -> bool:
+    if token is None:
+        return False
     well_formed = len(token) <= MAX_TOKEN and token.isascii() and token.replace("-", "").isalnum()
     return well_formed and token.startswith(_prefix(owner))
 

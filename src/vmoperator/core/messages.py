@@ -1,14 +1,21 @@
 """What users are told. A message names the thing, the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Capability, Machine, Owner
 from vmoperator.api.virtualmachine import Intent, Refusal
+from vmoperator.core import identity
 from vmoperator.core.verdict import Reason, Verdict
 
 COST_A_RESTART = ("Resize", "Rewire")
+MANY = 3
+"""So many machines that go missing together are taken for a fault of the provider."""
+_ANEW = (
+    "Or delete this object and create it again, which destroys the machine with all its disks and"
+    " snapshots."
+)
 _LET_GO = "set spec.management of the VirtualMachine to Observe, and delete this object"
 
 
@@ -28,6 +35,32 @@ def not_visible(machine: str) -> Verdict:
     )
 
 
+def missing(machine: str) -> Verdict:
+    return Verdict(
+        Reason.MACHINE_MISSING,
+        f'The provider does not show machine "{machine}". Nothing is changed while it may come'
+        " back. Check the provider; after the missingGracePeriod of its config, the machine counts"
+        " as gone.",
+    )
+
+
+def many_missing(machine: str) -> Verdict:
+    return Verdict(
+        Reason.MANY_MACHINES_MISSING,
+        f'Machine "{machine}" went missing together with others, which points to a fault at the'
+        " provider or in the rights of its credentials. Nothing is changed until it is back. If it"
+        " is gone for good, set spec.deletionPolicy to Orphan and delete this object.",
+    )
+
+
+def creates_held_up() -> Verdict:
+    return Verdict(
+        Reason.MANY_MACHINES_MISSING,
+        "Many machines have just gone missing at the provider, and one of them may be this"
+        " object's. A machine is made once they are back, or after ten minutes.",
+    )
+
+
 def going_away(machine: str) -> Verdict:
     return Verdict(
         Reason.MACHINE_MISSING,
@@ -39,7 +72,7 @@ def failed(machine: Machine, why: str = "") -> Verdict:
     return Verdict(
         Reason.MACHINE_FAILED,
         f'The provider reports that machine "{machine.id}" has failed. Repair it there, or delete'
-        " it there, after which spec.missingPolicy applies.",
+        " it there with its disks, after which spec.missingPolicy applies.",
         why,
     )
 
@@ -59,7 +92,25 @@ def mismatch(field: str, used: str) -> Verdict:
     return Verdict(
         Reason.SPEC_MISMATCH,
         f'The machine was made with {field} "{used}", which cannot change. Set spec.{field} back'
-        " to that, or delete this object and create it again.",
+        f" to that. {_ANEW}",
+    )
+
+
+def made_from_other(machine: str, fields: Sequence[str]) -> Verdict:
+    named = " and ".join(f"spec.{field}" for field in fields)
+    return Verdict(
+        Reason.SPEC_MISMATCH,
+        f'Machine "{machine}" was made with other values of {named}, which apply only to a new'
+        " machine. Set them back to what they were when it was made. To keep the machine without"
+        f" knowing that, remove them and set spec.adopt.id to its id. {_ANEW}",
+    )
+
+
+def broken_key(position: int, problem: str) -> Verdict:
+    return Verdict(
+        Reason.INVALID_SPEC,
+        f"The key in spec.sshAuthorizedKeys[{position}] {problem}, so no machine is made. Copy it"
+        " again from its .pub file, on one line.",
     )
 
 
@@ -131,14 +182,30 @@ def nothing_to_observe(management: str) -> Verdict:
     )
 
 
-def not_recreated(machine: str | None, *, adopted: bool) -> Verdict:
-    which = f'Machine "{machine}"' if machine else "The machine"
-    way_out = (
-        "An adopted machine is never recreated. Delete this object."
-        if adopted
-        else "For a new one, set spec.missingPolicy to Recreate, without spec.deletionProtection."
+def not_recreated(machine: str | None, why: str) -> Verdict:
+    which = f'Machine "{machine}"' if machine else "The machine that this object once had"
+    way_out = {
+        "adopted": "An object that adopts gets no new one.",
+        "policy": "For a new one with empty disks, set spec.missingPolicy to Recreate, without"
+        " spec.deletionProtection.",
+        "old default": "spec.missingPolicy says Recreate, but an earlier version stored that by"
+        " default. For a new machine with empty disks, set it to Report, wait for this message to"
+        " change, and set it to Recreate.",
+    }[why]
+    return Verdict(
+        Reason.MACHINE_GONE,
+        f"{which} is not at the provider. If it comes back, it is used again. {way_out} Deleting"
+        " this object also deletes any disks that the machine has left there.",
     )
-    return Verdict(Reason.MACHINE_GONE, f"{which} no longer exists at the provider. {way_out}")
+
+
+def succeeded_by(machine: str, successor: str) -> Verdict:
+    return Verdict(
+        Reason.MACHINE_GONE,
+        f'Machine "{machine}" is not at the provider. Machine "{successor}" was made for another'
+        " object of this name, as after a restore from an older backup, and is left alone. To take"
+        " it over, delete this object, which does not touch it, and apply the newer manifest.",
+    )
 
 
 def adopt_not_found(machine: str) -> Verdict:
@@ -183,12 +250,17 @@ def waiting_for_requests() -> Verdict:
     )
 
 
-def duplicate(machines: Iterable[Machine]) -> Verdict:
+def duplicate(machines: Sequence[Machine], recorded: str | None) -> Verdict:
     ids = ", ".join(sorted(m.id for m in machines)[:10])
+    first, second, *_ = sorted(machines, key=lambda m: identity.attempt(m.token))
+    hints = [f'This object has been using "{m.id}".' for m in machines if m.id == recorded]
+    if identity.has_sent(second.token or "", first.token) and first.token != second.token:
+        hints.append(f'"{first.id}" was made first, and may hold the data.')
     return Verdict(
         Reason.DUPLICATE,
-        f"Several machines carry this object's stamp: {ids}. Delete all but one at the provider,"
-        " or delete this object to delete them all.",
+        f"Several machines carry this object's stamp: {ids}. {' '.join([*hints, ''])}Keep one. At"
+        f" the provider, remove the tags {names.STAMP_PREFIX}* from the others, or delete them with"
+        " their disks.",
     )
 
 
@@ -263,6 +335,15 @@ def credentials_not_labelled(secret: Key) -> Verdict:
         Reason.CREDENTIALS_NOT_LABELLED,
         f'Secret "{secret.name}" is not marked for use as credentials. Run:'
         f" {_label_command(secret, 'credentials')}",
+    )
+
+
+def credentials_deleting(secret: Key) -> Verdict:
+    return Verdict(
+        Reason.CREDENTIALS_DELETING,
+        f'Secret "{secret.name}" is being deleted, which applying it again does not take back. It'
+        " still works, but goes with the last object that uses it. Create a Secret of another name,"
+        " and name that in spec.credentialsSecretRef.",
     )
 
 

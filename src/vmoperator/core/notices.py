@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from vmoperator.api.base import Status
+from vmoperator.api.snapshots import VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core.differences import pending_changes
-from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.observation import DeletedBy, Observation, Provider
 from vmoperator.core.steps import Action, Create, Update
 from vmoperator.core.verdict import PROGRESS, READY
 
@@ -28,7 +29,7 @@ def transition(old: Status, new: Status) -> list[Notice]:
 def drift(vm: VirtualMachine, seen: Observation, step: Action) -> Notice | None:
     """For a step that undoes what someone did at the provider."""
     if isinstance(step, Create) and seen.recorded:
-        message = f'Machine "{seen.recorded}" was deleted at the provider. A new one replaces it.'
+        message = f'Machine "{seen.recorded}" is gone. A new one with empty disks replaces it.'
         return Notice("MachineReplaced", message, warning=True)
     matched = vm.status.ready_generation == vm.metadata.generation and not seen.restores
     if matched and isinstance(step, Update) and seen.bound and isinstance(seen.provider, Provider):
@@ -37,3 +38,17 @@ def drift(vm: VirtualMachine, seen: Observation, step: Action) -> Notice | None:
         message = f"The machine no longer matches the spec, and is being put back: {found}."
         return Notice("DriftCorrected", message, warning=True)
     return None
+
+
+def kept(obj: VirtualMachine | VirtualMachineSnapshot, cause: DeletedBy) -> Notice:
+    """For an object that goes as a side effect, and leaves what it had at the provider."""
+    why = {
+        DeletedBy.CRD: "its CRD was deleted",
+        DeletedBy.NAMESPACE: "its namespace was deleted",
+        DeletedBy.LOST_OWNER: "its pool is gone without having been deleted on purpose",
+    }[cause]
+    message = (
+        f'{type(obj).__name__} "{obj.key}" goes because {why}. That leaves "{obj.status.id}" at the'
+        " provider as it is. An object of the same name takes it back."
+    )
+    return Notice("KeptAtProvider", message, warning=True)

@@ -8,6 +8,7 @@ from vmoperator.api.base import Json
 from vmoperator.api.machine import Capability, Machine, Owner
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import Intent, Refusal
+from vmoperator.core import identity
 from vmoperator.core.quota import Allowance
 from vmoperator.core.verdict import Verdict
 
@@ -23,8 +24,19 @@ class Proof(Enum):
     """A listing lacked it, which proves nothing."""
     HIDDEN = auto()
     """A direct read missed it, but within the provider's consistency window."""
+    MISSING = auto()
+    """A direct read missed it after the window, but nothing says that it was deleted."""
     GONE = auto()
-    """A direct read missed it after the window."""
+    """It was seen being deleted, was never known to exist, or has been missing for long enough."""
+
+
+class Expected(Enum):
+    """What an object's status says of its machine, to a process that may never have seen that."""
+
+    NOTHING = auto()
+    MAYBE_DELETED = auto()
+    """It existed, but the leader before us may have deleted it."""
+    EXISTS = auto()
 
 
 class DeletedBy(Enum):
@@ -45,6 +57,7 @@ class Sighting:
     machine: Machine | None = None
     """Set when the proof is LISTED or READ."""
     hidden_for: float = 0
+    """What is left of the window or the grace period. 0 if it is one of many that are missing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +74,10 @@ class Provider:
     capabilities: frozenset[Capability] = frozenset()
     zonal_tokens: bool = False
     """One token could make a machine in each zone."""
+    refuses_spent_tokens: bool = True
+    grace_period: float = 30
+    many_missing: bool = False
+    """Many of its machines have just gone missing together."""
     protected: bool = True
     """The in-use finalizer is on the ProviderConfig and its credentials."""
     deleting: bool = False
@@ -74,6 +91,9 @@ class Observation:
     provider: Provider | Verdict | None
     """A verdict says why the provider cannot be used. None means that it is not known yet."""
     default_cluster_id: bool = True
+    uid: str = ""
+    deleted_by: DeletedBy | None = None
+    """Set while the VirtualMachine is Terminating."""
     intent: Intent | None = None
     recorded: str | None = None
     """The id in status."""
@@ -111,8 +131,30 @@ class Observation:
         return [s.machine for s in self.sightings if s.machine]
 
     @property
+    def token(self) -> str:
+        return self.intent.token if self.intent else identity.first_token(self.owner, self.uid)
+
+    @property
     def own(self) -> list[Machine]:
-        return [m for m in self.machines if m.owner == self.owner]
+        """A machine with the object's name in its stamp may be that of a later object.
+
+        So an object that is being deleted owns only what it made or has recorded, and one that has
+        lost its machine takes no other object's in its place.
+        """
+        named = [m for m in self.machines if m.owner == self.owner]
+        if self.deleted_by:
+            token = self.token
+            return [m for m in named if m.id == self.recorded or identity.has_sent(token, m.token)]
+        if not self.recorded or any(m.id == self.recorded and m.phase != "Deleting" for m in named):
+            return named
+        ours = identity.lineage(self.token)
+        return [m for m in named if m.id == self.recorded or identity.lineage(m.token) == ours]
+
+    @property
+    def successor(self) -> Machine | None:
+        """The machine of another object that has had this name."""
+        named = (m for m in self.machines if m.owner == self.owner and m.phase != "Deleting")
+        return next((m for m in named if m not in self.own), None)
 
     @property
     def alive(self) -> list[Machine]:

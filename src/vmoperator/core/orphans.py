@@ -95,5 +95,4 @@ def may_still_claim(vm: Json, machine: Machine) -> bool:
 
 def _made_for(vm: Json, intent: Intent) -> bool:
     """A token holds its object's UID, which a restored or copied object no longer has."""
-    first = identity.first_token(intent.owner, vm["metadata"]["uid"])
-    return intent.token.rpartition("-")[0] == first.rpartition("-")[0]
+    return not identity.came_from_elsewhere(intent, vm["metadata"]["uid"])

@@ -47,7 +47,7 @@ def _machine(edit: Edit, facts: Facts) -> Outcome:
 
 def _restore(edit: Edit, facts: Facts) -> Outcome:
     wish = parse(VirtualMachineRestore, edit.new)
-    if wish.status.finished:
+    if wish.status.finished or restore.outcome(wish):
         return Outcome(Action.NONE, "No change: this restore is over.")
     namespace = wish.key.namespace
     snapshot = facts.find(VirtualMachineSnapshot, Key(namespace, wish.spec.snapshot_ref))

@@ -71,7 +71,11 @@ def _fields(body: Json) -> Iterator[tuple[str, object]]:
     yield from ((f"spec.{name}", value) for name, value in body["spec"].items() if value != [])
     for part in ("labels", "annotations"):
         found = body["metadata"].get(part) or {}
-        kept = (k for k in found if k not in (LAST_APPLIED, names.INTENT_ANNOTATION))
+        kept = (
+            k
+            for k in found
+            if k not in (LAST_APPLIED, names.INTENT_ANNOTATION, names.OUTCOME_ANNOTATION)
+        )
         yield f"metadata.{part}", {k: found[k] for k in kept}
 
 

@@ -57,6 +57,7 @@ class Rehearsal:
             owner,
             self._setting.provider,
             default_cluster_id=False,
+            uid=vm.metadata.uid,
             recorded=recorded,
             watched=None if vm.spec.management == "Full" else recorded,
             sightings=(Sighting(recorded, Proof.GONE),) if recorded else (),

@@ -1,10 +1,12 @@
 """The way from no machine to exactly one: made, or adopted."""
 
+from vmoperator.api import names
 from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import guards, identity, messages, tenancy
+from vmoperator.core import guards, identity, made_from, messages, tenancy
 from vmoperator.core.blueprint import blueprint, placement
 from vmoperator.core.converge import fixed_difference
+from vmoperator.core.differences import meant_aliases
 from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.steps import Create, Record, Release, Rest, Step, Update
 from vmoperator.core.verdict import Verdict
@@ -16,8 +18,10 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
         return Rest(messages.going_away(seen.own[0].id))
     if step := guards.verify_disowned(seen):
         return step
-    if seen.lost and not (spec.adopt and spec.adopt.id == seen.lost.id):
+    if seen.lost and (vm.status.adopted or not (spec.adopt and spec.adopt.id == seen.lost.id)):
         return guards.ownership_lost(seen, seen.lost)
+    if seen.recorded and seen.successor:
+        return Rest(messages.succeeded_by(seen.recorded, seen.successor.id))
     if intent and intent.config != vm.config and spec.management == "Full":
         return _leave_provider(vm, seen, intent)
     if barred := tenancy.adoption_barred(seen) if spec.adopt else tenancy.not_selected(seen):
@@ -26,27 +30,34 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
         return _adopt(vm, seen, provider, spec.adopt.id)
     if spec.management != "Full":
         return Rest(messages.nothing_to_observe(spec.management))
+    if provider.many_missing:
+        return Rest(messages.creates_held_up(), guards.RECHECK)
     if intent is None:
         return _owned_elsewhere(vm, seen) or record_intent(vm, seen, provider)
     return _create(vm, seen, provider, intent)
 
 
 def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: Intent) -> Step:
-    adopted = seen.recorded is not None and seen.recorded == intent.machine
-    if adopted or ((seen.recorded or seen.token_spent) and not vm.spec.may_recreate):
-        return Rest(messages.not_recreated(seen.recorded, adopted=adopted))
-    if seen.token_spent:
-        token = identity.next_token(intent.token, seen.owner, vm.metadata.uid, seen.recorded)
-        return Record(intent.model_copy(update={"token": token}))
+    if _has_had_a_machine(vm, seen, intent) and (why := _why_not_recreate(vm, seen, intent)):
+        return Rest(messages.not_recreated(seen.recorded, why), guards.RENEW)
+    # A provider that remembers tokens answers the old one with the machine, if that still exists.
+    used = seen.recorded not in (None, intent.replaces) and not provider.refuses_spent_tokens
+    if seen.token_spent or used:
+        fresh = {"token": identity.next_token(intent.token), "replaces": seen.recorded}
+        return Record(intent.model_copy(update=fresh))
     if refusal := seen.refusal("Create"):
         return Rest(messages.rejected(refusal))
     if isinstance(order := blueprint(vm, intent, provider, seen.user_data), Verdict):
         return Rest(order)
-    if (place := placement(vm, provider)) != intent.placement:
+    ordered = _as_ordered(vm, provider, intent)
+    if ordered.placement != intent.placement:
         # The token would not stop a second machine there, so the first must have had time to show.
-        if seen.late_creates_for > 0:
-            return Rest(messages.waiting_for_requests(), seen.late_creates_for)
-        return Record(intent.model_copy(update={"placement": place}))
+        return guards.wait_for_late_creates(seen) or Record(ordered)
+    if ordered.made_from != intent.made_from or (
+        ordered.network_aliases != intent.network_aliases
+        and seen.recorded in (None, intent.replaces)
+    ):
+        return Record(ordered)
     return (
         _await_protection(vm, provider)
         or _as_step(tenancy.admit(seen, intent, tenancy.wanted(vm)))
@@ -55,10 +66,33 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
     )
 
 
+def _has_had_a_machine(vm: VirtualMachine, seen: Observation, intent: Intent) -> bool:
+    # After an edit, a spent token may be one that we cancelled before it made anything.
+    spent = seen.token_spent and vm.metadata.generation == 1
+    return bool(seen.recorded) or spent or identity.came_from_elsewhere(intent, vm.metadata.uid)
+
+
+def _why_not_recreate(vm: VirtualMachine, seen: Observation, intent: Intent) -> str | None:
+    if seen.recorded and seen.recorded == intent.machine:
+        return "adopted"
+    if vm.spec.missing_policy != "Recreate" or vm.spec.deletion_protection:
+        return "policy"
+    return None if intent.format else "old default"
+
+
+def _as_ordered(vm: VirtualMachine, provider: Provider, intent: Intent) -> Intent:
+    ordered = {
+        "placement": placement(vm, provider),
+        "made_from": made_from.record(vm.spec),
+        "network_aliases": meant_aliases(vm, provider, anew=True),
+    }
+    return intent.model_copy(update=ordered)
+
+
 def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: str) -> Step:
     machine = next((m for m in seen.machines if m.id == wanted and m.phase != "Deleting"), None)
     if seen.recorded and (machine is None or seen.recorded != wanted):
-        return Rest(messages.not_recreated(seen.recorded, adopted=True))
+        return Rest(messages.not_recreated(seen.recorded, "adopted"), guards.RENEW)
     if machine is None or tenancy.is_a_neighbours(seen, machine):
         return Rest(messages.adopt_not_found(wanted), guards.RECHECK)
     if not machine.unstamped:
@@ -69,6 +103,9 @@ def _adopt(vm: VirtualMachine, seen: Observation, provider: Provider, wanted: st
         return Rest(messages.adopt_mismatch(wanted, *differing), guards.RECHECK)
     if (intent := seen.intent) is None:
         return record_intent(vm, seen, provider)
+    if intent.machine is None and identity.came_from_elsewhere(intent, vm.metadata.uid):
+        # Its own machine may only be out of sight, and the cancel below would delete that.
+        return Rest(messages.not_recreated(None, "adopted"))
     if intent.machine != wanted:
         # Should the spec change, this is how a stamp that was never answered is found again.
         return Record(intent.model_copy(update={"machine": wanted}))
@@ -89,8 +126,12 @@ def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> 
     if provider.deleting and not seen.own:
         return Rest(messages.provider_deleting(vm.config))
     adopted = vm.spec.adopt.id if vm.spec.adopt else None
-    intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, adopted)
-    intent = intent.model_copy(update={"placement": placement(vm, provider)})
+    found = next(iter(seen.alive), None)
+    intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, adopted, found)
+    if found:
+        intent = intent.model_copy(update={"made_from": found.tags.get(names.MADE_FROM_TAG)})
+    elif not adopted:
+        intent = _as_ordered(vm, provider, intent)
     # The claim goes into the same write, so a machine costs no more of them under a quota.
     claim = None if seen.candidates or adopted else tenancy.admit(seen, intent, tenancy.wanted(vm))
     return _await_protection(vm, provider) or _as_step(claim) or Record(intent)
@@ -123,6 +164,6 @@ def _owned_elsewhere(vm: VirtualMachine, seen: Observation) -> Rest | None:
 
 def _leave_provider(vm: VirtualMachine, seen: Observation, intent: Intent) -> Step:
     """spec.providerRef was corrected, but a create may still be on its way to the old provider."""
-    if seen.recorded:
+    if seen.recorded or identity.came_from_elsewhere(intent, vm.metadata.uid):
         return Rest(messages.other_provider(intent, vm.config))
     return guards.spend_token(seen, intent.token) or Release()

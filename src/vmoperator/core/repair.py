@@ -17,8 +17,14 @@ def reference_to(owner: Resource) -> Json:
 
 
 def belongs_to(found: Json, owner: Resource) -> bool:
-    marked = _annotations(found).get(names.OWNER_ANNOTATION) == str(owner.key)
-    return is_controlled(found, owner, marked=marked)
+    """The annotation may name another namespace, from which both were restored."""
+    named = _annotations(found).get(names.OWNER_ANNOTATION, "").partition("/")[2]
+    return is_controlled(found, owner, marked=named == owner.metadata.name)
+
+
+def is_from_another_namespace(found: Json, owner: Resource) -> bool:
+    named = _annotations(found).get(names.OWNER_ANNOTATION)
+    return belongs_to(found, owner) and named not in (None, str(owner.key))
 
 
 def is_controlled(found: Json, owner: Resource, *, marked: bool) -> bool:

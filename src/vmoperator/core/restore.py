@@ -4,6 +4,7 @@ The provider records each restore that has run, which is what makes a name run o
 lost. A VirtualMachineRestore's controller only reports.
 """
 
+from vmoperator.api import names
 from vmoperator.api.changes import Restore
 from vmoperator.api.machine import Machine
 from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
@@ -14,7 +15,24 @@ from vmoperator.core.messages import failed
 from vmoperator.core.observation import Observation
 from vmoperator.core.steps import operation
 from vmoperator.core.tenancy_messages import restore_held
-from vmoperator.core.verdict import HELD_BACK, Verdict
+from vmoperator.core.verdict import HELD_BACK, Reason, Verdict
+
+FINAL = {
+    Reason.RESTORED: "Succeeded",
+    Reason.RESTORE_NAME_USED: "Failed",
+    Reason.PROVIDER_REJECTED: "Failed",
+    Reason.SNAPSHOT_UNUSABLE: "Failed",
+}
+
+
+def outcome_annotation(wish: VirtualMachineRestore, reason: str) -> dict[str, str]:
+    """A backup drops status, and a restore that failed long ago must not roll back today's data."""
+    return {names.OUTCOME_ANNOTATION: f"{wish.metadata.name}/{reason}"}
+
+
+def outcome(wish: VirtualMachineRestore) -> Reason | None:
+    annotated = wish.metadata.annotations.items()
+    return next((r for r in FINAL if outcome_annotation(wish, r).items() <= annotated), None)
 
 
 def next_restore(seen: Observation, machine: Machine) -> Restore | None:
@@ -35,6 +53,8 @@ def verdict(
     machine: Machine | None,
 ) -> Verdict:
     name = wish.spec.snapshot_ref
+    if ended := outcome(wish):
+        return messages.ended_earlier(ended)
     if snapshot is None:
         return messages.snapshot_not_found(name)
     if snapshot.status.id is None:

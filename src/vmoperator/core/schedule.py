@@ -17,7 +17,7 @@ from vmoperator.api.snapshots import (
 )
 from vmoperator.core import snapshot_messages as messages
 from vmoperator.core.owned import shortened
-from vmoperator.core.verdict import Verdict, judged
+from vmoperator.core.verdict import MISSING, Verdict, judged
 
 _MACROS = {
     "@hourly": "0 * * * *",
@@ -78,11 +78,18 @@ def refused(obj: VirtualMachineSnapshotSchedule, why: str, now: datetime) -> Sch
 def to_prune(
     obj: VirtualMachineSnapshotSchedule, snapshots: Sequence[VirtualMachineSnapshot]
 ) -> list[VirtualMachineSnapshot]:
-    """Only a good snapshot pushes a good one out. A bad one stays while it is the newest."""
-    mine = _newest_first(snapshots)
-    good = [s for s in mine if s.status.phase == "Ready"]
-    bad = [s for s in mine[1:] if s.status.phase in ("Failed", "Lost")]
-    return good[obj.spec.keep :] + bad
+    """Only good snapshots push one out that is good, or is lost and may come back.
+
+    A failed one stays while it is the newest.
+    """
+    mine, pruned, good = _newest_first(snapshots), [], 0
+    for snapshot in mine:
+        phase, ready = snapshot.status.phase, snapshot.status.ready
+        old = phase in ("Ready", "Lost") and good >= obj.spec.keep
+        if old or (phase == "Failed" and snapshot is not mine[0]):
+            pruned.append(snapshot)
+        good += phase == "Ready" and not (ready and ready.reason in MISSING)
+    return pruned
 
 
 def _newest_first(snapshots: Sequence[VirtualMachineSnapshot]) -> list[VirtualMachineSnapshot]:

@@ -15,9 +15,9 @@ from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, identity, quota, tenancy
 from vmoperator.core import messages as machine_messages
 from vmoperator.core import snapshot_messages as messages
-from vmoperator.core.observation import Observation, Provider
+from vmoperator.core.observation import DeletedBy, Observation, Proof, Provider
 from vmoperator.core.steps import Read, Record, Release, Rest, Step, Update
-from vmoperator.core.verdict import Reason, Verdict, conditions
+from vmoperator.core.verdict import MISSING, Reason, Verdict, conditions
 
 _PHASES = {
     Reason.SNAPSHOT_CREATING: "Creating",
@@ -33,6 +33,10 @@ class SnapshotView:
     seen: Observation
     owner: Owner
     source: VirtualMachine | None
+    now: datetime
+    recorded: str | None = None
+    """The id in the snapshot's status."""
+    deleted_by: DeletedBy | None = None
     asked: bool = False
     """The provider has answered a take or a cancel for the token during this reconcile."""
 
@@ -41,11 +45,20 @@ class SnapshotView:
         intent, alive = self.seen.intent, self.seen.alive
         if intent:
             return next((m for m in self.seen.own if m.id == intent.machine), None)
-        return alive[0] if len(alive) == 1 else None
+        if len(alive) != 1 or self.source is None:
+            return None
+        return alive[0] if self.source.status.id in (None, alive[0].id) else None
 
     @property
     def mine(self) -> list[Snapshot]:
-        return [s for s in self.machine.snapshots if s.owner == self.owner] if self.machine else []
+        """As with machines, one with this name in its stamp may be that of a later object."""
+        named = [s for s in self.machine.snapshots if s.owner == self.owner] if self.machine else []
+        intent = self.seen.intent
+        if self.deleted_by or (self.recorded and all(s.id != self.recorded for s in named)):
+            return [
+                s for s in named if s.id == self.recorded or (intent and s.token == intent.token)
+            ]
+        return named
 
 
 def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
@@ -63,6 +76,8 @@ def next_step(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:
         return step
 
     machine = view.machine
+    if machine is None and (missing := _machine_may_come_back(view)):
+        return Rest(messages.machine_missing(missing), guards.RECHECK)
     if machine is None:
         if obj.deleting:
             # Gone with the machine, or left with one that is no longer ours.
@@ -89,6 +104,16 @@ def _source_is_elsewhere(view: SnapshotView, provider: Provider) -> Rest | None:
     return None
 
 
+def _machine_may_come_back(view: SnapshotView) -> str | None:
+    """The id of the snapshot's machine, while that is missing and not believed gone."""
+    intent, vm = view.seen.intent, view.source
+    found = next((s for s in view.seen.sightings if intent and s.id == intent.machine), None)
+    if found is None or found.machine:
+        return None
+    claimed = vm and vm.status.id == found.id and vm.status.phase not in ("Missing", "Deleting")
+    return found.id if claimed or found.proof is Proof.MISSING else None
+
+
 def _is_being_released(vm: VirtualMachine | None) -> bool:
     """Its own reconcile may take the stamp off between our read and our change."""
     if vm is None or not vm.deleting or vm.spec.deletion_protection:
@@ -99,6 +124,8 @@ def _is_being_released(vm: VirtualMachine | None) -> bool:
 def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | None:
     if not obj.finalized:
         return Rest()
+    if view.deleted_by in (DeletedBy.NAMESPACE, DeletedBy.CRD):
+        return Release()  # if its machine goes too, the snapshot goes with that
     management = view.source.spec.management if view.source else None
     if management == "Observe" or (view.source is None and view.seen.intent is None):
         return Release()
@@ -134,8 +161,10 @@ def _take(
     final = status.phase in ("Failed", "Lost")
     if seen.intent and final and status.ready and status.ready.reason in _SAID_ALL:
         return Rest()
-    if seen.intent and (status.id or final or view.asked):
-        return guards.read_directly(seen, machine) or Rest(messages.lost())
+    # A backup brings no status, and a snapshot taken now would not be of that moment.
+    restored = seen.intent and identity.came_from_elsewhere(seen.intent, obj.metadata.uid)
+    if seen.intent and (status.id or final or view.asked or restored):
+        return guards.read_directly(seen, machine) or _missing(obj, view, provider)
     if refusal := seen.refusal("TakeSnapshot"):
         return Rest(messages.refused("snapshot", refusal.message))
     if view.source is None:
@@ -157,11 +186,21 @@ def _take(
     return guards.before_touching(seen, machine) or Update(machine.id, take)
 
 
+def _missing(obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider) -> Rest:
+    ready, left = obj.status.ready, provider.grace_period
+    if ready and ready.reason == Reason.SNAPSHOT_MISSING:
+        left -= (view.now - datetime.fromisoformat(ready.last_transition_time)).total_seconds()
+    if left <= 0 or obj.status.phase == "Failed":
+        return Rest(messages.lost())
+    return Rest(messages.missing(), left)
+
+
 def _record(
     obj: VirtualMachineSnapshot, view: SnapshotView, provider: Provider, machine: Machine
 ) -> Step:
     config = Key("" if view.seen.allowance else view.owner.namespace, provider.name)
-    return Record(identity.first_intent(obj, view.owner, config, provider.site, machine.id))
+    found = next(iter(view.mine), None)
+    return Record(identity.first_intent(obj, view.owner, config, provider.site, machine.id, found))
 
 
 def _delete(
@@ -195,7 +234,9 @@ def next_status(
     generation = obj.metadata.generation
     return SnapshotStatus(
         observed_generation=generation,
-        conditions=conditions(verdict, obj.status.conditions, generation, now),
+        conditions=conditions(
+            verdict, obj.status.conditions, generation, now, unknown=verdict.reason in MISSING
+        ),
         phase="Deleting" if obj.deleting else _PHASES.get(verdict.reason, otherwise),
         id=found,
         intent=view.seen.intent if found else None,

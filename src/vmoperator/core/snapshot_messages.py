@@ -16,7 +16,7 @@ def state(found: Sequence[Snapshot]) -> Verdict:
         return Verdict(
             Reason.DUPLICATE,
             f"Several snapshots carry this object's stamp: {ids}. Delete all but one at the"
-            " provider, or delete this object to delete them all.",
+            " provider.",
         )
     reason, how = {
         "Creating": (Reason.SNAPSHOT_CREATING, "is being taken."),
@@ -25,6 +25,22 @@ def state(found: Sequence[Snapshot]) -> Verdict:
         "Failed": (Reason.SNAPSHOT_FAILED, f"has failed. {_AGAIN}"),
     }[found[0].phase]
     return Verdict(reason, f'Snapshot "{found[0].id}" {how}', found[0].message)
+
+
+def missing() -> Verdict:
+    return Verdict(
+        Reason.SNAPSHOT_MISSING,
+        "The provider does not show the snapshot. Check the provider; after the missingGracePeriod"
+        " of its config, the snapshot counts as lost.",
+    )
+
+
+def machine_missing(machine: str) -> Verdict:
+    return Verdict(
+        Reason.MACHINE_MISSING,
+        f'The provider does not show machine "{machine}", which has the snapshot. Nothing is'
+        " changed while it may come back. See its VirtualMachine.",
+    )
 
 
 def lost() -> Verdict:
@@ -105,6 +121,14 @@ def restored(machine: str, snapshot: str) -> Verdict:
         Reason.RESTORED,
         f'Machine "{machine}" was rolled back to "{snapshot}". A name runs once for each machine:'
         " to roll back again, use another.",
+    )
+
+
+def ended_earlier(reason: Reason) -> Verdict:
+    return Verdict(
+        reason,
+        "This restore had ended before it came back from a backup, and does not run again. To roll"
+        " back, create a restore of another name.",
     )
 
 

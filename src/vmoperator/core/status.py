@@ -13,8 +13,8 @@ from vmoperator.api.virtualmachine import (
 )
 from vmoperator.core import converge, differences
 from vmoperator.core.messages import COST_A_RESTART
-from vmoperator.core.observation import Observation, Proof, Provider
-from vmoperator.core.verdict import OUTAGES, READY, Reason, Verdict, conditions
+from vmoperator.core.observation import Expected, Observation, Proof, Provider
+from vmoperator.core.verdict import MISSING, OUTAGES, READY, Reason, Verdict, conditions
 
 _STOPPING = (*COST_A_RESTART, "Restore")
 
@@ -25,7 +25,7 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
     if status.id != seen.recorded:
         status = VirtualMachineStatus(conditions=status.conditions)
 
-    facts: dict[str, Any] = {"refusals": seen.refusals}
+    facts: dict[str, Any] = {"refusals": seen.refusals, "adopted": vm.spec.adopt and status.adopted}
     if (machine := seen.bound) and isinstance(seen.provider, Provider):
         facts |= {
             "phase": machine.phase,
@@ -41,6 +41,10 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
             ),
             "network_aliases": differences.network_aliases(vm, seen.provider, machine),
             "pending_changes": differences.pending_changes(vm, seen.provider, machine),
+            "mismatched_fields": converge.mismatched_fields(
+                vm, seen.provider, machine, seen.intent
+            ),
+            "adopted": bool(machine.owner and vm.spec.adopt) or None,
             "managed_tags": differences.managed_tags(vm, machine),
         }
     elif (status.id and seen.lost and seen.lost.owner) or any(
@@ -53,12 +57,23 @@ def machine_status(vm: VirtualMachine, seen: Observation) -> VirtualMachineStatu
     return status.model_copy(update=facts)
 
 
+def expectation(vm: VirtualMachine) -> Expected:
+    """Of the machine in status."""
+    reason = vm.status.ready.reason if vm.status.ready else None
+    if reason == Reason.MANY_MACHINES_MISSING:
+        return Expected.EXISTS
+    if not vm.deleting:
+        return Expected.NOTHING if vm.status.phase in ("Missing", "Deleting") else Expected.EXISTS
+    seen_going = reason in (Reason.DELETING, Reason.MACHINE_GONE)
+    return Expected.NOTHING if seen_going else Expected.MAYBE_DELETED
+
+
 def with_verdict(
     vm: VirtualMachine, status: VirtualMachineStatus, verdict: Verdict, now: datetime
 ) -> VirtualMachineStatus:
     generation = vm.metadata.generation
     # During an outage nobody knows whether an existing machine is as declared.
-    unknown = verdict.reason in OUTAGES and status.phase in ("Running", "Stopped")
+    unknown = verdict.reason in OUTAGES | MISSING and status.phase in ("Running", "Stopped")
     return status.model_copy(
         update={
             "observed_generation": generation,

@@ -1,11 +1,11 @@
-"""The way to let an object go: only when nothing of it is left, and nothing can still arrive."""
+"""The way to let an object go: only when nothing of it is left, or it is kept on purpose."""
 
 from vmoperator.api import names
 from vmoperator.api.changes import Retag
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.core import guards, identity, messages
-from vmoperator.core.observation import Observation
+from vmoperator.core import guards, messages
+from vmoperator.core.observation import DeletedBy, Observation, Proof
 from vmoperator.core.steps import Delete, Release, Rest, Step, Update
 
 
@@ -13,6 +13,8 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
     spec = vm.spec
     if not vm.finalized:
         return Rest()
+    if is_side_effect(vm, seen):
+        return _leave_as_it_is(seen)
     if spec.deletion_protection or spec.management == "Paused":
         return Rest(messages.deletion_held(protected=spec.deletion_protection))
     if spec.management == "Observe":
@@ -30,18 +32,50 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
         return guards.before_touching(seen, machine) or part
     if seen.own:
         return Rest(messages.progress(seen.own[0]))
-    # A machine with another owner's stamp is accounted for. One with none would be a silent leak,
-    # unless it is to be left anyway, or was only going to be adopted.
-    lost = seen.lost
-    if lost and lost.owner is None and not (keep or spec.adopt):
-        return guards.ownership_lost(seen, lost)
+    return _release(seen) if keep else _confirm_gone(vm, seen)
 
-    token = seen.intent.token if seen.intent else identity.first_token(seen.owner, vm.metadata.uid)
-    hidden = guards.wait_out_window(seen)
-    # A cancel deletes a machine that is still hidden, which is wrong if it is to be kept.
-    return (hidden if keep else None) or guards.spend_token(seen, token) or hidden or Release()
+
+def is_side_effect(vm: VirtualMachine, seen: Observation) -> bool:
+    """Nobody asked for this machine to go. A namespace takes only its unprotected machines."""
+    if seen.deleted_by is DeletedBy.NAMESPACE:
+        return vm.spec.deletion_protection or vm.spec.management == "Paused"
+    return seen.deleted_by in (DeletedBy.CRD, DeletedBy.LOST_OWNER)
+
+
+def _leave_as_it_is(seen: Observation) -> Step:
+    """The machine keeps its stamp. It must show in reads, or the next object would make another."""
+    if isinstance(guards.usable_provider(seen), Rest):
+        return Release()
+    return (
+        guards.resolve_doubt(seen)
+        or guards.read_directly(seen, *seen.own)
+        or guards.wait_out_window(seen)
+        or Release()
+    )
+
+
+def _release(seen: Observation) -> Step:
+    """No cancel: it would delete a machine that is to be kept and that reads do not show."""
+    missing = seen.first(Proof.MISSING)
+    in_grace = guards.wait_for_missing(missing) if missing and missing.hidden_for else None
+    late = None if seen.recorded else guards.wait_for_late_creates(seen)
+    return guards.wait_out_window(seen) or in_grace or late or Release()
+
+
+def _confirm_gone(vm: VirtualMachine, seen: Observation) -> Step:
+    # A machine with another owner's stamp is accounted for. One with none would be a silent leak,
+    # unless it was only going to be adopted.
+    lost = seen.lost
+    if lost and lost.owner is None and (vm.status.adopted or not vm.spec.adopt):
+        return guards.ownership_lost(seen, lost)
+    missing = seen.first(Proof.MISSING)
+    return (
+        guards.spend_token(seen, seen.token)
+        or guards.wait_out_window(seen)
+        or (guards.wait_for_missing(missing) if missing else Release())
+    )
 
 
 def _unstamp(machine: Machine) -> Update:
     stamp = {tag: machine.tags.get(tag) for tag in names.STAMP_TAGS}
-    return Update(machine.id, Retag(dict.fromkeys(stamp), only_if=stamp))
+    return Update(machine.id, Retag(dict.fromkeys([*stamp, names.MADE_FROM_TAG]), only_if=stamp))

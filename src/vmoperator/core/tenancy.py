@@ -12,7 +12,7 @@ from vmoperator.api import names
 from vmoperator.api.changes import Change, GrowDisks, Resize, Restore, Retag
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import guards, identity, quota
+from vmoperator.core import guards, identity, quota, teardown
 from vmoperator.core import tenancy_messages as messages
 from vmoperator.core.messages import rejected
 from vmoperator.core.observation import Observation, Proof
@@ -132,18 +132,18 @@ def size_of_step(seen: Observation, step: Action) -> Share:
     return NOTHING
 
 
-def leaves_nothing(vm: VirtualMachine) -> bool:
+def leaves_nothing(vm: VirtualMachine, seen: Observation) -> bool:
     """Whether a Release proves that the object has no machine, and can get none."""
-    return (vm.spec.management, vm.spec.deletion_policy) == ("Full", "Delete")
+    deletes = (vm.spec.management, vm.spec.deletion_policy) == ("Full", "Delete")
+    return deletes and not teardown.is_side_effect(vm, seen)
 
 
 def settle_claim(seen: Observation, rest: Rest) -> Step:
     """At rest and with nothing on its way, an object claims just what its machine has."""
     if seen.allowance is None or seen.allowance.in_doubt or seen.intent is None:
         return rest
-    moving = any(m.phase not in ("Running", "Stopped") for m in seen.own) or seen.first(
-        Proof.HIDDEN
-    )
+    unseen = seen.first(Proof.HIDDEN) or seen.first(Proof.MISSING)
+    moving = unseen or any(m.phase not in ("Running", "Stopped") for m in seen.own)
     size = reduce(Share.join, map(Share.of, seen.own), NOTHING)
     if moving or rest.verdict is None or size == Share.of(seen.intent.claim):
         return rest

@@ -34,6 +34,7 @@ class Reason(StrEnum):
     WAITING_FOR_REQUESTS = "WaitingForRequests"
     MACHINE_NOT_VISIBLE = "MachineNotVisible"
     MACHINE_MISSING = "MachineMissing"
+    SNAPSHOT_MISSING = "SnapshotMissing"
     WRITE_REFUSED = "WriteRefused"
     PROVIDER_UNREACHABLE = "ProviderUnreachable"
     PROVIDER_ERROR = "ProviderError"
@@ -49,6 +50,7 @@ class Reason(StrEnum):
     QUOTA_EXCEEDED = "QuotaExceeded"
     CREDENTIALS_NOT_FOUND = "CredentialsNotFound"
     CREDENTIALS_NOT_LABELLED = "CredentialsNotLabelled"
+    CREDENTIALS_DELETING = "CredentialsDeleting"
     CREDENTIALS_INVALID = "CredentialsInvalid"
     CREDENTIALS_REJECTED = "CredentialsRejected"
     ENDPOINT_NOT_ALLOWED = "EndpointNotAllowed"
@@ -66,6 +68,7 @@ class Reason(StrEnum):
     USER_DATA_INVALID = "UserDataInvalid"
     WAITING_FOR_STOP = "WaitingForStop"
     NOT_MANAGED = "NotManaged"
+    MANY_MACHINES_MISSING = "ManyMachinesMissing"
     MACHINE_GONE = "MachineGone"
     ADOPT_NOT_FOUND = "AdoptNotFound"
     ADOPT_REFUSED = "AdoptRefused"
@@ -123,10 +126,20 @@ RECONCILING = frozenset(
         *OUTAGES,
         Reason.MACHINE_NOT_VISIBLE,
         Reason.MACHINE_MISSING,
+        Reason.SNAPSHOT_MISSING,
         Reason.WRITE_REFUSED,
     }
 )
 STALLED = frozenset(Reason) - READY - RECONCILING
+MISSING = frozenset(
+    {
+        Reason.MACHINE_NOT_VISIBLE,
+        Reason.MACHINE_MISSING,
+        Reason.MANY_MACHINES_MISSING,
+        Reason.SNAPSHOT_MISSING,
+    }
+)
+"""Reads do not show it, and it may well still exist."""
 HELD_BACK = frozenset({Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED})
 """A ClusterProviderConfig lets the object have no more than it has."""
 

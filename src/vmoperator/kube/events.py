@@ -34,8 +34,8 @@ class Events:
             if self._backlog.full():
                 continue
             now = timestamp(self._now())
-            version = metadata["resourceVersion"]
-            unique = digest(metadata["uid"], version, notice.reason, now, length=16)
+            edition = (metadata.get(field, "") for field in ("uid", "resourceVersion"))
+            unique = digest(*edition, notice.reason, notice.message, now, length=16)
             self._backlog.put_nowait(
                 {
                     "metadata": {

@@ -6,7 +6,8 @@ learned about one site is ever applied to another.
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -15,7 +16,7 @@ from aiolimiter import AsyncLimiter
 from vmoperator.api import names
 from vmoperator.api.changes import Change
 from vmoperator.api.machine import Blueprint, Machine, Owner
-from vmoperator.core.observation import Sighting
+from vmoperator.core.observation import Expected, Sighting
 from vmoperator.metrics.providers import CALL_TIME, CALLS, ERRORS, RATE_LIMIT_WAIT
 from vmoperator.providers import scope
 from vmoperator.providers.driver import Driver, Info, Page
@@ -53,13 +54,20 @@ class Gateway:
         fence: Callable[[], None],
         on_change: OnChange,
         on_machine: OnMachine | None = None,
+        grace_period: float = 30,
+        follow: Sequence[str] = (),
     ) -> None:
+        self._new_inventory = partial(
+            Inventory,
+            on_change=on_change,
+            on_machine=on_machine,
+            grace_period=grace_period,
+            follow=follow,
+        )
         self._driver = driver
         self._namespace = namespace
         self._limiter = AsyncLimiter(burst, burst / qps)
         self._fence = fence
-        self._on_change = on_change
-        self._on_machine = on_machine
         self._throttled: Throttled | None = None
         self._throttled_until = 0.0
         self._closed = False
@@ -79,7 +87,7 @@ class Gateway:
         self._throttled = predecessor._throttled
         self._throttled_until = predecessor._throttled_until
 
-    def sightings(self, name: str, wanted: Iterable[str]) -> list[Sighting]:
+    def sightings(self, name: str, wanted: Mapping[str, Expected]) -> list[Sighting]:
         found = self.inventory.sightings(name, wanted, now())
         if any(sighting.machine and sighting.machine.in_transition for sighting in found):
             self.stirred.set()
@@ -94,9 +102,13 @@ class Gateway:
         )
 
     async def delete(self, machine_id: str, asker: str | None) -> Machine | None:
-        return await self._about(
-            "delete", machine_id, asker, lambda: self._driver.delete(machine_id)
-        )
+        async def send() -> Machine | None:
+            self.inventory.note_delete(machine_id, done=False)
+            machine = await self._driver.delete(machine_id)
+            self.inventory.note_delete(machine_id, done=machine is None)
+            return machine
+
+        return await self._about("delete", machine_id, asker, send)
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         token, asker = blueprint.token, scope.stamped_name(self._namespace, blueprint.tags)
@@ -131,7 +143,7 @@ class Gateway:
         info = await self._call("info", self._driver.info)
         if self.info is None:
             self.info = info
-            self.inventory = Inventory(self._namespace, info, self._on_change, self._on_machine)
+            self.inventory = self._new_inventory(self._namespace, info)
         elif info != self.info:
             self.obsolete = True
 

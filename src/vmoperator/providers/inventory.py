@@ -6,13 +6,14 @@ never remove one: they only cast doubt, which a direct read settles. Times are w
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from vmoperator.api.machine import Machine
 from vmoperator.core.guards import RENEW
-from vmoperator.core.observation import Proof, Sighting
+from vmoperator.core.observation import Expected, Proof, Sighting
 from vmoperator.providers import scope
+from vmoperator.providers.absences import Absences
 from vmoperator.providers.driver import Info
 
 # How long, beyond the consistency window, a gone or doubted machine is remembered.
@@ -33,12 +34,22 @@ class _Entry:
     known_since: float
     as_of: float
     proof: Proof
+    """GONE here means only that a read missed it. `_sighting` says whether that is believed."""
     machine: Machine | None = None
     name: str | None = None
     """Where it is filed: under the object that its stamp names, else the last that asked."""
     wanted_by: tuple[str, ...] = ()
     """The objects that have asked for it. Several may observe one machine."""
     wanted_at: float = -math.inf
+    expected: bool = False
+    """An object's status says that it exists."""
+    delete_sent: bool = False
+    deleted: bool = False
+    """It was seen being deleted."""
+
+    @property
+    def was_alive(self) -> bool:
+        return self.machine is not None and not self.deleted
 
     def want(self, name: str, now: float) -> None:
         self.wanted_at = now
@@ -48,12 +59,21 @@ class _Entry:
 
 class Inventory:
     def __init__(
-        self, namespace: str, info: Info, on_change: OnChange, on_machine: OnMachine | None = None
+        self,
+        namespace: str,
+        info: Info,
+        on_change: OnChange,
+        on_machine: OnMachine | None = None,
+        *,
+        grace_period: float = 30,
+        follow: Iterable[str] = (),
     ) -> None:
+        """`follow` has machines to ask for by id once, since no listing may have them."""
+        self.absences = Absences(grace_period)
+        self._to_follow = dict.fromkeys(follow)
         self._on_machine = on_machine
         self._namespace = namespace
         self._window = info.consistency_window
-        self._spends_tokens = not info.request_timeout
         self._on_change = on_change
         self._entries: dict[str, _Entry] = {}
         self._by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -61,11 +81,13 @@ class Inventory:
         self._changed_at: dict[str, float] = {}
         """For each machine in transition."""
 
-    def sightings(self, name: str, wanted: Iterable[str], now: float) -> list[Sighting]:
-        ids = dict.fromkeys(wanted)
-        for entry in filter(None, map(self._entries.get, ids)):
-            entry.want(name, now)
-        return [self._sighting(machine_id, now) for machine_id in ids | self._by_name.get(name, {})]
+    def sightings(self, name: str, wanted: Mapping[str, Expected], now: float) -> list[Sighting]:
+        for machine_id, expected in wanted.items():
+            if entry := self._entries.get(machine_id):
+                entry.want(name, now)
+                entry.expected |= expected is not Expected.NOTHING
+        ids = dict.fromkeys([*wanted, *self._by_name.get(name, ())])
+        return [self._sighting(i, wanted.get(i, Expected.NOTHING), now) for i in ids]
 
     def last_seen(self, machine_id: str) -> Machine | None:
         entry = self._entries.get(machine_id)
@@ -77,11 +99,11 @@ class Inventory:
 
     def followed(self) -> list[str]:
         """The machines that objects care about, but that a listing of the namespace lacks."""
-        entries = self._entries.items()
-        return [i for i, e in entries if e.proof is Proof.LISTED and not self._is_listed(e)]
+        outside = (i for i, e in self._entries.items() if self._is_followed(e))
+        return list(self._to_follow | dict.fromkeys(outside))
 
-    def listed(self) -> Iterable[Machine]:
-        return (e.machine for e in self._entries.values() if e.machine and self._is_listed(e))
+    def machines(self) -> Iterable[Machine]:
+        return (e.machine for e in self._entries.values() if e.machine and e.proof is Proof.LISTED)
 
     def is_spent(self, token: str) -> bool:
         return token in self._spent
@@ -93,18 +115,25 @@ class Inventory:
         """Take in a direct answer."""
         self._store(machine, now, now, asker)
 
+    def note_delete(self, machine_id: str, *, done: bool) -> None:
+        """Before a delete is sent, and again if its answer is that the machine is gone."""
+        if entry := self._entries.get(machine_id):
+            entry.delete_sent = True
+            entry.deleted |= done
+
     def missed(self, machine_id: str, asker: str | None, asked_at: float, now: float) -> None:
         """Take in a direct answer that there is no such machine."""
         entry = self._entries.setdefault(machine_id, _Entry(asked_at, now, Proof.HIDDEN))
-        gone = asked_at >= entry.known_since + self._window
-        if gone and self._spends_tokens and entry.machine and entry.machine.token:
-            self.spend(entry.machine.token, now)
+        proof = Proof.GONE if asked_at >= entry.known_since + self._window else Proof.HIDDEN
+        if proof is Proof.GONE:
+            self.absences.miss(machine_id, now)
+            if entry.was_alive and not entry.delete_sent:
+                self.absences.count(machine_id, now, just_seen=True)
         entry.as_of = now
         self._file(machine_id, entry, entry.name or asker)
-        proof = Proof.GONE if gone else Proof.HIDDEN
         if entry.proof is not proof:
             self._set_proof(machine_id, entry, proof)
-            self._wake(entry.name, *entry.wanted_by, asker=asker)
+        self._wake(entry.name, *entry.wanted_by, asker=asker)
 
     def merge(
         self, machines: Iterable[Machine], asked_at: float, now: float, ids: Collection[str] | None
@@ -115,10 +144,16 @@ class Inventory:
         for machine in machines:
             lacking.pop(machine.id, None)
             entry = self._entries.get(machine.id)
-            if entry is None or (entry.proof is not Proof.GONE and entry.as_of <= asked_at):
+            lag = self._window if entry and entry.proof is Proof.GONE else 0
+            if entry is None or entry.as_of + lag <= asked_at:
                 self._store(machine, asked_at, now)
+            elif lag and (entry.was_alive or entry.expected) and not entry.deleted:
+                entry.proof = Proof.DOUBTED  # it is back, or the listing is behind
+                self._wake(entry.name, *entry.wanted_by)
         for machine_id in lacking:
             self._doubt(machine_id, asked_at)
+        for machine_id in ids or ():
+            self._to_follow.pop(machine_id, None)
         if ids is None:
             self._forget(now)
 
@@ -131,15 +166,42 @@ class Inventory:
             self._set_proof(machine_id, entry, Proof.DOUBTED)
             self._wake(entry.name, *entry.wanted_by)
 
-    def _sighting(self, machine_id: str, now: float) -> Sighting:
+    def _sighting(self, machine_id: str, expected: Expected, now: float) -> Sighting:
         entry = self._entries.get(machine_id)
         if entry is None:
             return Sighting(machine_id, Proof.DOUBTED)
         if entry.proof is Proof.HIDDEN:
             left = entry.known_since + self._window - now
             return Sighting(machine_id, Proof.HIDDEN if left > 0 else Proof.DOUBTED, None, left)
+        may_exist = entry.was_alive or (expected is not Expected.NOTHING and not entry.deleted)
+        if entry.proof is Proof.GONE and may_exist:
+            if expected is Expected.EXISTS:
+                self.absences.count(machine_id, now, just_seen=False)
+            return self._absent(machine_id, entry, now)
         machine = entry.machine if entry.proof is Proof.LISTED else None
         return Sighting(machine_id, entry.proof, machine)
+
+    def _absent(self, machine_id: str, entry: _Entry, now: float) -> Sighting:
+        due = self.absences.believed_from(machine_id)
+        if now < due:
+            return Sighting(machine_id, Proof.MISSING, hidden_for=due - now)
+        if self.absences.is_one_of_many(machine_id):
+            return Sighting(machine_id, Proof.MISSING)
+        return Sighting(machine_id, Proof.GONE if entry.as_of >= due else Proof.DOUBTED)
+
+    def _is_followed(self, entry: _Entry) -> bool:
+        if entry.machine and scope.covers(self._namespace, entry.machine.tags):
+            return False
+        return entry.proof is Proof.LISTED or (entry.expected and not entry.deleted)
+
+    def _has_our_snapshots(self, entry: _Entry) -> bool:
+        """They stay on a machine that was released, and are reported once their objects go."""
+        snapshots = entry.machine.snapshots if entry.machine and entry.proof is Proof.LISTED else ()
+        return any(scope.covers(self._namespace, snapshot.tags) for snapshot in snapshots)
+
+    def _end_absence(self, machine_id: str, now: float) -> None:
+        for other in map(self._entries.__getitem__, self.absences.end(machine_id, now)):
+            self._wake(other.name, *other.wanted_by)
 
     def _is_listed(self, entry: _Entry) -> bool:
         """Whether listings, which ask for one namespace, should have the machine."""
@@ -151,6 +213,8 @@ class Inventory:
         if (entry := self._entries.get(machine.id)) is None:
             entry = self._entries[machine.id] = _Entry(now, as_of, Proof.DOUBTED)
         entry.as_of = as_of
+        entry.deleted = machine.phase == "Deleting"
+        self._end_absence(machine.id, now)
         if asker:
             entry.want(asker, now)
         # The newer copy even if they are equal: a driver may hold on to it.
@@ -192,13 +256,13 @@ class Inventory:
                 del self._changed_at[machine_id]
         before = now - self._window - MEMORY
         for machine_id, entry in list(self._entries.items()):
-            if self._is_listed(entry) or (
-                entry.proof is not Proof.LISTED and entry.as_of >= before
-            ):
+            recent = entry.proof is not Proof.LISTED and entry.as_of >= before
+            if recent or self._is_listed(entry) or self._has_our_snapshots(entry):
                 continue
             if entry.wanted_at < now - INTEREST:
                 self._changed_at.pop(machine_id, None)
                 self._file(machine_id, entry, None)
+                self._end_absence(machine_id, now)
                 del self._entries[machine_id]
             elif entry.proof is Proof.GONE:  # a machine to adopt may still appear
                 entry.proof = Proof.DOUBTED

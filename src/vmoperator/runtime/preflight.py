@@ -27,7 +27,7 @@ NEEDS = (
     Need(kinds.PROVIDER_CONFIGS, "patch", "status"),
     Need(kinds.SNAPSHOTS, "get list watch create patch delete"),
     Need(kinds.SNAPSHOTS, "patch", "status"),
-    Need(kinds.RESTORES, "get list watch"),
+    Need(kinds.RESTORES, "get list watch patch"),
     Need(kinds.RESTORES, "patch", "status"),
     Need(kinds.SCHEDULES, "get list watch"),
     Need(kinds.SCHEDULES, "patch", "status"),

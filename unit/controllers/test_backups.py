@@ -1,0 +1,230 @@
+"""etcd snapshots and restores object by object, under a running operator."""
+
+import base64
+from asyncio import sleep
+from itertools import permutations
+
+import pytest
+
+from unit.fakes.apiserver import copy
+from unit.fakes.process import Fate
+from unit.fakes.world import ENDPOINT, ready
+from vmoperator.api.base import Key
+from vmoperator.api.machine import Blueprint, Nic
+from vmoperator.kube.api import (
+    ENDPOINT_SLICES,
+    POOLS,
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SECRETS,
+    SERVICES,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+)
+from vmoperator.providers.errors import Rejected
+
+
+async def made_anew(world, name="web", kind=VIRTUAL_MACHINES, **spec):
+    await world.gone(name, kind, within=120)
+    if kind == SNAPSHOTS:
+        world.add_snapshot(name)
+        return (await world.reaches("SnapshotReady", name, kind))["status"]["id"]
+    world.add_vm(name, **spec)
+    return (await world.reaches("Running", name))["status"]["id"]
+
+
+@pytest.mark.parametrize("policy", ["Delete", "Orphan"])
+async def test_a_deletion_from_a_backup_spares_a_later_machine_of_the_same_name(running, policy):
+    running.edit(deletionPolicy=policy)
+    running.delete()
+    backup = running.server.back_up()
+    later = await made_anew(running, deletionProtection=True)
+    running.restore_etcd(backup)
+    await running.gone(within=120)
+    await running.until(lambda: running.orphans() == [later])
+
+
+async def test_and_so_does_that_of_a_snapshot(running):
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    running.delete("snap", SNAPSHOTS)
+    backup = running.server.back_up()
+    later = await made_anew(running, "snap", SNAPSHOTS)
+    running.restore_etcd(backup)
+    await running.gone("snap", SNAPSHOTS)
+    await running.until(lambda: running.orphans() == [later])
+
+
+async def test_an_object_from_a_backup_neither_changes_nor_deletes_a_later_machine(running):
+    backup = running.server.back_up()
+    running.delete()
+    later = await made_anew(running, cpu=4)
+    machine = running.machine
+    running.restore_etcd(backup)
+    assert later in ready(await running.reaches("MachineGone"))["message"]
+    running.delete()
+    assert await made_anew(running, cpu=4) == later
+    assert running.machine == machine
+
+
+@pytest.mark.parametrize("frozen_for", [0, 100])
+async def test_every_kind_is_acted_on_within_seconds_of_a_restore(running, frozen_for):
+    backup = running.server.back_up()
+    for number in range(100):
+        running.patch(metadata={"labels": {"n": str(number)}})
+    await sleep(1)
+    if frozen_for:
+        running.running[0].freeze(frozen_for)
+    running.restore_etcd(backup)
+    await sleep(frozen_for)
+    running.add_pool()
+    running.add_snapshot()
+    running.add_restore()
+    await running.reaches("MembersReady", "pool", POOLS, within=10)
+    await running.reaches("Restored", "undo", RESTORES, within=10)
+
+
+KINDS = (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SNAPSHOTS, SECRETS)
+
+
+def bring_back(world, bodies, kind, namespace):
+    """As Velero does: no status, UID or owners, and whatever exists is skipped."""
+    for body in bodies[kind]:
+        kept = {f: body["metadata"].get(f) for f in ("name", "labels", "annotations", "finalizers")}
+        if (kind, Key(namespace, kept["name"])) not in world.server.objects:
+            world.server.create(kind, body | {"metadata": kept | {"namespace": namespace}})
+
+
+def back_up(world):
+    return {kind: copy(world.all(kind)) for kind in (*KINDS, SERVICES, ENDPOINT_SLICES, RESTORES)}
+
+
+def lose(world):
+    for kind, key in list(world.server.objects):
+        world.server.erase(kind, key)
+
+
+@pytest.mark.parametrize("order", [*permutations(KINDS)], ids=lambda o: "-".join(k.kind for k in o))
+async def test_kinds_come_back_in_any_order_to_the_same_machine_with_what_aliases_meant(
+    bare, order
+):
+    bare.add_config(images={"lts": "debian-12"}, networks={"lan": "br0"})
+    bare.start()
+    bare.add_vm(image="lts", networks=[{"name": "lan"}])
+    bare.add_snapshot()
+    await bare.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    moved = {"images": {"lts": "debian-13"}, "networks": {"lan": "br1"}}
+    bare.patch("default", PROVIDER_CONFIGS, spec=moved)
+    bodies, machine = back_up(bare), bare.machine
+    lose(bare)
+    for kind in order:
+        await sleep(45)
+        bring_back(bare, bodies, kind, "team")
+    await bare.reaches("Running")
+    await bare.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    assert (bare.machine, machine.networks) == (machine, (Nic("br0"),))
+
+
+async def test_an_alias_that_a_later_edit_brought_in_is_kept_for_a_backup_too(running):
+    running.patch("default", PROVIDER_CONFIGS, spec={"networks": {"lan": "br0"}})
+    running.edit(networks=[{"name": "lan"}])
+    await running.reaches("Running")
+    await sleep(1)
+    running.patch("default", PROVIDER_CONFIGS, spec={"networks": {"lan": "br1"}})
+    running.restore()
+    await running.reaches("Running")
+    assert running.machine.networks == (Nic("br0"),)
+
+
+@pytest.mark.parametrize("provider_first", [False, True])
+async def test_a_copy_in_another_namespace_never_leads_to_the_original(running, provider_first):
+    original, bodies = running.machine, back_up(running)
+
+    def there(kind, name):
+        return running.server.objects.get((kind, Key("drill", name)))
+
+    def host():
+        return base64.b64decode(there(SECRETS, "web-connection")["data"]["host"]).decode()
+
+    for kind in (ENDPOINT_SLICES, SECRETS, SERVICES, VIRTUAL_MACHINES):
+        bring_back(running, bodies, kind, "drill")
+    if not provider_first:
+        await sleep(1)
+        assert (host(), there(ENDPOINT_SLICES, "web-vm-ipv4")) == ("", None)
+    bring_back(running, bodies, PROVIDER_CONFIGS, "drill")
+    await running.until(lambda: ready(there(VIRTUAL_MACHINES, "web")).get("reason") == "Running")
+    first, second = running.provider.machines
+    assert (first, host()) == (original, second.addresses[0].address)
+    assert there(ENDPOINT_SLICES, "web-vm-ipv4")["endpoints"][0]["addresses"] == [host()]
+
+
+async def test_an_object_from_a_backup_gets_no_empty_machine_for_the_one_that_it_had(bare):
+    bare.provider.cancels = False
+    bare.add_config()
+    bare.start()
+    bare.add_vm()
+    await bare.reaches("Running")
+    bodies = back_up(bare)
+    bare.delete()
+    await bare.gone()
+    await sleep(1)
+    for kind in (ENDPOINT_SLICES, SERVICES, VIRTUAL_MACHINES):
+        bring_back(bare, bodies, kind, "team")
+    await bare.reaches("MachineGone")
+    assert (bare.provider.machines, bare.all(ENDPOINT_SLICES)) == ([], [])
+
+
+@pytest.mark.parametrize("edit", [{"providerRef": "other"}, {"adopt": {"id": "site-a-2"}}], ids=str)
+async def test_an_edit_of_a_restored_object_does_not_cancel_its_machine(running, edit):
+    machine = running.machine
+    running.provider.create(Blueprint("x", "x", "debian-12", 1, 1, "Running", {}))
+    running.add_config("other", ENDPOINT)
+    running.provider.lapse([machine.id], 300)
+    running.restore()
+    running.edit(**edit)
+    running.restart()
+    await sleep(400)
+    assert machine in running.provider.machines
+
+
+async def test_a_restore_that_failed_does_not_run_when_it_comes_back_from_a_backup(running):
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    running.edit(powerState="Stopped")
+    await running.reaches("Stopped")
+    running.fault(Fate(error=Rejected("No.")), "update")
+    running.add_restore()
+    await running.reaches("ProviderRejected", "undo", RESTORES)
+    await sleep(1)
+    running.restore("undo", kind=RESTORES)
+    running.restore()
+    await sleep(60)
+    assert (running.get("undo", RESTORES)["status"]["phase"], running.machine.restores) == (
+        "Failed",
+        (),
+    )
+
+
+@pytest.mark.parametrize("adopted", [True, False])
+async def test_a_snapshot_that_outlives_its_object_on_a_released_machine_is_reported(
+    running, adopted
+):
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    running.edit(deletionPolicy="Orphan")
+    running.delete()
+    await running.reaches("SnapshotLost", "snap", SNAPSHOTS)
+    if adopted:
+        running.add_vm("db", adopt={"id": running.machine.id})
+        await running.reaches("Running", "db")
+    assert running.orphans() == []
+    running.delete("snap", SNAPSHOTS)
+    (snapshot,) = running.machine.snapshots
+    await running.until(lambda: running.orphans() == [snapshot.id])
+    running.restart()
+    await sleep(1800)
+    assert running.get("default", PROVIDER_CONFIGS)["status"]["orphans"] == [
+        {"id": snapshot.id, "name": "snap", "snapshotOf": running.machine.id}
+    ]
+    running.provider.tamper(running.machine.id, snapshots=())
+    await running.until(lambda: not running.orphans())
