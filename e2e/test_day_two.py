@@ -45,7 +45,8 @@ def test_a_restore_runs_once_and_the_spec_is_applied_again(kube, provider, mock)
 
 
 def test_a_missing_machine_is_only_reported_until_the_policy_changes(kube, provider, mock):
-    kube.create(virtual_machine(missingPolicy="Report"))
+    kube.patch("ProviderConfig", "default", {"spec": {"missingGracePeriod": "1s"}})
+    kube.create(virtual_machine())
     first = kube.wait(VM, "web")["status"]["id"]
     mock.http.delete(f"/v1/vms/{first}").raise_for_status()
 

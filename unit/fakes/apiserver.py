@@ -179,7 +179,7 @@ class ApiServer:
         new["metadata"] = metadata | {k: was[k] for k in _SERVER_OWNED if k in was}
         new = _normal(kind, new) if status else self._admit(kind, old, new)
         _validate(kind, old, new)
-        if kind.kind in SCHEMAS and new["spec"] != old["spec"]:
+        if kind.kind in SCHEMAS and new["spec"] != _normal(kind, copy(old))["spec"]:
             new["metadata"]["generation"] += 1
         if "deletionTimestamp" in was and not new["metadata"].get("finalizers"):
             self._store(kind, key, old, None)

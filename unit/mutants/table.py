@@ -44,7 +44,7 @@ MUTANTS = [
     Mutant(
         "an unanswered create is cancelled",
         "core/guards.py",
-        "return confirm_object(seen) or Cancel(token)",
+        "return wait_for_late_creates(seen) or confirm_object(seen) or Cancel(token)",
         "return None",
     ),
     Mutant(
@@ -56,8 +56,8 @@ MUTANTS = [
     Mutant(
         "the inventory is searched before a create",
         "providers/inventory.py",
-        "ids | self._by_name.get(name, {})",
-        "ids",
+        "[*wanted, *self._by_name.get(name, ())]",
+        "wanted",
     ),
     Mutant(
         "the stamp names the cluster",
@@ -80,8 +80,8 @@ MUTANTS = [
     Mutant(
         "gone needs the consistency window",
         "providers/inventory.py",
-        "gone = asked_at >= entry.known_since + self._window",
-        "gone = True",
+        "Proof.GONE if asked_at >= entry.known_since + self._window else Proof.HIDDEN",
+        "Proof.GONE",
     ),
     Mutant(
         "a listing that lacks a machine proves nothing",
@@ -134,7 +134,7 @@ MUTANTS = [
     Mutant(
         "an orphan is checked against the API server",
         "controllers/orphans.py",
-        "await self._context.cluster.relist(VIRTUAL_MACHINES, config.namespace)",
+        "await self._context.cluster.relist(kind, config.namespace)",
         "pass",
     ),
     Mutant(
@@ -170,8 +170,8 @@ MUTANTS = [
     Mutant(
         "a failed snapshot does not count towards keep",
         "core/schedule.py",
-        'good = [s for s in mine if s.status.phase == "Ready"]',
-        "good = mine",
+        'good += phase == "Ready" and ',
+        "good += ",
     ),
     Mutant(
         "a pool's turn has at most maxUnavailable members",

@@ -32,13 +32,20 @@ class Ending:
         if hidden := self._out_of_sight():
             return f"machines that are neither in use nor reported: {hidden}"
         configs = world.all(PROVIDER_CONFIGS)
-        if any(ready(config).get("reason") != "Reachable" for config in configs):
+        if any(ready(config).get("reason") != self._reason_due(config) for config in configs):
             return f"a ProviderConfig stays at {[ready(config) for config in configs]}"
         if not (world.all(VIRTUAL_MACHINES) or world.all(SNAPSHOTS) or world.all(POOLS)):
             left = configs + world.all(SECRETS) + world.all(SERVICES) + world.all(ENDPOINT_SLICES)
             ours = [b for b in left if {"finalizers", "ownerReferences"} & b["metadata"].keys()]
             return f"left behind: {ours}" if ours else None
         return None
+
+    def _reason_due(self, config):
+        uses_secret = "credentialsSecretRef" in config["spec"] and not is_deleting(config)
+        secret = self._world.get("credentials", SECRETS)
+        return (
+            "CredentialsDeleting" if uses_secret and secret and is_deleting(secret) else "Reachable"
+        )
 
     def status_due(self):
         """The kinds whose status may yet change, though all is settled."""
@@ -135,7 +142,8 @@ class Ending:
 
     def _out_of_sight(self):
         configs = self._world.all(PROVIDER_CONFIGS)
-        reported = {o["id"] for config in configs for o in config["status"].get("orphans", ())}
+        orphans = (orphan for config in configs for orphan in config["status"].get("orphans", ()))
+        reported = {orphan["id"] for orphan in orphans if "snapshotOf" not in orphan}
         watched = {config["status"].get("site") for config in configs}
         hidden, ours = [], set()
         for site in watched & self._sites.keys():

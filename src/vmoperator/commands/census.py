@@ -29,6 +29,7 @@ class Census:
         self.objects = Objects(References().vm_config, self._find)
         self._configs: dict[Key, Json | None] = {}
         self._by_machine: defaultdict[str, set[Key]] = defaultdict(set)
+        self._snapshots: dict[Key, Json] = {}
         self._referrers: dict[Key, str] = {}
         self._pools: dict[Key, int] = {}
 
@@ -48,6 +49,8 @@ class Census:
                 key = Key.of(body)
                 vm_key = key._replace(name=body["spec"]["virtualMachineRef"])
                 census._referrers[vm_key] = f'{kind.kind} "{key.name}"'
+                if kind == SNAPSHOTS:
+                    census._snapshots[key] = body
         for pool in (await api.list(POOLS, namespace)).items:
             census._pools[Key.of(pool)] = pool["spec"].get("replicas", 1)
         return census
@@ -82,6 +85,8 @@ class Census:
         return self._referrers.get(key)
 
     def _find(self, kind: Kind, key: Key) -> Json | None:
+        if kind == SNAPSHOTS:
+            return self._snapshots.get(key)
         return self.vms.get(key) if kind == VIRTUAL_MACHINES else self._configs.get(key)
 
     async def _note(self, key: Key, vm: Json | None) -> None:

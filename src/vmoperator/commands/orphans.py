@@ -1,4 +1,4 @@
-"""Lists the machines that have this cluster's stamp and no object, and deletes them if asked."""
+"""Lists what has this cluster's stamp and no object, and deletes such machines if asked."""
 
 import sys
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from rich.table import Table
 
-from vmoperator.api import names, units
+from vmoperator.api import units
 from vmoperator.api.base import Json, Key
-from vmoperator.api.machine import Machine
+from vmoperator.api.machine import Machine, Owner
 from vmoperator.commands import orphan_deletion, output, sites
 from vmoperator.commands.census import Census
 from vmoperator.commands.orphan_deletion import Orphan, Terms
@@ -38,6 +38,9 @@ class Query:
     ids: Sequence[str]
     cluster_id: str | None
 
+    def covers(self, owner: Owner) -> bool:
+        return self.namespace in (None, owner.namespace)
+
 
 async def orphans(
     session: Session, query: Query, access: Access, deletion: Terms | None, form: str | None
@@ -59,9 +62,11 @@ async def orphans(
             recorded.update(rules.ids_in_report(site.config, machines))
         ids = [query.cluster_id] if query.cluster_id else sorted(recorded) or await _default_id(api)
         found = _find(survey, census, ids, query)
+        snapshots = _find_snapshots(survey, census, ids, query)
         reported = any(rules.has_report(orphan.site.config) for orphan in found)
         doubt = rules.doubt_about_id(query.cluster_id, recorded, reported=reported)
-        if not any(machine.owner for _, machines in survey for machine in machines):
+        owners = (machine.owner for _, machines in survey for machine in machines)
+        if not any(owner and query.covers(owner) for owner in owners):
             doubt = None  # No id would make a difference.
         if doubt and deletion:
             raise Failure(f"{printable(doubt)} Nothing was deleted.")
@@ -71,14 +76,14 @@ async def orphans(
             orphan.keep = orphan_deletion.reason_to_keep(orphan, census, deletion)
         try:
             if not form:
-                _show(found, to_stderr=False)
+                _show(found, snapshots, to_stderr=False)
             elif deletion and not deletion.confirmed:
-                _show(found, to_stderr=True)
+                _show(found, snapshots, to_stderr=True)
             if deletion:
                 await orphan_deletion.delete(api, query.namespace, found, census, deletion)
         finally:  # After Ctrl-C too, a program is told what was done.
             if form:
-                output.dump({"items": [_as_json(orphan) for orphan in found]}, form)
+                output.dump({"items": [*map(_as_json, found)], "snapshots": snapshots}, form)
     if len(survey) < len(configs) or any(orphan.outcome == "failed" for orphan in found):
         return FAILED
     return int(bool(deletion) and any(orphan.outcome in (None, "kept") for orphan in found))
@@ -105,12 +110,12 @@ async def _survey(
     """One provider that fails does not hide the orphans of the others."""
     survey: Survey = []
     for body in configs:
-        namespace = Key.of(body).namespace or query.namespace
         try:
             connection = sites.connect(api, body, access, any_tenants=query.namespace is None)
             site = await stack.enter_async_context(connection)
-            tags = {names.NAMESPACE_TAG: namespace} if namespace else {}
-            survey.append((site, await site.gateway.survey(tags)))
+            # All of them: a released machine may have our snapshots, and a namespace that was
+            # deleted has no config left to find its machines by.
+            survey.append((site, await site.gateway.survey({})))
         except Failure as error:
             print(f"error: {error}", file=sys.stderr)
         except ProviderError as error:
@@ -140,7 +145,7 @@ def _find(survey: Survey, census: Census, cluster_ids: list[str], query: Query) 
             for owner, machine in census.objects.orphans(
                 machines, cluster_id, site.config.key, site.info.site
             )
-            if not query.ids or machine.id in query.ids
+            if query.covers(owner) and (not query.ids or machine.id in query.ids)
         }
         found = {(site.info.site, i): orphan for i, orphan in here.items()} | found
         kept |= {(site.info.site, machine.id) for machine in machines if machine.id not in here}
@@ -150,6 +155,24 @@ def _find(survey: Survey, census: Census, cluster_ids: list[str], query: Query) 
             f"{unknown[0]!r} is not among the orphans. Run this without --id to see them."
         )
     return sorted(orphans, key=lambda orphan: (orphan.key, orphan.machine.id))
+
+
+def _find_snapshots(
+    survey: Survey, census: Census, cluster_ids: list[str], query: Query
+) -> list[Json]:
+    found = {
+        (site.info.site, machine.id, snapshot.id): {
+            "id": snapshot.id,
+            **owner._asdict(),
+            "machine": machine.id,
+            "site": site.info.site,
+        }
+        for site, machines in survey
+        for cluster_id in cluster_ids
+        for owner, machine, snapshot in census.objects.orphaned_snapshots(machines, cluster_id)
+        if query.covers(owner) and (not query.ids or machine.id in query.ids)
+    }
+    return sorted(found.values(), key=lambda row: (row["namespace"], row["name"], row["id"]))
 
 
 def _as_json(orphan: Orphan) -> Json:
@@ -169,19 +192,27 @@ def _as_json(orphan: Orphan) -> Json:
     }
 
 
-def _show(found: list[Orphan], *, to_stderr: bool) -> None:
-    if not found:
-        print("No orphans found.", file=sys.stderr)
-        return
-    fields = ("namespace", "name", "id", "providerRef", "phase", "cpu", "memory", "snapshots")
-    table = Table(box=None, pad_edge=False)
-    for field in fields:  # Folded, since nobody can confirm half an id.
-        table.add_column(field.removesuffix("Ref").upper(), overflow="fold")
-    if explained := any(orphan.keep for orphan in found):
-        table.add_column("KEPT BECAUSE")
-    for row in map(_as_json, found):
-        cells = [*(str(row[field]) for field in fields), *[row["keptBecause"] or ""] * explained]
-        table.add_row(*map(printable, cells))
+def _show(found: list[Orphan], snapshots: list[Json], *, to_stderr: bool) -> None:
     console = output.console()
     console.file = sys.stderr if to_stderr else sys.stdout
-    console.print(table)
+    if found:
+        fields = ("namespace", "name", "id", "providerRef", "phase", "cpu", "memory", "snapshots")
+        columns = {field: field.removesuffix("Ref").upper() for field in fields}
+        if any(orphan.keep for orphan in found):
+            columns["keptBecause"] = "KEPT BECAUSE"
+        console.print(_table(columns, [*map(_as_json, found)]))
+    if snapshots:
+        columns = {"namespace": "NAMESPACE", "name": "SNAPSHOT", "id": "ID", "machine": "MACHINE"}
+        console.line(bool(found))
+        console.print(_table(columns, snapshots))
+    if not (found or snapshots):
+        print("No orphans found.", file=sys.stderr)
+
+
+def _table(columns: dict[str, str], rows: list[Json]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title in columns.values():  # Folded, since nobody can confirm half an id.
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(printable("" if row[f] is None else str(row[f])) for f in columns))
+    return table

@@ -39,7 +39,7 @@ STALLED = declare(
 ORPHANS = declare(
     Gauge,
     "vmoperator_orphaned_machines",
-    "Machines that carry this cluster's stamp and have no object.",
+    "Machines and snapshots that carry this cluster's stamp and have no object.",
     registry=LEADER_ONLY,
 )
 TIME_TO_READY = declare(

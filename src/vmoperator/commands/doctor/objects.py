@@ -9,7 +9,7 @@ from vmoperator.api.base import Json, Key
 from vmoperator.commands.doctor.findings import Finding, may_not, some
 from vmoperator.commands.doctor.survey import Survey
 from vmoperator.commands.standing import UNSEEN, condition, standing
-from vmoperator.controllers.credentials import secret_named
+from vmoperator.controllers.credentials import is_deleting, secret_named
 from vmoperator.core import messages
 from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, PROVIDER_CONFIGS, SECRETS, Api, ApiError
 
@@ -38,7 +38,7 @@ def providers(survey: Survey, program: str) -> Iterator[Finding]:
         yield Finding("ok", f"{named}: {state.message}")
         if orphans := body["status"].get("orphanCount"):
             scope = f"-n {key.namespace}" if key.namespace else "-A"
-            message = f"{named} has stamped machines with no object: {orphans}."
+            message = f"{named} has stamped machines or snapshots with no object: {orphans}."
             yield Finding("warning", message, f"To list them, run: {program} orphans {scope}")
 
 
@@ -62,6 +62,9 @@ async def _secret(api: Api, key: Key) -> Finding:
     if secret["metadata"].get("labels", {}).get(names.SECRET_LABEL) != "credentials":
         fix = messages.credentials_not_labelled(key).message
         return Finding("failed", f"Secret {key} lacks its label.", fix)
+    if is_deleting(secret):
+        fix = messages.credentials_deleting(key).message
+        return Finding("failed", f"Secret {key} is being deleted.", fix)
     return Finding("ok", f"Secret {key} has its label.")
 
 
