@@ -139,6 +139,7 @@ REFUSED = [
         "lab",
     ),
     *((config(stopTimeout=time), "spec.stopTimeout", "2m") for time in ("120", "500ms", "2h")),
+    (config(missingGracePeriod="0s"), "spec.missingGracePeriod", "30s"),
     (config(rateLimit={"qps": 0}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"qps": 0.05}), "spec.rateLimit.qps", "50"),
     (config(rateLimit={"burst": 0}), "spec.rateLimit.burst", "100"),

@@ -28,7 +28,7 @@ class Backups:
         "delete_snapshot": 2,
         "restore_snapshot_object": 1,
         "roll_back": 4,
-        "reapply_rollback": 1.5,
+        "reapply_rollback": 3,
         "delete_rollback": 1,
         "schedule": 0.7,
         "break_snapshots": 0.5,
