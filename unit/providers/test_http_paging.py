@@ -29,7 +29,7 @@ async def paging(cursor_of, padding=0):
 async def test_pages_are_joined():
     async with paging({1: "a", 2: "b"}.get) as (gateway, _):
         await gateway.refresh()
-    assert [m.id for m in gateway.inventory.listed()] == ["vm-1", "vm-2", "vm-3"]
+    assert [m.id for m in gateway.inventory.machines()] == ["vm-1", "vm-2", "vm-3"]
 
 
 async def test_a_page_that_is_as_before_is_not_parsed_again_but_a_changed_one_is():
@@ -46,7 +46,7 @@ async def test_a_cursor_that_loops_is_caught_on_its_first_return(period):
         with pytest.raises(InvalidReply, match="repeats a cursor"):
             await gateway.refresh()
     assert len(server.requests) == period + 1
-    assert not list(gateway.inventory.listed())
+    assert not list(gateway.inventory.machines())
 
 
 async def test_cursors_without_end_stop_at_the_page_limit(monkeypatch):
@@ -55,7 +55,7 @@ async def test_cursors_without_end_stop_at_the_page_limit(monkeypatch):
         with pytest.raises(InvalidReply, match="longer than 5 pages"):
             await gateway.refresh()
     assert len(server.requests) == 5
-    assert not list(gateway.inventory.listed())
+    assert not list(gateway.inventory.machines())
 
 
 async def test_large_pages_stop_at_the_limit_for_a_listing(monkeypatch):
@@ -70,4 +70,4 @@ async def test_a_bad_later_page_spoils_the_whole_listing():
     async with paging(lambda n: "a" if n == 1 else 7) as (gateway, _):
         with pytest.raises(InvalidReply, match="shape"):
             await gateway.refresh()
-    assert not list(gateway.inventory.listed())
+    assert not list(gateway.inventory.machines())
