@@ -3,7 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import crds
-from vmoperator.kube.api import OURS, POOLS
+from vmoperator.kube.api import OURS, POOLS, PROVIDER_CONFIGS
 from vmoperator.runtime.preflight import BY_NAME, CRD_NEED, LEASE_NEED, NEEDS, SHARING_NEEDS, Need
 
 NAMESPACE = "vmoperator-system"
@@ -48,15 +48,19 @@ def operator_roles() -> list[Json]:
 
 
 def user_roles() -> list[Json]:
-    """Additions to the built-in roles. None writes a status or a cluster-scoped kind."""
+    """The roles for people. None writes a status or a cluster-scoped kind."""
     specs = [crd["spec"] for crd in crds()]
     plurals = [spec["names"]["plural"] for spec in specs if spec["scope"] == "Namespaced"]
     statuses = [f"{plural}/status" for plural in plurals]
     scales = [f"{POOLS.plural}/scale"]
     write = "create update patch delete deletecollection"
+    read, configs = "get list watch", PROVIDER_CONFIGS.plural
+    workloads = [plural for plural in plurals if plural != configs]
     return [
-        _aggregated(["view", "edit", "admin"], plurals + statuses + scales, "get list watch"),
-        _aggregated(["edit", "admin"], plurals + scales, write),
+        _user_role("view", plurals + statuses + scales, read, part_of="view edit admin"),
+        _user_role("edit", workloads + scales, write, part_of="edit admin"),
+        # A ProviderConfig chooses where the operator connects, so no built-in role has this one.
+        _user_role("providerconfig-edit", [configs], f"{read} {write}"),
     ]
 
 
@@ -74,10 +78,10 @@ def _bound(kind: str, stem: str, rules: list[Json], **where: str) -> list[Json]:
     return [role, binding]
 
 
-def _aggregated(into: list[str], resources: list[str], verbs: str) -> Json:
-    labels = _LABELS | {f"{_RBAC}/aggregate-to-{role}": "true" for role in into}
+def _user_role(name: str, resources: list[str], verbs: str, part_of: str = "") -> Json:
+    labels = _LABELS | {f"{_RBAC}/aggregate-to-{role}": "true" for role in part_of.split()}
     rule = {"apiGroups": [names.GROUP], "resources": resources, "verbs": verbs.split()}
-    return _object("ClusterRole", f"vmoperator-{into[0]}", labels=labels) | {"rules": [rule]}
+    return _object("ClusterRole", f"vmoperator-{name}", labels=labels) | {"rules": [rule]}
 
 
 def _object(kind: str, name: str, **metadata: object) -> Json:

@@ -1,5 +1,7 @@
 """The shipped roles grant what the operator uses, and nothing more."""
 
+import json
+
 import pytest
 
 from ci.bundle import manifests
@@ -147,11 +149,31 @@ def test_the_built_in_roles_cover_our_kinds_but_never_write_a_status(kube):
         specs = {role: {"user": role, "resourceAttributes": attributes} for role in roles}
         return [r for r, spec in specs.items() if reviews.create({"spec": spec}).status.allowed]
 
+    wait_for(lambda: allowed("create", "virtualmachines") == ["edit", "admin"], "two to write")
     for resource in (f"{kind.lower()}s" for kind in OUR_KINDS):
         wait_for(lambda r=resource: allowed("list", r) == list(roles), "all to be able to read")
-        wait_for(lambda r=resource: allowed("create", r) == ["edit", "admin"], "two to write")
+        writers = [] if resource == "providerconfigs" else ["edit", "admin"]
+        for verb in ("create", "update", "patch", "delete", "deletecollection"):
+            assert allowed(verb, resource) == writers
         assert allowed("patch", resource, "status") == []
     assert allowed("get", "virtualmachinepools", "scale") == list(roles)
     for verb in ("patch", "update"):
         assert allowed(verb, "virtualmachinepools", "scale") == ["edit", "admin"]
     assert allowed("get", "clusterproviderconfigs") == []
+
+
+def test_writing_a_provider_config_is_a_right_that_only_an_administrator_can_give(kube, mock):
+    role, manifest = "vmoperator-providerconfig-edit", json.dumps(provider_config(mock.url))
+    grant = ("create", "rolebinding", "configs", f"--clusterrole={role}", "--user=owner")
+
+    def apply():
+        return kube.try_kubectl("apply", "--filename=-", "--as=owner", stdin=manifest)
+
+    kube.kubectl("create", "rolebinding", "owner", "--clusterrole=admin", "--user=owner")
+    may_make_machines = ("auth", "can-i", "create", "virtualmachines", "--as=owner")
+    wait_for(lambda: kube.try_kubectl(*may_make_machines).returncode == 0, "the role admin")
+    assert 'cannot create resource "providerconfigs"' in apply().stderr
+    assert "not currently held" in kube.try_kubectl(*grant, "--as=owner").stderr
+
+    kube.kubectl(*grant)
+    wait_for(lambda: apply().returncode == 0, "the right to take effect")

@@ -14,7 +14,7 @@ shards: {}
 # Goes into each machine's stamp, so do not change it while machines exist. Empty means the UID of
 # kube-system, and grants the permission to read that one Namespace.
 clusterId: ""
-# The CIDRs and hosts that ProviderConfigs may reach. Empty allows all but link-local addresses.
+# The CIDRs and hosts that ProviderConfigs may reach. Empty allows all but metadata addresses.
 allowEndpoints: []
 # The CIDRs that are never published in an EndpointSlice.
 denyAddresses: []
@@ -29,7 +29,8 @@ admissionPolicy:
   # Refuses the deletion of a VirtualMachine with deletionProtection, in every namespace.
   install: true
 userRoles:
-  # Adds our kinds to the built-in roles view, edit and admin.
+  # Adds our kinds to the built-in roles view, edit and admin, and makes the role that writes
+  # ProviderConfigs, vmoperator-providerconfig-edit.
   install: true
 
 # Warns at kubectl apply of what a change does to machines. It refuses nothing.

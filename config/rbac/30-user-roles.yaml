@@ -43,7 +43,6 @@ rules:
 - apiGroups:
   - compute.example.com
   resources:
-  - providerconfigs
   - virtualmachines
   - virtualmachinesnapshots
   - virtualmachinesnapshotschedules
@@ -51,6 +50,27 @@ rules:
   - virtualmachinepools
   - virtualmachinepools/scale
   verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vmoperator-providerconfig-edit
+  labels:
+    app.kubernetes.io/name: vmoperator
+rules:
+- apiGroups:
+  - compute.example.com
+  resources:
+  - providerconfigs
+  verbs:
+  - get
+  - list
+  - watch
   - create
   - update
   - patch
