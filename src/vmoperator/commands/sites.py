@@ -148,7 +148,7 @@ def explain(error: ProviderError | Superseded) -> str:
     text = printable(str(error))
     if isinstance(error, Unreachable):
         return f"{text} If only the cluster can reach it, forward a port and give --endpoint."
-    if isinstance(error, EndpointNotAllowed):
+    if isinstance(error, EndpointNotAllowed) and "--allow-" in text:
         return f"{text} This command takes that flag too."
     if type(error) is ProviderError:
         return f"{text} To try again, repeat this command."
