@@ -29,11 +29,15 @@ def allows(entries, host, address):
         ("fe80::1", False),
         ("fe80::1%eth0", False),
         ("fd00:ec2::254", False),
+        ("fd00:ec2::23", False),
+        ("fd20:ce::254", False),
+        ("168.63.129.16", False),
+        ("100.100.100.200", False),
     ],
 )
-def test_neither_an_empty_list_nor_a_name_opens_link_local_addresses(address, allowed):
-    assert allows([], "vms.example.com", address) == allowed
-    assert allows(["vms.example.com"], "vms.example.com", address) == allowed
+@pytest.mark.parametrize("entries", [[], ["vms.example.com"], ["0.0.0.0/0", "::/0"]], ids=str)
+def test_no_empty_list_name_or_wide_network_opens_metadata_addresses(entries, address, allowed):
+    assert allows(entries, "vms.example.com", address) == allowed
 
 
 @pytest.mark.parametrize(
@@ -47,6 +51,8 @@ def test_neither_an_empty_list_nor_a_name_opens_link_local_addresses(address, al
         ("192.0.2.1", "192.0.2.10", False),
         ("2001:db8::/32", "2001:db8::1", True),
         ("169.254.0.7", "169.254.0.7", True),  # the administrator asked for it
+        ("169.254.0.0/16", "169.254.0.7", True),
+        ("169.254.0.0/15", "169.254.0.7", False),
     ],
 )
 def test_a_network_is_matched_against_the_address(entry, address, allowed):
@@ -112,7 +118,7 @@ async def test_a_listed_name_does_not_open_its_address():
 async def test_another_spelling_of_an_address_does_not_get_round_the_list(host):
     async with listening(INFO) as server:
         with pytest.raises((EndpointNotAllowed, Unreachable)):
-            async with driver_for(f"http://{host}:{server.port}", allow=["192.0.2.1"]) as driver:
+            async with driver_for(f"https://{host}:{server.port}", allow=["192.0.2.1"]) as driver:
                 await driver.info()
     assert server.connections == 0
 

@@ -88,9 +88,9 @@ async def test_an_endpoint_may_have_a_path(suffix, target):
     [
         "http://127.0.0.1:99999",
         "http://127.0.0.1:port",
-        "http://127.0.0.256",
-        "http://two..dots.localhost",
-        f"http://{'a' * 64}.localhost",
+        "https://127.0.0.256",
+        "https://two..dots.localhost",
+        f"https://{'a' * 64}.localhost",
     ],
 )
 async def test_an_endpoint_that_cannot_be_dialled_is_a_clear_error(endpoint):

@@ -78,6 +78,11 @@ spec:
                   qemu+tls://host/system or qemu:///system. For proxmox, a URL such as https://pve.example.com:8006.
                   For ec2, leave it out to use the region's own.
                 maxLength: 2048
+              allowPlainHttp:
+                default: false
+                description: Let an http:// endpoint be something other than loopback or a Service of
+                  this cluster. The credentials and user data then cross the network unencrypted.
+                type: boolean
               libvirt:
                 properties:
                   pool:
@@ -516,6 +521,11 @@ spec:
                   qemu+tls://host/system or qemu:///system. For proxmox, a URL such as https://pve.example.com:8006.
                   For ec2, leave it out to use the region's own.
                 maxLength: 2048
+              allowPlainHttp:
+                default: false
+                description: Let an http:// endpoint be something other than loopback or a Service of
+                  this cluster. The credentials and user data then cross the network unencrypted.
+                type: boolean
               libvirt:
                 properties:
                   pool:

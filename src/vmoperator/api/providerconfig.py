@@ -60,6 +60,9 @@ class ProviderConfigSpec(Model):
     """For http, the provider's base URL. For libvirt, a URI such as qemu+ssh://user@host/system,
     qemu+tls://host/system or qemu:///system. For proxmox, a URL such as
     https://pve.example.com:8006. For ec2, leave it out to use the region's own."""
+    allow_plain_http: bool = False
+    """Let an http:// endpoint be something other than loopback or a Service of this cluster. The
+    credentials and user data then cross the network unencrypted."""
     libvirt: LibvirtSettings | None = None
     """Settings for the type libvirt."""
     ec2: Ec2Settings | None = None

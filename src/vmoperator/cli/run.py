@@ -64,7 +64,7 @@ def run(
         _option(
             "allow-endpoint",
             "CIDR|HOST",
-            "Let ProviderConfigs reach only these. Repeatable. Default: all but link-local.",
+            "Connect only to these. Repeatable. Default: all but metadata addresses.",
         ),
     ] = None,
     allow_ambient_identity: Annotated[

@@ -1,24 +1,50 @@
-"""Which addresses a ProviderConfig may make the operator connect to."""
+"""Where a ProviderConfig may make the operator connect to, and where without TLS."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+from vmoperator.api.base import DNS_LABEL
 from vmoperator.providers.errors import EndpointNotAllowed
 
-# Cloud metadata services are link-local, except for this one of EC2's.
-_EC2_METADATA = ip_address("fd00:ec2::254")
+_METADATA = tuple(
+    map(
+        ip_network,
+        (
+            "169.254.0.0/16",  # link-local, where most clouds have theirs
+            "fe80::/10",
+            "fd00:ec2::/64",  # EC2, and EKS Pod Identity
+            "fd20:ce::254",  # Google Cloud
+            "168.63.129.16",  # Azure's WireServer
+            "100.100.100.200",  # Alibaba Cloud
+        ),
+    )
+)
+"""These give out the credentials of the node that the operator runs on."""
 _HOST_PATTERN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
+_OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_LOOPBACK = rf"localhost|127(\.{_OCTET}){{3}}|\[::1\]"
+_SERVICE = rf"({DNS_LABEL}\.){{2,3}}svc(\.cluster\.local\.?)?"
+# The whole URL is matched, since parsers disagree about where the host of an odd one ends.
+_NEARBY = re.compile(rf"http://({_LOOPBACK}|{_SERVICE})(:[0-9]*)?(/.*)?", re.ASCII | re.IGNORECASE)
 
 
+@dataclass
 class AllowList:
-    """Networks and host names. An empty list allows all but link-local addresses."""
+    """Networks and host names. An empty list allows all but the clouds' metadata addresses."""
 
-    def __init__(self, entries: Iterable[str] = ()) -> None:
+    entries: Iterable[str] = ()
+    _: KW_ONLY
+    plain_http: bool = False
+    """The ProviderConfig has opted in to http:// across a network."""
+
+    def __post_init__(self) -> None:
+        self.entries = tuple(self.entries)
         self._networks: list[IPv4Network | IPv6Network] = []
         self._hosts: list[str] = []
-        for entry in entries:
+        for entry in self.entries:
             if _HOST_PATTERN.fullmatch(entry.lower()):
                 self._hosts.append(entry.lower())
                 continue
@@ -39,13 +65,26 @@ class AllowList:
         ip = ip_address(address.partition("%")[0])
         if isinstance(ip, IPv6Address):
             ip = ip.ipv4_mapped or ip
-        if any(ip in network for network in self._networks):
-            return
-        named = any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self._hosts)
-        if (named or self.is_empty) and not (ip.is_link_local or ip == _EC2_METADATA):
-            return
-        raise EndpointNotAllowed(
-            f'The operator may not connect to "{host}". Correct spec.endpoint, or ask its'
-            " administrator for an --allow-endpoint.",
-            f"the address is {ip}",
-        )
+        listed = [network for network in self._networks if ip in network]
+        if metadata := next((network for network in _METADATA if ip in network), None):
+            # A wider entry, such as 0.0.0.0/0, was not written with these in mind.
+            allowed = any(network.prefixlen >= metadata.prefixlen for network in listed)
+        else:
+            named = any(fnmatchcase(host.lower().rstrip("."), each) for each in self._hosts)
+            allowed = bool(listed) or named or self.is_empty
+        if not allowed:
+            raise EndpointNotAllowed(
+                f'The operator may not connect to "{host}". Correct spec.endpoint, or ask its'
+                " administrator for an --allow-endpoint.",
+                f"the address is {ip}",
+            )
+
+    def check_scheme(self, url: str) -> None:
+        """Call this with each URL that is to get credentials or user data."""
+        plain = url.strip().lower().startswith("http:")
+        if plain and not (self.plain_http or _NEARBY.fullmatch(url)):
+            raise EndpointNotAllowed(
+                "The endpoint uses plain HTTP, so credentials and user data would cross the network"
+                " unencrypted. Use https, localhost, or a Service's name in the form"
+                " NAME.NAMESPACE.svc. If you trust that network, set spec.allowPlainHttp: true."
+            )

@@ -1,7 +1,7 @@
 """Finds the driver for a ProviderConfig, and imports it only then."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -30,6 +30,8 @@ class Registry:
         fence: Callable[[], None],
     ) -> Driver:
         plugin = load(spec.type)
+        allowed = replace(self.allowed, plain_http=spec.allow_plain_http)
+        allowed.check_scheme(spec.endpoint or "")
         setup = Setup(
             endpoint=spec.endpoint or "",
             settings=spec.driver_settings,
@@ -37,7 +39,7 @@ class Registry:
             credentials=credentials,
             stop_timeout=spec.stop_seconds,
             fence=fence,
-            allowed=self.allowed,
+            allowed=allowed,
             allow_ambient_identity=self.allow_ambient_identity,
         )
         try:

@@ -50,6 +50,7 @@ class Transport:
             self._base = httpx.URL(endpoint)
         except httpx.InvalidURL as error:
             raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
+        allowed.check_scheme(endpoint)
         self._allowed = allowed
         self._timeout = timeout
         tls = _trusting(authorities) if authorities else _system_trust()
