@@ -47,7 +47,7 @@ def replace_with_stranger(layer, vmid):
 
 def test_strangers_who_take_the_recorded_vmid_or_reuse_it_are_left_alone(kube, layer):
     layer.tasks.held.add("clone accepted")
-    kube.create(virtual_machine(zone="pve1", powerState="Stopped"))
+    kube.create(virtual_machine(zone="pve1", powerState="Stopped", missingPolicy="Recreate"))
     wait_for(lambda: "clone accepted" in layer.tasks.reached, "the clone")
     intent = json.loads(kube.get(VM, "web")["metadata"]["annotations"][names.INTENT_ANNOTATION])
     recorded = naming.vmid(intent["token"])

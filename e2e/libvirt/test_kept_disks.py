@@ -43,13 +43,21 @@ def test_a_disk_that_was_detached_and_taken_out_of_the_spec_stays(host, guest):
 
 def test_a_domain_that_left_the_host_gets_no_twin_and_keeps_its_disks(host, guest):
     guest, machine = guest
+    host.kube.patch("ProviderConfig", "default", {"spec": {"missingGracePeriod": "1s"}})
     guest.change(missingPolicy="Recreate")
-    before = host.libvirtd.volumes()
-    host.libvirtd.virsh("undefine", machine)
-    host.libvirtd.virsh("destroy", machine)
-    refused = host.kube.wait(VM, "db", "ProviderRejected", timeout=PATIENCE)
-    assert f"vmoperator-{machine}-root.qcow2" in condition(refused)["message"]
+    before, definition = host.libvirtd.volumes(), host.libvirtd.virsh("dumpxml", machine)
 
+    def move_away():
+        host.libvirtd.virsh("undefine", machine)
+        host.libvirtd.virsh("destroy", machine)
+        refused = host.kube.wait(VM, "db", "ProviderRejected", timeout=PATIENCE)
+        assert f"vmoperator-{machine}-root.qcow2" in condition(refused)["message"]
+
+    move_away()
+    host.libvirtd.virsh("define", "/dev/stdin", stdin=definition)
+    assert guest.wait_ready()["status"]["id"] == machine
+
+    move_away()
     guest.delete()
     assert (host.libvirtd.domains(), host.libvirtd.volumes()) == ([], before)
     assert holds_the_data(host, f"vmoperator-{machine}-data-data.qcow2")

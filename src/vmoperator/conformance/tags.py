@@ -9,7 +9,7 @@ from vmoperator.conformance.trial import Trial, alike, carries
 from vmoperator.driver import Retag
 
 # Each create has such a tag beside the stamp, and a release removes it.
-MADE_FROM = {f"{names.STAMP_PREFIX}made-from": "0123456789" * 10}
+MADE_FROM = {names.MADE_FROM_TAG: "0123456789" * 10}
 ODD = {
     "xml": '<a b="c">&amp; ]]></a>',
     "quotes": "'one' \"two\" \\ $(three); {four}",
