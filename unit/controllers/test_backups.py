@@ -62,6 +62,7 @@ async def test_an_object_from_a_backup_neither_changes_nor_deletes_a_later_machi
     machine = running.machine
     running.restore_etcd(backup)
     assert later in ready(await running.reaches("MachineGone"))["message"]
+    await running.until(lambda: running.orphans() == [later])
     running.delete()
     assert await made_anew(running, cpu=4) == later
     assert running.machine == machine

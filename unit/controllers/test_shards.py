@@ -6,7 +6,7 @@ from unit.fakes.loop import now
 from unit.fakes.process import Fate
 from unit.fakes.world import ENDPOINT, NAMESPACE, ready
 from vmoperator.api.base import Key
-from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import LEASES, PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError
 
 ELSEWHERE = {"namespace": "other"}
 
@@ -107,3 +107,13 @@ async def test_a_renewal_that_ends_after_the_deadline_ends_the_term(bare):
     term = leader.replica._term
     await sleep(20)
     assert leader.replica._term not in (None, term)
+
+
+async def test_a_shard_whose_lease_is_lost_does_not_serve_beside_one_that_saw_that(bare):
+    first = bare.start(shard="a")
+    await bare.until(lambda: first.replica.leading)
+    second = bare.start(shard="b")
+    await sleep(5.1)
+    bare.server.erase(LEASES, first.elector.key)
+    await sleep(60)
+    assert [first.replica.leading, second.replica.leading] == [False, True]

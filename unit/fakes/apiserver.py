@@ -145,9 +145,12 @@ class ApiServer:
         return dict(self.objects), list(self._log), set(self.terminating), set(self.uninstalled)
 
     def restore(self, backup):
-        """Versions go back too, and no watcher hears of it."""
+        """Versions go back too. Returns (kind, key, old, new) for each object that differs."""
+        before = self.objects
         self.objects, self._log, self.terminating, self.uninstalled = (b.copy() for b in backup)
         self.version = len(self._log)
+        both = ((*at, before.get(at), self.objects.get(at)) for at in before | self.objects)
+        return [change for change in both if change[2] is not change[3]]
 
     def _require_crd(self, kind):
         if kind in self.uninstalled:

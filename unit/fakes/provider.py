@@ -3,6 +3,7 @@
 It passes the conformance suite, as the mock provider and libvirt do.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from unit.fakes.loop import now, outside
@@ -56,6 +57,11 @@ class FakeProvider:
         """If not, it forgets a token along with its machine, as a hypervisor does."""
         self.lapsed = {}
         """The machines that reads deny, each with whether changes do too."""
+        self.lapses = defaultdict(list)
+        """For each machine, when each began and ends."""
+        self.denied_to_changes = set()
+        self.contents = defaultdict(tuple)
+        """What was written to the disks of each machine, and what each snapshot holds."""
         self.snapshots_fail = False
         self.token = None
         self.blueprints = {}
@@ -156,7 +162,10 @@ class FakeProvider:
         if replace(machine, **goal) == machine:
             return machine
         operation = "restore" if isinstance(change, Restore) else "update"
-        return self._begin(operation, replace(machine, phase="Updating"), **goal)
+        changing = self._begin(operation, replace(machine, phase="Updating"), **goal)
+        if isinstance(change, Restore):
+            self.contents[machine_id] = self.contents[change.snapshot_id]
+        return changing
 
     def _goal(self, machine, change):
         match change:
@@ -188,6 +197,7 @@ class FakeProvider:
             raise _conflict("Busy")
         snapshot = Snapshot(f"{self.site}-s{len(self._taken_of) + 1}", "Creating", dict(tags))
         self.keys[token], self._taken_of[snapshot.id] = snapshot.id, machine
+        self.contents[snapshot.id] = self.contents[machine.id]
         outcome = "Failed" if self.snapshots_fail else "Ready"
         outside(self.delay, self._move_snapshot, machine.id, snapshot.id, "Creating", outcome)
         taken = replace(machine, snapshots=(*machine.snapshots, snapshot))
@@ -236,6 +246,9 @@ class FakeProvider:
         """Change a machine as someone at the provider's console would."""
         self._set("tamper", machine_id, replace(self._current(machine_id), **fields))
 
+    def write(self, machine_id, data):
+        self.contents[machine_id] += (data,)
+
     def vanish(self, machine_id):
         """Delete it so quickly that no read sees it being deleted."""
         self._set("delete", machine_id, None)
@@ -245,6 +258,7 @@ class FakeProvider:
         for machine_id in ids:
             if machine_id not in self.lapsed:
                 self.lapsed[machine_id] = writes
+                self.lapses[machine_id].append((now(), now() + seconds))
                 outside(seconds, self.lapsed.pop, machine_id)
 
     def strip_stamp(self, machine_id):
@@ -257,7 +271,10 @@ class FakeProvider:
         return record and record.machine
 
     def _reachable(self, machine_id):
-        return None if self.lapsed.get(machine_id) else self._current(machine_id)
+        if self.lapsed.get(machine_id):
+            self.denied_to_changes.add(machine_id)
+            return None
+        return self._current(machine_id)
 
     def _visible(self, record):
         made, machine = record.history[0]

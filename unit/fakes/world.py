@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
-from contextlib import asynccontextmanager, suppress
+import math
+from collections import defaultdict
+from contextlib import asynccontextmanager, contextmanager, suppress
 from random import Random
 
 from unit.fakes.apiserver import ApiServer, copy
@@ -57,6 +59,10 @@ class World:
         self.closed = False
         self.acting = None
         """The operator's call that is taking effect just now, if any."""
+        self.cause = "request"
+        """What is behind the change that is being made: else namespace, crd, garbage or etcd."""
+        self.restored_at = -math.inf
+        self._emptied_at = defaultdict(lambda: -math.inf)
 
     def start(self, cluster=CLUSTER, *, explicit=False, denied=(), **options):
         name = f"operator-{len(self.processes) + 1}"
@@ -91,6 +97,8 @@ class World:
         return next(filter(None, (fault(call) for fault in self.faults)), NORMAL)
 
     def carry_out(self, call, act):
+        if call.time < self.restored_at and not call.to_provider:
+            return ApiError(0, "the API server has restarted")
         self.acting = call
         try:
             return act()
@@ -100,12 +108,24 @@ class World:
             self.acting = None
 
     def _on_change(self, kind, key, old, new):
-        for watch in self._watches():
+        for watch in self._watches() if self.cause != "etcd" else ():
             watch.on_change(self.server.version, kind, key, old, new)
         if (new or {}).get("metadata", {}).get("ownerReferences") or (
             kind in (VIRTUAL_MACHINES, POOLS) and new is None
         ):
-            outside(GARBAGE_DELAY, self.server.collect_garbage)
+            outside(GARBAGE_DELAY, self._collect_garbage)
+
+    def _collect_garbage(self):
+        with self._because("garbage"):
+            self.server.collect_garbage()
+
+    @contextmanager
+    def _because(self, cause):
+        self.cause = cause
+        try:
+            yield
+        finally:
+            self.cause = "request"
 
     def _watches(self):
         return [watch for process in self.running for watch in process.watches]
@@ -116,12 +136,14 @@ class World:
         if container not in server.terminating or self.closed:
             return
         within = [(k, b) for (k, at), b in server.objects.items() if container in (k, at.namespace)]
-        for kind, body in self.rng.sample(within, len(within)):
-            server.delete(kind, body)
+        with self._because("crd" if container in OURS else "namespace"):
+            for kind, body in self.rng.sample(within, len(within)):
+                server.delete(kind, body)
         if within:
             outside(GARBAGE_DELAY, self._empty_out, container)
             return
         server.terminating.remove(container)
+        self._emptied_at[container] = now()
         if container in OURS:
             server.uninstalled.add(container)
             for watch in self._watches():
@@ -141,15 +163,24 @@ class World:
                 self.server.terminating.add(kind)
                 outside(self.rng.random() * GARBAGE_DELAY, self._empty_out, kind)
 
+    def was_going(self, container, within=60):
+        """Of a namespace or a kind's CRD."""
+        return container in self.server.terminating or now() - self._emptied_at[container] < within
+
     def install_crds(self):
         self.server.uninstalled.clear()
 
     def restore_etcd(self, backup):
         """The API server restarts on it, which ends each watch with or without an error."""
-        self.server.restore(backup)
+        self.restored_at = now()
+        self._emptied_at |= dict.fromkeys(self.server.terminating, now())
+        with self._because("etcd"):
+            for change in self.server.restore(backup):
+                for watcher in self.server.watchers:
+                    watcher(*change)
         for watch in self._watches():
             watch.end() if self.rng.random() < 0.5 else watch.fail(ApiError(0, "down"))
-        outside(GARBAGE_DELAY, self.server.collect_garbage)
+        outside(GARBAGE_DELAY, self._collect_garbage)
         for container in sorted(self.server.terminating, key=str):
             outside(GARBAGE_DELAY, self._empty_out, container)
 

@@ -2,8 +2,11 @@
 
 from contextlib import suppress
 
-from unit.fakes.world import NAMESPACE, key, ready
-from unit.simulation.promises import OBSERVED, REMOVED, is_deleting, is_late, owner
+from unit.fakes.loop import now
+from unit.fakes.world import NAMESPACE, ready
+from unit.simulation import excuses as why
+from unit.simulation.excuses import has_key, key_of, knows
+from unit.simulation.promises import is_deleting, is_late, owner
 from vmoperator.api import names
 from vmoperator.api.changes import DeleteSnapshot
 from vmoperator.core.verdict import STALLED
@@ -39,7 +42,6 @@ class Backups:
         self._world = world
         self._promises = promises
         self._providers = providers
-        self._restoring = False
         world.server.watchers.append(self._on_object)
         for provider in providers:
             provider.watchers.append(self._on_machine)
@@ -47,7 +49,9 @@ class Backups:
     def act(self):
         world, rng = self._world, self._world.rng
         if not world.get():
-            return world.add_vm() and ("apply", "web")
+            with suppress(ApiError):
+                return world.add_vm() and ("apply", "web")
+            return None
         (act,) = rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
         name = rng.choice(["snap", "snap", "snap-2"])
         if not world.get(name, SNAPSHOTS) and act not in ("schedule", "break_snapshots"):
@@ -70,9 +74,7 @@ class Backups:
         # With the annotation always. Without it only where no request can be on its way.
         settled = self._world.get(name, SNAPSHOTS)["status"].get("phase") == "Ready"
         keep = ("finalizers",) if settled and self._world.rng.random() < 0.5 else None
-        self._restoring = True
         self._world.restore(name, keep or ("annotations", "finalizers"), kind=SNAPSHOTS)
-        self._restoring = False
         return True
 
     def roll_back(self, name):
@@ -126,18 +128,20 @@ class Backups:
             return any(intent["site"] != "site-a" for intent in self._promises.intents["web"])
         if reason == "WaitingForMachine" and vm and is_deleting(vm):
             return ready(vm).get("reason") in STALLED
+        if reason == "MachineMissing":
+            return ready(vm).get("reason") in STALLED
         if is_deleting(body):
             restores = self._world.all(RESTORES)
             return any(
                 r["spec"]["snapshotRef"] == name and ready(r).get("status") != "True"
                 for r in restores
             )
-        if name in self._promises.excused or "web" in self._promises.excused:
-            return reason not in (None, "SnapshotCreating", "ProviderError", "Deleting")
+        mine = [s.phase for _, _, s in self._stamped(name) if s.id == body["status"].get("id")]
         return {
-            "SnapshotReady": phases == ["Ready"],
-            "SnapshotFailed": phases == ["Failed"],
-            "SnapshotLost": not phases,
+            "SnapshotReady": mine == ["Ready"],
+            "SnapshotFailed": mine == ["Failed"],
+            "SnapshotLost": not any(knows(body, s) for _, _, s in self._stamped(name)),
+            "Duplicate": len(phases) > 1,
             "VirtualMachineNotFound": not vm,
             "WaitingForMachine": ready(vm).get("status") != "True"
             or "adopt" in vm["spec"]
@@ -192,33 +196,43 @@ class Backups:
         promises.require(wanted, f"only what it owns: nobody asked for {call}")
         if snapshot.phase == "Deleting":
             return
-        if name not in promises.excused and machine.owner:
-            twins = [
-                s for s in machine.snapshots if s.owner == owner(name) and s.phase != "Deleting"
-            ]
-            promises.require(len(twins) == 1, f"one object, one snapshot: {name} has {twins}")
-            promises.require(self._world.get(name, SNAPSHOTS), f"no leak: {call} for no object")
+        excuses, key = promises.excuses, key_of(snapshot)
+        known = knows(self._world.get(name, SNAPSHOTS), snapshot)
+        if machine.owner and not known:
+            promises.require(excuses.use(key), f"no leak: {call} for no object")
+        for other in machine.snapshots:
+            if (
+                other.owner == snapshot.owner
+                and other.id != snapshot.id
+                and other.phase != "Deleting"
+            ):
+                excused = excuses.use(key) or excuses.use(key_of(other), since=call.time - 60)
+                promises.require(excused, f"one object, one snapshot: {other.id} and {snapshot.id}")
 
     def _on_object(self, kind, found, old, new):
-        promises, call = self._promises, self._world.acting
-        if kind == VIRTUAL_MACHINES and found == key("web"):
-            for body in self._world.all(SNAPSHOTS):
-                self._excuse_with_machine(body["metadata"]["name"], new)
-        if kind != SNAPSHOTS:
+        call = self._world.acting
+        if kind != SNAPSHOTS or call is None:
             return
-        self._excuse_with_machine(found.name, self._world.get())
-        if new is None and not self._restoring and found.name not in promises.excused:
-            left = [s.id for _, m, s in self._stamped(found.name) if m.phase != "Deleting"]
-            promises.require(not left, f"no leak: {found.name} is gone but leaves {left}")
-        if call and call.verb in ("create", "delete"):
+        if call.verb in ("create", "delete"):
             self._check_schedule(call, old)
+        elif new is None:
+            self._check_departure(call, found.name, old)
 
-    def _excuse_with_machine(self, name, vm):
-        """What is left on a machine that nobody manages stays with it."""
-        if vm and vm["spec"]["management"] == "Observe":
-            self._promises.excused.setdefault(name, OBSERVED)
-        elif "web" in self._promises.excused:
-            self._promises.excused.setdefault(name, REMOVED)
+    def _check_departure(self, call, name, body):
+        promises, excuses = self._promises, self._promises.excuses
+        sources = promises.versions_since(call.time - 60, VIRTUAL_MACHINES, "web")
+        observed = any(vm["spec"]["management"] == "Observe" for vm in sources)
+        kept = why.KEPT if promises.goes_as_a_side_effect(SNAPSHOTS, body) else None
+        for key in promises.keys_of(name):
+            if has_key(body, key) and (kept or observed):
+                excuses.grant(key, kept or why.OBSERVED)
+        for _, machine, snapshot in self._stamped(name):
+            denied = excuses.was_denied_for_long(machine.id)
+            if knows(body, snapshot) and denied and not (kept or observed):
+                excuses.grant(key_of(snapshot), why.LAPSED)
+            since = now() if has_key(body, key_of(snapshot)) else 0
+            excused = machine.phase == "Deleting" or excuses.use(key_of(snapshot), since)
+            promises.require(excused, f"no leak: {name} is gone but leaves {snapshot.id}")
 
     def _check_schedule(self, call, pruned):
         labelled = (b for b in self._world.all(SNAPSHOTS) if "labels" in b["metadata"])

@@ -2,10 +2,10 @@
 
 import base64
 
-from unit.fakes.apiserver import intent_of
 from unit.fakes.provider import MAX_CPU
 from unit.fakes.world import CLUSTER, ready
-from unit.simulation.promises import STRANGER, UNLISTED, as_declared, has_own_intent, is_deleting
+from unit.simulation.excuses import key_of, knows, own_intent
+from unit.simulation.promises import STRANGER, as_declared, is_deleting
 from vmoperator.kube.api import (
     ENDPOINT_SLICES,
     POOLS,
@@ -73,9 +73,15 @@ class Ending:
             case "ProviderRejected":
                 return spec["cpu"] > MAX_CPU and (not bound or bound.phase == spec["powerState"])
             case "SpecMismatch":
-                moved = status["intent"]["providerRef"] != spec["providerRef"]
+                moved = own_intent(vm)["providerRef"] != spec["providerRef"]
                 other = bound and spec.get("adopt", {"id": bound.id})["id"] != bound.id
-                return moved or other or (bound and bound.image != spec.get("image", bound.image))
+                got = not bound or self._promises.got_what_it_says(spec, bound)
+                return (
+                    moved
+                    or other
+                    or not got
+                    or (bound and bound.image != spec.get("image", bound.image))
+                )
             case "ProviderChanged":
                 return any(i["site"] != "site-a" for i in self._promises.intents[name])
             case "ProviderConfigDeleting":
@@ -89,9 +95,16 @@ class Ending:
                 stripped = (m for m in everything if m not in machines)
                 return any(f'"{m.id}"' in ready(vm)["message"] for m in stripped)
             case "OwnedElsewhere":
-                return not machines or name in self._promises.excused
+                return not any(m in self._site_of(vm).machines for m in machines)
             case "Duplicate":
-                return name in self._promises.excused and len(machines) > 1
+                return len(machines) > 1 and any(
+                    self._promises.excuses.has(key_of(m)) for m in machines
+                )
+            case "InvalidSpec":
+                return not bound and any(key.count(" ") > 2 for key in spec["sshAuthorizedKeys"])
+            case "ManyMachinesMissing":
+                gone = sum(not r.machine for p in self._sites.values() for r in p.records.values())
+                return "id" in status and not bound and gone >= 3
         return self._follows_policy(vm, reason, bound, machines)
 
     def _follows_policy(self, vm, reason, bound, machines):
@@ -106,9 +119,10 @@ class Ending:
             case "MachineGone":
                 kept_away = spec["missingPolicy"] == "Report" or spec["deletionProtection"]
                 # A stray at another site is an orphan, which `_out_of_sight` judges.
-                site = self._sites[(vm["status"].get("intent") or intent_of(vm))["site"]]
-                here = any(machine in site.machines for machine in machines)
-                return not here and (kept_away or "adopt" in spec or "machine" in intent_of(vm))
+                here = [m for m in machines if m in self._sites[own_intent(vm)["site"]].machines]
+                if here:
+                    return "id" in vm["status"] and not any(knows(vm, m) for m in here)
+                return kept_away or "adopt" in spec or "machine" in own_intent(vm)
             case "AdoptNotFound":
                 return not self._site_of(vm).get(spec["adopt"]["id"])
             case "AdoptRefused":
@@ -142,27 +156,30 @@ class Ending:
 
     def _out_of_sight(self):
         configs = self._world.all(PROVIDER_CONFIGS)
-        orphans = (orphan for config in configs for orphan in config["status"].get("orphans", ()))
-        reported = {orphan["id"] for orphan in orphans if "snapshotOf" not in orphan}
+        reported = {o["id"] for config in configs for o in config["status"].get("orphans", ())}
         watched = {config["status"].get("site") for config in configs}
-        hidden, ours = [], set()
-        for site in watched & self._sites.keys():
-            for machine in self._sites[site].machines:
-                if machine.owner and machine.owner.cluster == CLUSTER:
-                    vm = self._world.get(machine.owner.name)
-                    shown = vm and vm["status"].get("id") == machine.id
-                    stalled = ready(vm).get("reason") in ("Duplicate", "ProviderChanged") or (
-                        vm and is_deleting(vm)
-                    )
-                    if vm and not has_own_intent(vm, machine.owner.name) and machine.id in reported:
-                        # It lost its annotation and was sent to another provider.
-                        self._promises.excused.setdefault(machine.owner.name, UNLISTED)
-                    if machine.owner.name in self._promises.excused:
-                        ours.add(machine.id)
-                    if not (shown or stalled or machine.id in reported):
-                        hidden.append(machine.id)
-        # Orphans are allowed at the documented limits, and nowhere else.
-        return hidden + sorted(reported - ours)
+        wrong = []
+        for machine in (
+            m for site in watched & self._sites.keys() for m in self._sites[site].machines
+        ):
+            if not (machine.owner and machine.owner.cluster == CLUSTER):
+                continue
+            vm = self._world.get(machine.owner.name)
+            named = vm and machine.id in ready(vm).get("message", "")
+            shown = vm and (vm["status"].get("id") == machine.id or named)
+            stalled = ready(vm).get("reason") == "ProviderChanged" or (vm and is_deleting(vm))
+            if machine.id in reported:  # which only an excuse allows, or a Duplicate that has one
+                excused = ready(vm).get("reason") == "Duplicate" or self._promises.excuses.use(
+                    key_of(machine)
+                )
+                wrong += [] if excused else [machine.id]
+            elif not (shown or stalled):
+                wrong.append(machine.id)
+            wrong += (s.id for s in machine.snapshots if not self._is_in_sight(s, reported))
+        return wrong
+
+    def _is_in_sight(self, snapshot, reported):
+        return snapshot.id in reported or self._world.get(snapshot.owner.name, SNAPSHOTS)
 
 
-NEEDS_A_PERSON = ("OwnershipLost", "ProviderChanged")
+NEEDS_A_PERSON = ("OwnershipLost", "ProviderChanged", "ManyMachinesMissing")

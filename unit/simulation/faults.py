@@ -2,7 +2,7 @@
 
 from unit.fakes.loop import now, outside
 from unit.fakes.process import TIMEOUT, Fate
-from vmoperator.kube.api import ApiError
+from vmoperator.kube.api import OURS, WATCHED, ApiError
 from vmoperator.providers import errors
 
 
@@ -17,6 +17,8 @@ class Faults:
         "stale_cache",
         "watch_gap",
         "lagging_list",
+        "lapse",
+        "lapse",
         "api_outage",
         "provider_outage",
         "throttling",
@@ -84,8 +86,9 @@ class Faults:
         process.freeze(seconds)
 
     def _stale_cache(self, process, seconds):
-        process.watch_lag, normal = seconds / 2, type(process).watch_lag
-        outside(seconds / 2, setattr, process, "watch_lag", normal)
+        for kind in self._rng.choice([WATCHED, self._rng.sample(OURS, 2)]):
+            process.lag_of[kind] = seconds / 2
+        outside(seconds / 2, process.lag_of.clear)
 
     def _watch_gap(self, process, seconds):
         process.watching = False
@@ -96,8 +99,19 @@ class Faults:
             provider.lag = provider.window * self._rng.random()
             outside(seconds, setattr, provider, "lag", 0)
 
+    def _lapse(self, process, seconds):
+        """Reads deny some machines or all. Most lapses outlast a poll, but not the grace period."""
+        seconds = self._lasting(self._rng.choice([12, 12, 25, 90]))
+        share, writes = self._rng.choice([0.5, 1, 1]), self._rng.random() < 0.3
+        for provider in self._providers:
+            ids = [m.id for m in provider.machines if self._rng.random() < share]
+            provider.lapse(ids, seconds, writes=writes)
+
     def _api_outage(self, process, seconds):
-        self._down[False] = (now() + seconds, lambda: ApiError(0, "down"))
+        self.api_outage(seconds)
+
+    def api_outage(self, seconds):
+        self._down[False] = (now() + self._lasting(seconds), lambda: ApiError(0, "down"))
 
     def _provider_outage(self, process, seconds):
         self._down[True] = (now() + seconds, lambda: errors.Unreachable("It is down."))

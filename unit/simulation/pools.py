@@ -13,7 +13,7 @@ from unit.simulation.pool_promises import (
     is_held_back,
     is_ready,
 )
-from unit.simulation.promises import REMOVED, owner
+from unit.simulation.promises import owner
 from vmoperator.api.changes import Stop
 from vmoperator.core.verdict import STALLED
 from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, VIRTUAL_MACHINES, ApiError
@@ -96,8 +96,6 @@ class Pools:
 
     def delete_member(self, name):
         if vm := self._world.get(name):
-            if not vm["metadata"].get("finalizers") and self._promises.has_traces(name):
-                self._promises.excused.setdefault(name, REMOVED)
             self._world.delete(name)
         return vm
 

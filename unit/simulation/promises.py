@@ -1,23 +1,21 @@
 """The promises, checked against the fakes' own records each time that anything changes."""
 
+import math
 from collections import defaultdict
 
 from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
 from unit.fakes.provider import TIMEOUT
 from unit.fakes.world import CLUSTER, NAMESPACE, ready
+from unit.simulation import excuses as why
+from unit.simulation.excuses import Excuses, has_key, key_of, knows, site_of
 from vmoperator.api import names, units
 from vmoperator.api.machine import Owner
-from vmoperator.kube.api import LEASES, OURS, VIRTUAL_MACHINES
-from vmoperator.kube.lease import NotLeader
+from vmoperator.core.identity import first_token
+from vmoperator.kube.api import LEASES, OURS, PROVIDER_CONFIGS, SECRETS, SNAPSHOTS, VIRTUAL_MACHINES
+from vmoperator.kube.lease import RENEW_DEADLINE, NotLeader
 
 STRANGER = {"labels": {"stranger": "true"}}
-
-# The documented limits of the promises, and the one deliberate way to leave a stamped machine.
-UNLISTED = "annotation lost while the machine was unlisted"
-REMOVED = "finalizer removed by a user"
-LATE = "a request that cannot be cancelled landed after its timeout"
-OBSERVED = "deleted while only observed"
 
 
 def owner(name):
@@ -61,11 +59,10 @@ class Promises:
         self._world = world
         self._providers = providers
         self.broken = []
-        self.excused = {}
-        """Names for which the user has hit a documented limit, and which limit."""
+        self.excuses = Excuses(providers)
         self.intents = defaultdict(list)
         """Every intent that was ever recorded for a name."""
-        self.restoring = False
+        self._causes = {}
         self._versions = defaultdict(list)
         self._read_at = {}
         self._released = {}
@@ -81,6 +78,25 @@ class Promises:
     def machines_of(self, name):
         return [m for p in self._providers for m in p.machines if m.owner == owner(name)]
 
+    def cause(self, body):
+        """What began the deletion of an object that is Terminating."""
+        return self._causes[body["metadata"]["uid"], body["metadata"]["deletionTimestamp"]]
+
+    def made_by(self, body, resource):
+        """Whether the object has, or had, the key that the resource was made with."""
+        first = first_token(owner(body["metadata"]["name"]), body["metadata"]["uid"])
+        return (resource.token or "").startswith(first.removesuffix("0"))
+
+    def got_what_it_says(self, spec, machine):
+        """Of the fields that only a new machine takes. An adopted machine has no record of them."""
+        (provider,) = (p for p in self._providers if machine.id in p.records)
+        order, past = provider.blueprints[machine.id], provider.records[machine.id].history
+        if "adopt" in spec or any(m and m.owner != machine.owner for _, m in past):
+            return True
+        given = (order.profile or {}).get("name"), list(order.ssh_authorized_keys), order.user_data
+        user_data = spec.get("userDataSecretRef", {}).get("name")
+        return given == (spec.get("profile"), spec.get("sshAuthorizedKeys", []), user_data)
+
     def open_intents(self, name):
         """Those whose token has a machine, or could still get one."""
         sites = {provider.site: provider for provider in self._providers}
@@ -95,12 +111,6 @@ class Promises:
             )
         ]
 
-    def sites_of(self, name):
-        holding = (
-            p.site for p in self._providers if any(m.owner == owner(name) for m in p.machines)
-        )
-        return {*holding, *(intent["site"] for intent in self.open_intents(name))}
-
     def as_last_read(self, call, kind, name):
         """The object's versions from the caller's last live read of it until it sent this call."""
         # A read that left in the same instant, for another reconcile, had no answer yet.
@@ -108,13 +118,13 @@ class Promises:
             (t for t in self._read_at.get((call.process, kind.kind, name), ()) if t < call.time),
             default=0,
         )
-        since = max(since, call.time - 60)
+        return self.versions_since(max(since, call.time - 60), kind, name, until=call.time)
+
+    def versions_since(self, since, kind, name, until=math.inf):
         versions = self._versions[kind, name]
         ends = [time for time, _ in versions[1:]] + [now()]
         pairs = zip(versions, ends, strict=False)
-        return [
-            body for (start, body), end in pairs if body and start <= call.time and end >= since
-        ]
+        return [body for (start, body), end in pairs if body and start <= until and end >= since]
 
     def _on_send(self, call):
         if call.verb in ("get", "patch") and not call.to_provider:
@@ -124,10 +134,13 @@ class Promises:
         if not call.process.elector or call.target == "Lease":
             return
         if call.writes or call.to_provider:
-            lease = self._world.server.objects[LEASES, call.process.elector.key]["spec"]
-            held = lease["holderIdentity"] == call.process.name
-            self.require(held, f"{call}, without holding the Lease")
+            lease = self._world.server.objects.get((LEASES, call.process.elector.key))
+            held = lease and lease["spec"]["holderIdentity"] == call.process.name
             able = [process.name for process in self._world.running if may_send(process)]
+            if (not held or len(able) > 1) and now() < self._world.restored_at + RENEW_DEADLINE:
+                self.excuses.note(why.OLD_LEASE, self._world.restored_at)
+                return
+            self.require(held, f"{call}, without holding the Lease")
             self.require(len(able) <= 1, f"{call}, while {able} lead")
 
     def _on_machine(self, operation, old, new):
@@ -145,18 +158,42 @@ class Promises:
         name = machine.owner.name
         cancels = all(p.cancels for p in self._providers if machine.id in p.records)
         if is_late(call) and (adopted or not cancels):
-            self.excused.setdefault(name, LATE)
-        specs = [vm["spec"] for vm in self.as_last_read(call, VIRTUAL_MACHINES, name)]
+            self.excuses.grant(key_of(machine), why.LATE)
+        versions = self.as_last_read(call, VIRTUAL_MACHINES, name)
         wish = {"id": machine.id} if adopted else None
+        specs = (vm["spec"] for vm in versions)
         asked = any(spec["management"] == "Full" and spec.get("adopt") == wish for spec in specs)
         self.require(asked, f"only what it owns: nobody asked for {call}")
-        if name in self.excused:
-            return
-        alive = [m.id for m in self.machines_of(name) if m.phase != "Deleting"]
-        self.require(len(alive) == 1, f"one object, one machine: {name} has {alive}")
-        self.require(self._world.get(name), f"no leak: {machine.id} was made for no object")
-        recorded = any(intent["token"] == machine.token for intent in self.intents[name])
+        recorded = any(has_key(vm, key_of(machine)) for vm in versions)
         self.require(recorded, f"no leak: {machine.id} was made before its intent was recorded")
+
+        def strayed():  # while its request was on the way
+            return self.excuses.use(key_of(machine), since=call.time - 60)
+
+        known = knows(self._world.get(name), machine)
+        self.require(known or strayed(), f"no leak: {machine.id} was made for no object")
+        for other in self.machines_of(name):
+            if other.id != machine.id and other.phase != "Deleting":
+                excused = self._may_overlook(call, versions, other, machine) or strayed()
+                self.require(
+                    excused, f"one object, one machine: {name} has {other.id} and {machine.id}"
+                )
+
+    def _may_overlook(self, call, versions, other, made):
+        excuses, key = self.excuses, key_of(other)
+        asked = (vm["spec"]["missingPolicy"] == "Recreate" and knows(vm, other) for vm in versions)
+        if any(asked) and excuses.was_denied_for_long(other.id):
+            excuses.grant(key, why.LAPSED)
+            return excuses.use(key)
+        elsewhere = site_of(other.id) != site_of(made.id)
+        if not (elsewhere or excuses.was_unlisted(other, call.time)):
+            return False
+        # A first key can be worked out again from the object's UID.
+        derived = not elsewhere and other.token.endswith("-0")
+        forgotten = any(
+            not (knows(vm, other) or (derived and self.made_by(vm, other))) for vm in versions
+        )
+        return excuses.use(key, only=None if forgotten else why.LATE)
 
     def _check_change(self, call, old, new):
         def allows(vm):
@@ -181,34 +218,90 @@ class Promises:
             self._versions[kind, key.name].append((now(), new))
             if call and old and new and "ownerReferences" not in new["metadata"]:  # not a member
                 self.require(old["spec"] == new["spec"], f"quiet: {call} wrote the spec")
-        if kind != VIRTUAL_MACHINES:
+            if new and is_deleting(new):
+                self._note_cause(new)
+        if kind not in (VIRTUAL_MACHINES, SNAPSHOTS):
             return
-        if new is None:
-            self._check_departure(key.name, old, call)
-        elif call and old:
+        if not call or call.verb == "delete":
+            self._excuse_lost_keys(key.name, old, new)
+        elif kind == SNAPSHOTS:
+            if old and new:
+                self._note_intent(key.name, old, new)
+        elif new is None:
+            self._check_departure(key.name, old)
+        elif old:
             self._note_intent(key.name, old, new)
             if old["status"] != new["status"]:
                 self._check_status(key.name, new)
 
-    def _check_departure(self, name, vm, call):
-        spec = vm["spec"]
-        held = spec["deletionProtection"] or spec["management"] == "Paused"
-        self.require(not (call and held), f"{name} was let go though its deletion is held")
-        if spec["management"] == "Observe" and self.has_traces(name):
-            self.excused.setdefault(name, OBSERVED)
-        configs = {intent["providerRef"] for intent in self.open_intents(name)}
-        if configs and spec["providerRef"] not in configs and not has_own_intent(vm, name):
-            self.excused.setdefault(name, UNLISTED)  # It was sent to another provider, too.
-        if not self.restoring and name not in self.excused:
-            left = [m.id for m in self.machines_of(name) if call or m.phase != "Deleting"]
-            used = {token for provider in self._providers for token in provider.keys}
-            left += [i["token"] for i in self.open_intents(name) if i["token"] not in used]
-            self.require(not left, f"no leak: {name} is gone but leaves {left}")
+    def _note_cause(self, body):
+        metadata, cause = body["metadata"], self._world.cause
+        if cause == "garbage":  # as its owner's, if that was deleted at all
+            uid = metadata["ownerReferences"][0]["uid"]
+            cause = next(
+                (c for (u, _), c in reversed(self._causes.items()) if u == uid), "lost owner"
+            )
+        self._causes.setdefault((metadata["uid"], metadata["deletionTimestamp"]), cause)
 
-    def has_traces(self, name):
-        """Whether a machine has its stamp, or a request on its way could give one that."""
-        adopting = any("machine" in intent for intent in self.intents[name])
-        return bool(self.open_intents(name) or self.machines_of(name) or adopting)
+    def keys_of(self, name):
+        return list(dict.fromkeys((i["site"], i["token"]) for i in self.intents[name]))
+
+    def _excuse_lost_keys(self, name, old, new):
+        how = why.ETCD if self._world.cause == "etcd" else why.FORGOTTEN if new else why.REMOVED
+        for key in self.keys_of(name):
+            if has_key(old, key) and not has_key(new, key):
+                self.excuses.grant(key, how)
+
+    def goes_as_a_side_effect(self, kind, body):
+        """It is enough that the operator may have found it so, a moment ago."""
+        if self._world.was_going(kind) or self.cause(body) in ("crd", "lost owner"):
+            return True
+        if kind == SNAPSHOTS:
+            return self._world.was_going(NAMESPACE)
+        owners = body["metadata"].get("ownerReferences", ())
+        uids = {each["metadata"]["uid"] for each in self._world.server.objects.values()}
+        unreachable = not all(
+            self._world.get(*each)
+            for each in ((body["spec"]["providerRef"], PROVIDER_CONFIGS), ("credentials", SECRETS))
+        )
+        held = body["spec"]["deletionProtection"] or body["spec"]["management"] == "Paused"
+        unmarked = names.DELETED_WITH_ANNOTATION not in body["metadata"].get("annotations", {})
+        return (self._world.was_going(NAMESPACE) and (held or unreachable)) or (
+            unmarked and any(each["uid"] not in uids for each in owners)
+        )
+
+    def _check_departure(self, name, vm):
+        spec, excuses = vm["spec"], self.excuses
+        kept = why.OBSERVED if spec["management"] == "Observe" else None
+        if self.goes_as_a_side_effect(VIRTUAL_MACHINES, vm):
+            kept = why.KEPT
+        else:
+            held = spec["deletionProtection"] or spec["management"] == "Paused"
+            self.require(not held, f"{name} was let go though its deletion is held")
+        releases = spec["deletionPolicy"] == "Orphan"
+        used = {token for provider in self._providers for token in provider.keys}
+        unused = {
+            (i["site"], i["token"]) for i in self.open_intents(name) if i["token"] not in used
+        }
+        for key in self.keys_of(name):
+            if has_key(vm, key) and (kept or releases):
+                excuses.grant(key, kept or why.UNSEEN)
+            self.require(
+                key not in unused or excuses.use(key, since=now() if has_key(vm, key) else 0),
+                f"no leak: {name} is gone but leaves {key}",
+            )
+        for machine in self.machines_of(name):
+            if not knows(vm, machine):
+                excused = excuses.use(key_of(machine))
+            elif kept or (releases and excuses.was_unlisted(machine, now())):
+                excuses.grant(key_of(machine), kept or why.UNSEEN)
+                excused = excuses.use(key_of(machine))
+            elif excused := excuses.was_denied_for_long(machine.id):
+                excuses.grant(key_of(machine), why.LAPSED)
+                excuses.use(key_of(machine))
+            else:
+                excused = excuses.use(key_of(machine), since=now() - 60, only=why.LATE)
+            self.require(excused, f"no leak: {name} is gone but leaves {machine.id}")
 
     def _note_intent(self, name, old, new):
         intent = intent_of(new)
@@ -216,10 +309,6 @@ class Promises:
             return
         held = names.CLEANUP_FINALIZER in new["metadata"].get("finalizers", ())
         self.require(held, f"no leak: {name} has an intent but no finalizer")
-        elsewhere = any(site != intent["site"] for site in self.sites_of(name))
-        if elsewhere and intent["name"] == name and not has_own_intent(old, name):
-            # Its provider was changed too, so no listing that it looks at has the machine.
-            self.excused.setdefault(name, UNLISTED)
         self.intents[name].append(intent)
 
     def _check_status(self, name, vm):
@@ -234,8 +323,12 @@ class Promises:
         if ready(vm)["status"] == "True":
             was = any(as_declared(vm["spec"], machine) for machine in past)
             self.require(was, f"status is true: {name} is Ready but never was as declared")
-
-
-def has_own_intent(vm, name):
-    intents = (intent_of(vm), vm["status"].get("intent"))
-    return any(intent and intent["name"] == name for intent in intents)
+            got = any(self.got_what_it_says(vm["spec"], machine) for machine in past)
+            self.require(got, f"status is true: {name} is Ready with input that it never got")
+        elif ready(vm)["reason"] == "MachineGone" and (there := records[0].machine):
+            denied = self.excuses.was_denied_for_long(there.id)
+            self.require(
+                there.phase == "Deleting"
+                or (denied and self.excuses.note(why.LAPSED, key_of(there))),
+                f"status is true: {name} says that {there.id} is gone",
+            )

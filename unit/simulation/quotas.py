@@ -7,7 +7,8 @@ from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import NAMESPACE, ready
-from unit.simulation.promises import LATE, owner
+from unit.simulation.excuses import LAPSED, LATE, key_of
+from unit.simulation.promises import owner
 from vmoperator.api import names, units
 from vmoperator.core.quota import account_tag
 from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, NAMESPACES, VIRTUAL_MACHINES
@@ -51,6 +52,7 @@ class Quotas:
         self.let_off = set()
         """The machines from which a person has taken the account's tag."""
         self._last_call = {}
+        self._keys = {}
         self._claim_lost_at = {}
         self._terms = {}
         """When each leader began."""
@@ -102,7 +104,7 @@ class Quotas:
     def _on_object(self, kind, key, old, new):
         if kind == CLUSTER_PROVIDER_CONFIGS and new:
             self._limits.setdefault(key.name, []).append((now(), limits(new)))
-        elif kind == NAMESPACES:
+        elif kind == NAMESPACES and new:
             self._access.append((now(), new["metadata"].get("labels") == TENANT))
         elif kind == VIRTUAL_MACHINES and not self._world.acting and claim_of(new) != claim_of(old):
             self._claim_lost_at[key.name] = now()
@@ -116,6 +118,8 @@ class Quotas:
             self.let_off.add(new.id)
         if call := self._world.acting:
             self._last_call[new.id] = call
+            if new.token:
+                self._keys[new.id] = key_of(new)
             before = self._charged.get(new.id)
             self._note_charge(old, new)
             if before != self._charged.get(new.id):
@@ -152,7 +156,9 @@ class Quotas:
         # A config that was pointed at another site cannot see what it made at the first.
         (site,) = (p.records for p in self._providers if machine.id in p.records)
         here = (m for _, m in self.machines(config) if m.id in site)
-        counted = [m for m in here if not self._is_excused(m)]
+        counted = list(here)
+        if any(total(map(size, counted))[i] > allowed[i] for i in grown):
+            counted = [m for m in counted if not self._is_excused(m)]
         used = total(map(size, counted))
         for i in grown:
             self._promises.require(
@@ -165,9 +171,15 @@ class Quotas:
         name = machine.owner.name if machine.owner else self._charged[machine.id][1]
         sent = self._last_call[machine.id].time
         lost = sent - LOOKED_WITHIN <= self._claim_lost_at.get(name, -math.inf) <= sent + IN_FLIGHT
-        excuse = self._promises.excused.get(name)
+        if machine.id in self.let_off:
+            return self._promises.excuses.note("a person removed the account's tag", machine.id)
+        excuses, key = self._promises.excuses, self._keys[machine.id]
+        if excuses.was_denied_for_long(machine.id):
+            return excuses.note(LAPSED, key)
         new_leader = any(sent <= began <= sent + IN_FLIGHT for began in self._terms.values())
-        return machine.id in self.let_off or excuse == LATE or (new_leader and (excuse or lost))
+        if new_leader and lost:
+            return excuses.note("the claim was lost, and the leader changed", machine.id)
+        return excuses.use(key, only=LATE) or (new_leader and excuses.use(key))
 
 
 def _in_force(history, since):

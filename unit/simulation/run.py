@@ -1,6 +1,7 @@
 """One run: faults and users for a while, then calm, then everything is deleted."""
 
 import asyncio
+import traceback
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ import structlog
 from unit.fakes.loop import VirtualLoop, now, outside
 from unit.fakes.provider import FakeProvider
 from unit.fakes.shared_world import SharedWorld
-from unit.fakes.world import World, opened, ready
+from unit.fakes.world import NAMESPACE, World, opened, ready
+from unit.simulation.administrators import Administrators
 from unit.simulation.backups import Backups
+from unit.simulation.data import Data
 from unit.simulation.ending import NEEDS_A_PERSON, Ending
 from unit.simulation.faults import Faults
 from unit.simulation.pools import Pools
-from unit.simulation.promises import Promises
+from unit.simulation.promises import Promises, is_deleting
 from unit.simulation.tenants import SharedEnding, SharedPools, Tenants
 from unit.simulation.users import OTHER_ENDPOINT, Users
 from vmoperator.controllers import snapshot, virtualmachine
@@ -25,8 +28,8 @@ from vmoperator.core.decide import next_step
 from vmoperator.core.steps import Rest, Update
 from vmoperator.kube.api import POOLS, RESTORES, SNAPSHOTS, VIRTUAL_MACHINES
 
-# The periodic relist and the longest backoff, with room to spare.
-CONVERGES_WITHIN = 600
+# The longest that a lapse holds up new machines, and the longest backoff, with room to spare.
+CONVERGES_WITHIN = 1500
 QUIET_FOR = 65
 # A run with a pool has several times the machines, and costs as much more.
 POOL_EVERY = 6
@@ -53,8 +56,7 @@ def simulate(seed):
         try:
             return runner.run((SharedRun if seed % 5 == 4 else Run)(seed).play())
         except Exception as error:
-            error.add_note(f"Replay: make simulate SEED={seed}")
-            raise
+            return Outcome(seed, [f"crash: {error!r}\n{traceback.format_exc()}"], [], Counter())
 
 
 class Run:
@@ -82,6 +84,8 @@ class Run:
         self._ending = self.ending(world, self._promises, providers)
         self._backups = Backups(world, self._promises, providers)
         self._pools = self.pools(world, self._promises, providers)
+        self._administrators = Administrators(world, self._users, self._faults)
+        Data(world, self._promises, providers)
         self._replicas = 2 if self._elect else 1
 
     async def play(self):
@@ -93,8 +97,8 @@ class Run:
                 for phase in (storm, self._calm, self._clear_up):
                     if not self._promises.broken:
                         await phase()
-        for limit in self._promises.excused.values():
-            self._reached["limit", limit] += 1
+        for excuse, _ in self._promises.excuses.used:
+            self._reached["excuse used", excuse] += 1
         writes = ((call.time, call) for call in self._world.calls if call.writes)
         trace = [(t, str(call)) for t, call in writes if call.target not in ("Event", "Lease")]
         trace = sorted(self._trace + trace, key=lambda entry: entry[0])
@@ -104,15 +108,22 @@ class Run:
         rng = self._rng
         episodes = rng.choice([0, 0.2, 0.4])
         backups = rng.choice([0, 0, 0.5])
-        for _ in range(rng.randint(3, 12) + (6 if backups else 0)):
+        disasters = rng.choice([0, 0.15, 0.3])
+        for turn in range(rng.randint(3, 12) + (6 if backups else 0)):
             if rng.random() < episodes:
                 self._faults.episode()
+            elif turn > 1 and rng.random() < disasters:
+                self._administer()
             elif done := (self._backups if rng.random() < backups else self._users).act():
                 self._note("user", *done)
             # Short pauses land inside a reconcile; long ones let things settle.
             await asyncio.sleep(rng.random() * rng.choice([0.02, 0.1, 0.1, 2, 2, 6, 20, 20, 100]))
             if self._promises.broken:
                 return
+
+    def _administer(self):
+        if done := self._administrators.act():
+            self._note("administrator", *done)
 
     async def _pool_storm(self):
         rng = self._rng
@@ -131,6 +142,7 @@ class Run:
     async def _calm(self):
         world = self._world
         self._faults.stop()
+        await self._finish_administration()
         self._backups.stop_schedules()
         self._users.put_configs_right()
         await asyncio.sleep(max(0, self._faults.settled_by - now()))
@@ -164,6 +176,28 @@ class Run:
             self._promises.require(not noise, f"quiet: after a restart, {list(map(str, noise))}")
             self._reached["check", "quiet across a restart"] += 1
 
+    async def _finish_administration(self):
+        """No CRD or namespace hangs, unless an object in it says that it needs a person."""
+        deadline = now() + CONVERGES_WITHIN
+        while self._administrators.busy and not self._promises.broken:
+            self._users.put_configs_right()
+            if NAMESPACE in self._world.server.terminating:
+                self._step_in()
+            self._promises.require(now() < deadline, f"stuck: {self._world.server.terminating}")
+            await asyncio.sleep(3)
+
+    def _step_in(self):
+        """Returns whether any object that is being deleted needed a person."""
+        stuck = [
+            (kind, body["metadata"]["name"])
+            for kind in (VIRTUAL_MACHINES, SNAPSHOTS)
+            for body in self._world.all(kind)
+            if is_deleting(body) and ready(body).get("reason") in NEEDS_A_PERSON
+        ]
+        for kind, name in stuck:
+            self._world.patch(name, kind, metadata={"finalizers": None})
+        return bool(stuck)
+
     async def _clear_up(self):
         world = self._world
         self._backups.delete_all()
@@ -175,10 +209,8 @@ class Run:
             self._users.lift_holds(vm["metadata"]["name"])
             self._users.delete(vm["metadata"]["name"])
         await self._converge()
-        for vm in world.all(VIRTUAL_MACHINES):
-            if ready(vm).get("reason") in NEEDS_A_PERSON:
-                self._users.remove_finalizer(vm["metadata"]["name"])
-                await self._converge()
+        while not self._promises.broken and self._step_in():
+            await self._converge()
 
     async def _converge(self):
         deadline = now() + CONVERGES_WITHIN
@@ -223,6 +255,11 @@ class Run:
             self._promises.broken.append(f"{event['event']}\n{event.get('exception', '')}")
             raise structlog.DropEvent
 
+        asyncio.get_running_loop().set_exception_handler(
+            lambda _, about: self._promises.broken.append(
+                "".join(traceback.format_exception(about.get("exception")))
+            )
+        )
         structlog.configure(
             processors=[structlog.processors.format_exc_info, fail],
             wrapper_class=structlog.make_filtering_bound_logger("ERROR"),

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from unit.simulation.administrators import Administrators
 from unit.simulation.backups import Backups
 from unit.simulation.faults import Faults
 from unit.simulation.run import simulate
@@ -21,7 +22,7 @@ def test_three_hundred_seeds_keep_every_promise_and_reach_every_fault():
         reached += outcome.reached
     names = {name for _, name in reached}
     assert {*Faults.CALLS, *Faults.EPISODES, *Users.WEIGHTS, *Backups.WEIGHTS} <= names
-    assert {*SharedPools.WEIGHTS} <= names
+    assert {*SharedPools.WEIGHTS, *Administrators.WEIGHTS} <= names
     assert {*Tenants.ACTS, "Rest QuotaExceeded", "Rest NamespaceNotAllowed"} <= names
 
 

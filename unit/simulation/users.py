@@ -1,17 +1,18 @@
 """What people do: to objects, to owned objects, to ProviderConfigs and at the provider."""
 
+import base64
 from contextlib import suppress
 
-from unit.fakes.apiserver import copy, intent_of
-from unit.fakes.loop import now
+from unit.core.given import KEY
+from unit.fakes.apiserver import copy
+from unit.fakes.loop import now, outside
 from unit.fakes.world import ENDPOINT
-from unit.simulation.promises import REMOVED, STRANGER, UNLISTED, owner
+from unit.simulation.promises import STRANGER, owner
+from vmoperator.api import names
 from vmoperator.api.changes import Start, Stop
 from vmoperator.api.machine import Blueprint
-from vmoperator.core.identity import first_token
 from vmoperator.kube.api import ENDPOINT_SLICES, PROVIDER_CONFIGS, SECRETS, SERVICES, ApiError
 from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.poller import LEAST_STALE_AFTER
 
 NAMES = ("web", "web", "web", "db")
 OTHER_ENDPOINT = "http://b"
@@ -22,6 +23,12 @@ POLICIES = {
     "missingPolicy": ["Report", "Recreate"],
     "resizePolicy": ["WhenStopped", "Restart"],
 }
+FIRST_BOOT = {
+    "profile": ["small", "large"],
+    "sshAuthorizedKeys": [[KEY], [KEY.replace("AAAA me", "AAAB you")], [f"{KEY[:40]} {KEY[40:]}"]],
+    "userDataSecretRef": [{"name": "one"}, {"name": "two"}],
+}
+PROFILES = {"profiles": {name: {"name": name} for name in FIRST_BOOT["profile"]}}
 CREDENTIALS = {"credentialsSecretRef": {"name": "credentials"}}
 
 
@@ -32,6 +39,7 @@ class Users:
         "apply": 6,
         "edit": 6,
         "edit_fixed_field": 2,
+        "edit_during_the_create": 1,
         "set_policy": 3,
         "adopt": 1.2,
         "delete": 4,
@@ -56,12 +64,14 @@ class Users:
         self._promises = promises
         self._providers = providers
         self._backups = {}
+        self._has_other_config = False
 
     def act(self):
         """Returns what was done, if anything."""
         (act,) = self._rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
         name = self._rng.choice(NAMES)
-        if not self._world.get(name) and act not in ("take_owned_name", "restore", "adopt"):
+        needs_none = ("take_owned_name", "restore", "adopt", "edit_during_the_create")
+        if not self._world.get(name) and act not in needs_none:
             act = "apply"
         with suppress(ApiError, ProviderError):
             if getattr(self, act)(name):
@@ -79,14 +89,44 @@ class Users:
     def put_configs_right(self):
         """As Git would: whatever is missing is applied again."""
         world = self._world
-        world.set_credentials(world.provider.token)
-        if world.get("default", PROVIDER_CONFIGS):
-            world.patch("default", PROVIDER_CONFIGS, spec={"endpoint": ENDPOINT})
-        else:
-            world.add_config(**CREDENTIALS)
+        with suppress(ApiError):  # its namespace or CRD may be going
+            world.set_credentials(world.provider.token)
+        with suppress(ApiError):
+            if world.get("default", PROVIDER_CONFIGS):
+                world.patch("default", PROVIDER_CONFIGS, spec={"endpoint": ENDPOINT})
+            else:
+                world.add_config(**CREDENTIALS, **PROFILES)
+        with suppress(ApiError):
+            if self._has_other_config:
+                self._add_other_config()
+        for ref in FIRST_BOOT["userDataSecretRef"]:
+            labelled = {"labels": {names.SECRET_LABEL: "user-data"}}
+            data = {"user-data": base64.b64encode(ref["name"].encode()).decode()}
+            with suppress(ApiError):
+                world.get(ref["name"], SECRETS) or world.add(
+                    SECRETS, ref["name"], labelled, data=data
+                )
 
     def apply(self, name):
-        return not self._world.get(name) and self._world.add_vm(name, **self._change())
+        policy = {"missingPolicy": self._rng.choice([None, "Recreate"])}
+        return not self._world.get(name) and self._world.add_vm(name, **policy | self._change())
+
+    def edit_during_the_create(self, name):
+        def edit():
+            with suppress(ApiError):
+                self._world.edit(name, **self._first_boot())
+
+        outside(self._rng.random() * self._rng.choice([0.03, 0.03, 1]), edit)
+        return self._world.get(name) or self._world.add_vm(name, **self._first_boot())
+
+    def _first_boot(self):
+        fields = self._rng.sample(list(FIRST_BOOT), self._rng.randint(1, 2))
+        return {field: self._rng.choice(FIRST_BOOT[field]) for field in fields}
+
+    def _add_other_config(self):
+        self._has_other_config = True
+        if not self._world.get("other", PROVIDER_CONFIGS):
+            self._world.add_config("other", OTHER_ENDPOINT, **PROFILES)
 
     def edit(self, name):
         return self._world.edit(name, **self._change())
@@ -105,21 +145,19 @@ class Users:
         machines, vm = self._world.provider.machines, self._world.get(name)
         adopt = {"id": self._rng.choice([m.id for m in machines] + ["site-a-1"])}
         if vm:
-            return "id" not in vm["status"] and self._world.edit(name, adopt=adopt, image=None)
+            return "id" not in vm["status"] and self._world.edit(
+                name, adopt=adopt, image=None, **dict.fromkeys(FIRST_BOOT)
+            )
         management = self._rng.choice(["Full", "Full", "Observe"])
         return self._world.add_vm(name, image=None, adopt=adopt, management=management)
 
     def edit_fixed_field(self, name):
         if self._rng.random() < 0.3:
             return self._world.edit(name, image=self._rng.choice(["debian-12", "debian-13"]))
-        if not self._world.get("other", PROVIDER_CONFIGS):
-            self._world.add_config("other", OTHER_ENDPOINT)
+        self._add_other_config()
         return self._world.edit(name, providerRef=self._rng.choice(["default", "other", "other"]))
 
     def delete(self, name):
-        vm = self._world.get(name)
-        if not vm["metadata"].get("finalizers"):
-            self._excuse_if_open(name, REMOVED)
         self._world.delete(name)
         return True
 
@@ -127,15 +165,9 @@ class Users:
         vm = self._world.get(name)
         if "deletionTimestamp" in vm["metadata"]:
             return self.remove_finalizer(name)
-        # The token can be worked out again only if it is the first, or is in status.
-        derived = {"token": first_token(owner(name), vm["metadata"]["uid"])}
-        token = vm["status"].get("intent", derived)["token"]
-        if any(intent["token"] != token for intent in self._unlisted(name)):
-            self._promises.excused.setdefault(name, REMOVED)
         return self._world.kubectl_replace(name, **self._change())
 
     def remove_finalizer(self, name):
-        self._excuse_if_open(name, REMOVED)
         self._world.patch(name, metadata={"finalizers": None})
         if self._world.get(name):
             self._world.delete(name)
@@ -153,17 +185,7 @@ class Users:
         keep = [part for part in ("annotations", "finalizers") if self._rng.random() < 0.6]
         if self._rng.random() < 0.2:
             keep.append("status")
-        kept = (intent_of(backup) if "annotations" in keep else None) or (
-            backup["status"].get("intent") if "status" in keep else None
-        )
-        elsewhere = (
-            site for site in self._promises.sites_of(name) if kept and site != kept["site"]
-        )
-        if any(elsewhere) or any(intent != kept for intent in self._unlisted(name)):
-            self._promises.excused.setdefault(name, UNLISTED)
-        self._promises.restoring = True
         self._world.restore(name, keep, backup)
-        self._promises.restoring = False
         return True
 
     def copy_under_another_name(self, name):
@@ -211,7 +233,9 @@ class Users:
 
     def delete_at_provider(self, name):
         provider, machine = self._machine(name)
-        return machine and provider.delete(machine.id)
+        if machine:
+            self._rng.choice([provider.delete, provider.vanish])(machine.id)
+        return machine
 
     def change_at_provider(self, name):
         provider, machine = self._machine(name)
@@ -246,18 +270,3 @@ class Users:
     def _operator_is_busy(self):
         recent = (call for call in self._world.calls if call.time > now() - 60 and call.to_provider)
         return any(call.verb not in ("info", "list") for call in recent)
-
-    def _excuse_if_open(self, name, limit):
-        if self._promises.has_traces(name):
-            self._promises.excused.setdefault(name, limit)
-
-    def _unlisted(self, name):
-        """The intents whose machine a recent inventory may lack."""
-        sites = {provider.site: provider for provider in self._providers}
-
-        def listed(intent):
-            provider = sites[intent["site"]]
-            record = provider.records.get(provider.keys.get(intent["token"]))
-            return record and now() > record.history[0][0] + provider.window + 2 * LEAST_STALE_AFTER
-
-        return [intent for intent in self._promises.open_intents(name) if not listed(intent)]

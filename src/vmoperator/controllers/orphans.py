@@ -1,6 +1,6 @@
 """Finds machines and snapshots that carry our stamp but have no object. It only ever reports."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from vmoperator.api.base import Json, Key
@@ -9,6 +9,7 @@ from vmoperator.api.providerconfig import Orphan
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.references import Index, intent_of
+from vmoperator.core.identity import lineage
 from vmoperator.kube.api import SNAPSHOTS, VIRTUAL_MACHINES, Kind, config_kind
 from vmoperator.providers import scope
 
@@ -19,6 +20,7 @@ class Objects:
 
     vm_config: Index
     find: Callable[[Kind, Key], Json | None]
+    machine_ids: Mapping[Key, str]
 
     def orphans(
         self, machines: Iterable[Machine], cluster_id: str, config: Key, site: str
@@ -29,8 +31,16 @@ class Objects:
             if (owner := machine.owner)
             and owner.cluster == cluster_id
             and machine.phase != "Deleting"
-            and not self.is_at(Key(owner.namespace, owner.name), config, site)
+            and not self._has_object(machine, Key(owner.namespace, owner.name), config, site)
         )
+
+    def _has_object(self, machine: Machine, key: Key, config: Key, site: str) -> bool:
+        """An object from an older backup has the name, but not the machine of a later one."""
+        if self.machine_ids.get(key, machine.id) != machine.id:
+            intent = (vm := self.find(VIRTUAL_MACHINES, key)) and intent_of(vm)
+            if intent and lineage(intent.token) != lineage(machine.token):
+                return False
+        return self.is_at(key, config, site)
 
     def orphaned_snapshots(
         self, machines: Iterable[Machine], cluster_id: str
@@ -61,7 +71,9 @@ class OrphanFinder:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._objects = Objects(
-            context.references.vm_config, lambda kind, key: context.cluster.cache[kind].get(key)
+            context.references.vm_config,
+            lambda kind, key: context.cluster.cache[kind].get(key),
+            context.references.machine_ids,
         )
         self._confirmed: dict[Key, set[Orphan]] = {}
 

@@ -76,11 +76,16 @@ class References:
         self.restore_snapshot = Index(lambda restore: [restore["spec"]["snapshotRef"]])
         self.schedule_vm = Index(lambda schedule: [schedule["spec"]["virtualMachineRef"]])
         self.vm_pool = Index(lambda vm: [pool_named(vm)])
+        self.machine_ids: dict[Key, str] = {}
+        """What the status of each VirtualMachine names."""
         self.dropped: dict[Key, Intent] = {}
         """Intents that `kubectl replace` has just dropped. Status has none before a machine."""
 
     def note_intent(self, change: Changed) -> None:
         old, new = change.old, change.new
+        self.machine_ids.pop(change.key, None)
+        if machine_id := (new or {}).get("status", {}).get("id"):
+            self.machine_ids[change.key] = machine_id
         same = old and new and old["metadata"]["uid"] == new["metadata"]["uid"]
         if not (old and new and same) or change.own or intent_of(new):
             self.dropped.pop(change.key, None)

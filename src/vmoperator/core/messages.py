@@ -194,8 +194,7 @@ def not_recreated(machine: str | None, why: str) -> Verdict:
     }[why]
     return Verdict(
         Reason.MACHINE_GONE,
-        f"{which} is not at the provider. If it comes back, it is used again. {way_out} Deleting"
-        " this object also deletes any disks that the machine has left there.",
+        f"{which} is not at the provider. If it comes back, it is used again. {way_out}",
     )
 
 

@@ -53,10 +53,7 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
     if ordered.placement != intent.placement:
         # The token would not stop a second machine there, so the first must have had time to show.
         return guards.wait_for_late_creates(seen) or Record(ordered)
-    if ordered.made_from != intent.made_from or (
-        ordered.network_aliases != intent.network_aliases
-        and seen.recorded in (None, intent.replaces)
-    ):
+    if ordered != intent:
         return Record(ordered)
     return (
         _await_protection(vm, provider)

@@ -7,6 +7,9 @@ from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, messages
 from vmoperator.core.observation import DeletedBy, Observation, Proof
 from vmoperator.core.steps import Delete, Release, Rest, Step, Update
+from vmoperator.core.verdict import Reason, Verdict
+
+_NOT_FOUND = (Reason.PROVIDER_CONFIG_NOT_FOUND, Reason.CREDENTIALS_NOT_FOUND)
 
 
 def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
@@ -38,7 +41,10 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
 def is_side_effect(vm: VirtualMachine, seen: Observation) -> bool:
     """Nobody asked for this machine to go. A namespace takes only its unprotected machines."""
     if seen.deleted_by is DeletedBy.NAMESPACE:
-        return vm.spec.deletion_protection or vm.spec.management == "Paused"
+        # Nothing can be created in it any more, so a config or a Secret that it lacks stays away.
+        lacks = isinstance(seen.provider, Verdict) and seen.provider.reason in _NOT_FOUND
+        held = vm.spec.deletion_protection or vm.spec.management == "Paused"
+        return held or (lacks and seen.allowance is None)
     return seen.deleted_by in (DeletedBy.CRD, DeletedBy.LOST_OWNER)
 
 

@@ -83,7 +83,9 @@ class Elector:
             async with asyncio.timeout(REQUEST_TIMEOUT):
                 if read_first:
                     self._remember(await self._api.get(LEASES, self.key))
-                if self._held_by_another():
+                # Ours may have been deleted, or lost in a restore, and a shard may have seen that.
+                lost = renewing and holder(self._lease or {}) != self._identity
+                if lost or self._held_by_another():
                     self._deadline = -math.inf
                     return False
                 write = self._api.replace if self._lease else self._api.create
