@@ -12,7 +12,7 @@ from vmoperator.api.machine import Disk, Nic
 from vmoperator.core.adoption import Inexpressible, describe, require_no_change
 from vmoperator.core.decide import next_step
 from vmoperator.core.object_names import object_names
-from vmoperator.core.steps import Rest
+from vmoperator.core.steps import Record, Rest
 from vmoperator.core.verdict import READY
 
 CONFIG = Key("team", "default")
@@ -96,6 +96,9 @@ SIZES = st.integers(1, 2**26)
 def test_once_the_machine_is_stamped_the_operator_has_nothing_to_do(found):
     spec = {"image": None} | describe(found, ALIASED, CONFIG, "Full")
     step = next_step(vm(**spec), seen(found, provider=ALIASED))
+    if isinstance(step, Record):  # what the aliases mean
+        obj = vm(intent=step.intent, **spec)
+        step = next_step(obj, seen(found, provider=ALIASED, intent=step.intent))
     assert isinstance(step, Rest)
     assert step.verdict.reason in READY
 

@@ -220,12 +220,14 @@ def test_any_machine_becomes_as_declared_with_one_stop_and_no_step_twice():
     power, either = ("Running", "Stopped"), (False, True)
     cases = product(power, power, (2, 4), (1024, 2048), ("lan", "wan"), either, either, either)
     for wanted, phase, cpu, disk_mib, network, tagged, live_resize, restoring in cases:
-        obj = g.vm(power_state=wanted, disk="2Gi", networks=[{"name": "lan"}], tags={"a": "1"})
+        intent = g.intent(network_aliases=[{"name": "lan", "network": "lan"}])
+        spec = {"disk": "2Gi", "networks": [{"name": "lan"}], "tags": {"a": "1"}}
+        obj = g.vm(intent=intent, power_state=wanted, **spec)
         machine = g.machine(phase=phase, cpu=cpu, disk_mib=disk_mib, tags={"a": "1" * tagged})
         machine = replace(machine, networks=(Nic(network),), snapshots=(g.snapshot(),))
         known = {"provider": g.provider(live_resize), "restores": (g.restore_object(),) * restoring}
         taken = []
-        while not isinstance(step := next_step(obj, g.seen(machine, **known)), Rest):
+        while not isinstance(step := next_step(obj, g.seen(machine, intent=intent, **known)), Rest):
             assert step not in taken
             if isinstance(
                 step.change, Rewire | Restore if live_resize else Rewire | Restore | Resize

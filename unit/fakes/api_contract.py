@@ -51,6 +51,11 @@ class ApiContract:
         await make()
         assert await refused(api.try_create(VMS, body)) == 409
 
+    async def test_the_latest_version_is_never_behind_an_object(self, api, namespace, make):
+        made = await make()
+        assert await api.latest_version(VMS, namespace) >= version(made)
+        assert await api.latest_version(VMS, None) >= version(made)
+
     async def test_a_crd_and_a_namespace_that_stay_are_not_terminating(self, api, namespace):
         found = await api.get(NAMESPACES, Key("", namespace), metadata_only=True)
         assert "deletionTimestamp" not in found["metadata"]

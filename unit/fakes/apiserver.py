@@ -73,6 +73,10 @@ class ApiServer:
             return "Absent"
         return "Terminating" if kind in self.terminating else "Established"
 
+    def latest_version(self, kind, namespace):
+        self._require_crd(kind)
+        return self.version
+
     def open_watch(self, kind):
         self._require_crd(kind)
 

@@ -29,6 +29,9 @@ class Scripted:
             raise listing
         return listing
 
+    async def latest_version(self, kind, namespace):
+        return 60
+
     async def watch(self, kind, namespace, after):
         self.watched_after.append(after)
         if (script := next(self._watches, None)) is None:
@@ -88,7 +91,9 @@ def test_watches_that_fail_at_once_are_tried_ever_more_slowly():
 
 
 @pytest.mark.parametrize(
-    "ending", [ApiError(0, "down"), 20, 300], ids=["broken", "ended early", "ended while frozen"]
+    "ending",
+    [ApiError(0, "down"), 20, 300, WATCH_SECONDS],
+    ids=["broken", "ended early", "ended while frozen", "seemingly on time"],
 )
 def test_after_etcd_is_restored_the_watch_begins_at_the_older_version(ending):
     listings = [Listing([at(90)], "100"), Listing([at(40)], "50")]

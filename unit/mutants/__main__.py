@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from unit.mutants.table import MUTANTS
+from unit.mutants.table import FOUND_BY_SIMULATION, MUTANTS
 
 ROOT = Path(__file__).parents[2]
 SUITES = {"case": "unit/controllers", "simulation": "unit/simulation"}
@@ -60,8 +60,13 @@ def main(only):
             sys.exit(f"The tests fail with no mutant: {unchanged}")
         caught = dict.fromkeys(["any", *SUITES], 0)
         for mutant, failures in zip(mutants, results, strict=True):
-            caught["any"] += any(failures.values())
-            print(f"{'caught' if any(failures.values()) else 'SURVIVED'}: {mutant.safeguard}")
+            # Any other failure of that suite is only about what its seeds reach.
+            if not (failures["simulation"] or "").startswith("Seed"):
+                failures["simulation"] = None
+            must = mutant.safeguard in FOUND_BY_SIMULATION
+            wanted = bool(failures["simulation"]) if must else any(failures.values())
+            caught["any"] += wanted
+            print(f"{'caught' if wanted else 'SURVIVED'}: {mutant.safeguard}")
             for label, test in failures.items():
                 caught[label] += bool(test)
                 print(f"    {label}: {test or '-'}", flush=True)

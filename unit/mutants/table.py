@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from unit.mutants.data import DATA
+
 
 class Mutant(NamedTuple):
     safeguard: str
@@ -277,4 +279,12 @@ MUTANTS = [
             ),
         }.items()
     ),
+    *(Mutant(f"data: {safeguard}", *change) for safeguard, change in DATA.items()),
 ]
+FOUND_BY_SIMULATION = {
+    "data: one missing read is not a loss",
+    "data: a deletion names its victim",
+    "data: a namespace takes no snapshot of a machine that stays",
+    "data: status claims no input that the guest did not get",
+}
+"""For these a named case is not enough: the simulation has to find the fault by itself."""

@@ -220,6 +220,8 @@ class Promises:
                 self.require(old["spec"] == new["spec"], f"quiet: {call} wrote the spec")
             if new and is_deleting(new):
                 self._note_cause(new)
+            elif kind.kind == "VirtualMachinePool" and not new:
+                self._causes[old["metadata"]["uid"], None] = self._world.cause
         if kind not in (VIRTUAL_MACHINES, SNAPSHOTS):
             return
         if not call or call.verb == "delete":

@@ -109,6 +109,9 @@ class Api(Protocol):
 
     async def list(self, kind: Kind, namespace: str | None) -> Listing: ...
 
+    async def latest_version(self, kind: Kind, namespace: str | None) -> int:
+        """The resourceVersion that a listing would have now."""
+
     def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
         """The events after that version, bookmarks included, for WATCH_SECONDS."""
 

@@ -54,6 +54,11 @@ class Client:
                 return Listing(map(Packed.unpack, items), page["metadata"]["resourceVersion"])
             query["continue"] = cursor
 
+    async def latest_version(self, kind: Kind, namespace: str | None) -> int:
+        # No object has this name, which makes the listing empty.
+        page = await self._send("GET", _path(kind, namespace), {"fieldSelector": "metadata.name=-"})
+        return int(page["metadata"]["resourceVersion"])
+
     async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
         query = {
             "watch": "true",

@@ -48,7 +48,7 @@ class Stream:
             await asyncio.sleep(max(pause, RETRY_FORBIDDEN if error and error.status == 403 else 0))
 
     async def _follow(self, position: int) -> None:
-        """Returns once a watch ends early or late, as after a restart or while we were frozen."""
+        """Returns once a watch ends early or late, or the versions have gone back."""
         loop, store = asyncio.get_running_loop(), self._store
         while True:
             due = loop.time() + WATCH_SECONDS
@@ -59,6 +59,8 @@ class Stream:
             store.passed(self._namespace, position)
             await asyncio.sleep(REOPEN_AFTER)
             if abs(loop.time() - due) > ON_TIME:
+                return
+            if await self._api.latest_version(store.kind, self._namespace) < position:
                 return
 
     def _report(self, error: ApiError) -> None:

@@ -1,0 +1,104 @@
+"""The safeguards of data: for each, its file, its text, and the text that takes it away."""
+
+DATA = {
+    "one missing read is not a loss": (
+        "providers/inventory.py",
+        "if entry.proof is Proof.GONE and may_exist:",
+        "if False:",
+    ),
+    "many missing machines are the provider's fault": (
+        "providers/inventory.py",
+        "if self.absences.is_one_of_many(machine_id):",
+        "if False:",
+    ),
+    "a machine that is back is believed at the next poll": (
+        "providers/inventory.py",
+        "if entry is None or entry.as_of + lag <= asked_at:",
+        "if entry is None or (entry.proof is not Proof.GONE and entry.as_of <= asked_at):",
+    ),
+    "a lapse holds up new machines": (
+        "core/provision.py",
+        "if provider.many_missing:",
+        "if False:",
+    ),
+    "no empty replacement without a policy": (
+        "core/provision.py",
+        'if vm.spec.missing_policy != "Recreate" or vm.spec.deletion_protection:',
+        "if vm.spec.deletion_protection:",
+    ),
+    "nor for an object from a backup": (
+        "core/provision.py",
+        "or spent or identity.came_from_elsewhere(intent, vm.metadata.uid)",
+        "or spent",
+    ),
+    "the old default is no policy": (
+        "core/provision.py",
+        'return None if intent.format else "old default"',
+        "return None",
+    ),
+    "a deletion names its victim": (
+        "core/observation.py",
+        "if self.deleted_by:",
+        "if self.deleted_by:\n            return named\n        if False:",
+    ),
+    "so does a snapshot's": (
+        "core/snapshot.py",
+        "if self.deleted_by or (",
+        "if not self.deleted_by and (",
+    ),
+    "a restored object leaves a later machine alone": (
+        "core/observation.py",
+        "if not self.recorded or any(",
+        "if True or any(",
+    ),
+    "a CRD takes no machine": (
+        "controllers/deletions.py",
+        "if await self._is_going(kind, seen):",
+        "if False:",
+    ),
+    "a namespace takes no snapshot of a machine that stays": (
+        "core/snapshot.py",
+        "if view.deleted_by in (DeletedBy.NAMESPACE, DeletedBy.CRD):",
+        "if view.deleted_by is DeletedBy.CRD:",
+    ),
+    "an answer about the CRD is newer than the deletion": (
+        "controllers/deletions.py",
+        "known.number > seen and ",
+        "",
+    ),
+    "a release sends no cancel": (
+        "core/teardown.py",
+        "return _release(seen) if keep else _confirm_gone(vm, seen)",
+        "return _confirm_gone(vm, seen)",
+    ),
+    "status claims no input that the guest did not get": (
+        "core/converge.py",
+        "if mismatched := mismatched_fields(",
+        "if mismatched := False and mismatched_fields(",
+    ),
+    "a broken key makes no machine": (
+        "core/blueprint.py",
+        "if problem := ssh_keys.problem(key):",
+        "if problem := None:",
+    ),
+    "a restore that has ended stays so": (
+        "core/restore.py",
+        "return next((r for r in FINAL if ",
+        "return next((r for r in () if ",
+    ),
+    "a watch is not resumed after etcd went back": (
+        "kube/stream.py",
+        "            listed = False\n",
+        "            listed = store.installed\n",
+    ),
+    "a snapshot with no object is reported": (
+        "controllers/orphans.py",
+        "if owner and owner.cluster == cluster_id and not going:",
+        "if False:",
+    ),
+    "an adopted machine is not taken twice": (
+        "core/provision.py",
+        "if seen.lost and (vm.status.adopted or not (",
+        "if seen.lost and (not (",
+    ),
+}
