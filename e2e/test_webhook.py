@@ -2,14 +2,16 @@
 
 import base64
 import json
+import ssl
 import subprocess
 
+import httpx
 import pytest
 import yaml
 
 from ci.config_files import ROOT
 from harness import identity
-from harness.manifests import pool, provider_config, virtual_machine
+from harness.manifests import pool, provider_config, restore, snapshot, virtual_machine
 from harness.tools import HELM
 from harness.waiting import wait_for
 from vmoperator.sandbox import tools
@@ -40,13 +42,19 @@ def point_at(kube, tmp_path):
     kube.kubectl("delete", "validatingwebhookconfiguration", name, "--ignore-not-found")
 
 
-def test_kubectl_apply_warns_and_never_fails(kube, mock, start_operator, point_at, tmp_path):
+@pytest.fixture
+def start(kube, start_operator, tmp_path):
     def start(port):
         files = {"CERT": tmp_path / "tls.crt", "KEY": tmp_path / "tls.key"}
         env = {f"VMOPERATOR_WEBHOOK_{name}_FILE": str(path) for name, path in files.items()}
         flags = ("--leader-elect", f"--webhook-address=127.0.0.1:{port}")
         return start_operator(*flags, env=env)
 
+    kube.within(identity.NAMESPACE).kubectl("delete", "lease", "vmoperator", "--ignore-not-found")
+    return start
+
+
+def test_kubectl_apply_warns_and_never_fails(kube, mock, start, point_at, tmp_path):
     def warnings(obj, *args):
         result = kube.try_kubectl("apply", "-f", "-", *args, stdin=json.dumps(obj))
         assert result.returncode == 0, result.stderr
@@ -56,7 +64,6 @@ def test_kubectl_apply_warns_and_never_fails(kube, mock, start_operator, point_a
         said = warnings(virtual_machine(cpu=8), "--dry-run=server")
         return 'Warning: VirtualMachine "web": This restarts the machine' in said
 
-    kube.within(identity.NAMESPACE).kubectl("delete", "lease", "vmoperator", "--ignore-not-found")
     # The operator works though the certificate is not there yet.
     ports = free_ports(2)
     leader = start(ports[0])
@@ -71,7 +78,9 @@ def test_kubectl_apply_warns_and_never_fails(kube, mock, start_operator, point_a
     kube.wait("VirtualMachinePool", "set")
     assert warnings(virtual_machine(deletionPolicy="Orphan")) == ""
     assert warnings(virtual_machine("new"), "--dry-run=server") == ""
-    assert "does not exist" in warnings(virtual_machine("new", providerRef="x"), "--dry-run=server")
+    assert "rolls its disks back" in warnings(restore(), "--dry-run=server")
+    replacing = pool("set", {"image": "debian-13"}, replicas=2, replacePolicy="Replace")
+    assert "This replaces each member whose image" in warnings(replacing, "--dry-run=server")
     as_operator = ("--dry-run=server", "--field-manager=vmoperator")
     assert warnings(virtual_machine(cpu=8), *as_operator) == ""
     assert (
@@ -92,3 +101,45 @@ def test_kubectl_apply_warns_and_never_fails(kube, mock, start_operator, point_a
     wait_for(lambda: not warns_of_a_restart(), "the webhook to be dead")
     assert warnings(virtual_machine(cpu=6)) == ""
     assert kube.get("VirtualMachine", "web")["spec"]["cpu"] == 6
+
+
+def test_a_caller_learns_nothing_that_it_did_not_send(kube, mock, start, tmp_path):
+    trust = ssl.create_default_context(cadata=Certificates(tmp_path).authority)
+    (port,) = free_ports(1)
+    operator = start(port)
+    wait_for(lambda: operator.records("serving the webhook"), "the webhook")
+
+    def review(resource, old, new, **more):
+        def placed(obj):
+            return obj and obj | {"metadata": obj["metadata"] | {"namespace": kube.namespace}}
+
+        request = {
+            "uid": "any",
+            "resource": {"group": "compute.example.com", "version": "v1", "resource": resource},
+            "userInfo": {"username": "system:admin", "groups": ["system:masters"]},
+            "oldObject": placed(old),
+            "object": placed(new),
+        }
+        body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        url = f"https://127.0.0.1:{port}/plan"
+        body["request"] = request | {"operation": "UPDATE" if old else "CREATE"} | more
+        return httpx.post(url, json=body, verify=trust, trust_env=False).json()["response"]
+
+    def scale(replicas):
+        return {"kind": "Scale", "metadata": {"name": "set"}, "spec": {"replicas": replicas}}
+
+    def answers():
+        return [
+            review("virtualmachines", None, virtual_machine("probe")),
+            review("virtualmachines", None, virtual_machine("probe", profile="secret")),
+            review("virtualmachinepools", pool("set", replicas=9), pool("set", replicas=0)),
+            review("virtualmachinepools", scale(9), scale(0), subResource="scale"),
+            review("virtualmachinerestores", None, restore()),
+        ]
+
+    with_nothing_there = answers()
+    for obj in (provider_config(mock.url), virtual_machine(), pool("set", replicas=2), snapshot()):
+        kube.create(obj)
+        kube.wait(obj["kind"], obj["metadata"]["name"])
+    assert answers() == with_nothing_there
+    assert "This deletes 9 members" in with_nothing_there[3]["warnings"][0]

@@ -30,10 +30,8 @@ class Setting:
 def setting(vm: VirtualMachine, facts: Facts, site: str) -> Setting:
     key, kind = vm.config, vm.spec.provider_kind
     if (kind, key) not in facts.objects:
-        return Setting(
-            Provider(site, key.name, profiles={vm.spec.profile or "": {}}, capabilities=_ASSUMED),
-            doubt=f'{kind} "{key.name}" cannot be read, so its limits were not checked.',
-        )
+        doubt = f'{kind} "{key.name}" cannot be read, so its limits were not checked.'
+        return Setting(_obliging(vm, site), doubt=doubt)
     if (edit := facts.objects[kind, key]) is None:
         missing = messages.provider_not_found if key.namespace else tenancy_messages.not_found
         return Setting(missing(key, recorded=vm.finalized))
@@ -51,6 +49,19 @@ def setting(vm: VirtualMachine, facts: Facts, site: str) -> Setting:
     ready = config.status.ready
     down = ready and ready.status != "True" and f'{kind} "{key.name}" is not Ready: {ready.reason}.'
     return Setting(provider, listed is not None, down or None)
+
+
+def _obliging(vm: VirtualMachine, site: str) -> Provider:
+    """A provider that has all that the spec asks for."""
+    spec = vm.spec
+    return Provider(
+        site,
+        vm.config.name,
+        images={spec.image: spec.image} if spec.image else {},
+        networks={network.name: network.name for network in spec.networks},
+        profiles={spec.profile or "": {}},
+        capabilities=_ASSUMED,
+    )
 
 
 def allowance(vm: VirtualMachine, facts: Facts, own: Share) -> Allowance | None:

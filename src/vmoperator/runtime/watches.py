@@ -64,7 +64,7 @@ async def watch(
     if webhook:
         from vmoperator.runtime.webhook import install  # only those who use it pay for it
 
-        install(webhook, namespaces, replica, registry, settings)
+        install(webhook, registry, settings)
 
     await kopf.operator(
         registry=registry,

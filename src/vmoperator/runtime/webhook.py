@@ -1,11 +1,11 @@
-"""The admission webhook: gives plan's verdict as a warning. It refuses nothing and writes nothing.
+"""The admission webhook: warns of what an edit does. It refuses nothing and writes nothing.
 
-It reads only the replica's cache, which a standby has too.
+By default the API server has no certificate to prove itself with, so a caller may be any Pod. The
+webhook therefore reads nothing but the request, and has nothing to give away.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,53 +13,37 @@ import kopf
 import structlog
 
 from vmoperator.api import names
-from vmoperator.api.base import Json, Key
-from vmoperator.controllers.preview import gather
-from vmoperator.core.plan import plan
-from vmoperator.core.plan_facts import Action, Edit
-from vmoperator.kube.api import (
-    POOLS,
-    RESTORES,
-    VIRTUAL_MACHINES,
-    WATCHED,
-    ApiError,
-    Kind,
-    Listing,
-    within_reach,
-)
-from vmoperator.runtime.replica import Replica
+from vmoperator.core import plan_request
+from vmoperator.core.plan_facts import Edit
+from vmoperator.kube.api import POOLS, RESTORES, VIRTUAL_MACHINES
 from vmoperator.runtime.settings import Webhook
 
 log = structlog.get_logger()
 
 KINDS = (VIRTUAL_MACHINES, POOLS, RESTORES)
 CHECK_FILES_EVERY = 2.0
-PATIENCE = 2.5
-"""Under the timeout that the chart gives the API server."""
 
 
 def install(
-    webhook: Webhook,
-    namespaces: Sequence[str],
-    replica: Replica,
-    registry: kopf.OperatorRegistry,
-    settings: kopf.OperatorSettings,
+    webhook: Webhook, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings
 ) -> None:
-    adviser = _Adviser(replica, namespaces)
-
-    async def warn(body: kopf.Body, warnings: list[str], **more: Any) -> None:
-        old = more["old"]
-        try:
-            async with asyncio.timeout(PATIENCE):
-                warnings += await adviser.warnings(dict(old) if old else None, dict(body))
-        except Exception as error:  # kopf would turn it into a refusal
-            log.warning("the webhook has no verdict", error=type(error).__name__)
-
     for kind in KINDS:
         kopf.on.validate(
             kind.api_version, kind.plural, id="plan", subresource="*", registry=registry
-        )(warn)
+        )(_warn)
     settings.admission.server = _Server(webhook)
+
+
+async def _warn(body: kopf.Body, warnings: list[str], **more: Any) -> None:
+    try:
+        edit = Edit(dict(more["old"]) if more["old"] else None, dict(body))
+        kind = POOLS.kind if body["kind"] == "Scale" else body["kind"]
+        for text in plan_request.warnings(edit, datetime.now(UTC)):
+            line = f'{kind} "{body["metadata"]["name"]}": {text}'
+            # The API server drops a warning that has a control character.
+            warnings.append("".join(c if c.isprintable() else " " for c in line))
+    except Exception as error:  # kopf would turn it into a refusal
+        log.warning("the webhook has no verdict", error=type(error).__name__)
 
 
 class _Server:
@@ -101,44 +85,3 @@ class _Server:
                         files=[webhook.certificate, webhook.key],
                     )
                 await asyncio.sleep(CHECK_FILES_EVERY)
-
-
-class _Adviser:
-    def __init__(self, replica: Replica, namespaces: Sequence[str]) -> None:
-        self._replica = replica
-        self._namespaces = namespaces
-        # A large pool takes seconds, and the loop has a Lease to renew. One thread of its own, so
-        # that plans which outlast their requests cannot pile up, nor hold up a name lookup.
-        self._thread = ThreadPoolExecutor(1, "webhook")
-
-    async def warnings(self, old: Json | None, new: Json) -> list[str]:
-        key = Key.of(new)
-        if not self._replica.synced or key.namespace not in (self._namespaces or [key.namespace]):
-            return []
-        if new["kind"] == "Scale":
-            if (old := await self.get(POOLS, key)) is None:
-                return []
-            replicas = {"replicas": new["spec"].get("replicas", 0)}
-            new = old | POOLS.type_meta | {"spec": old["spec"] | replicas}
-        if old and old["spec"] == new["spec"]:
-            return []
-        edit = Edit(old, new)
-        facts = await gather(self, [edit], datetime.now(UTC))
-        if facts.members:
-            loop = asyncio.get_running_loop()
-            outcome = await loop.run_in_executor(self._thread, plan, edit, facts)
-        else:  # one machine is quick, and its apply must not wait behind a pool's plan
-            outcome = plan(edit, facts)
-        if outcome.action in (Action.NONE, Action.CREATE):
-            return []
-        # The API server drops a warning that has a control character.
-        texts = (f'{new["kind"]} "{key.name}": {t}' for t in (outcome.summary, *outcome.notes))
-        return ["".join(c if c.isprintable() else " " for c in text) for text in texts]
-
-    async def get(self, kind: Kind, key: Key) -> Json | None:
-        if kind not in within_reach(WATCHED, self._namespaces):
-            raise ApiError(403, "An operator that is given its namespaces does not read this kind.")
-        return self._replica.cache[kind].get(key)
-
-    async def list(self, kind: Kind, namespace: str | None) -> Listing:
-        return Listing((body for _, body in self._replica.cache[kind].items(namespace)), "")
