@@ -6,11 +6,19 @@ import json
 import pytest
 
 from unit.fakes.apiserver import intent_of
+from unit.fakes.process import Fate
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import NAMESPACE, ready
 from vmoperator.api import names
 from vmoperator.api.machine import Blueprint
-from vmoperator.kube.api import EVENTS, PROVIDER_CONFIGS, RESTORES, SECRETS, SNAPSHOTS
+from vmoperator.kube.api import (
+    EVENTS,
+    PROVIDER_CONFIGS,
+    RESTORES,
+    SECRETS,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+)
 
 CREDENTIALS = {"credentialsSecretRef": {"name": "credentials"}}
 
@@ -190,6 +198,40 @@ async def test_it_and_its_secret_outlive_the_machines_but_wait_for_no_outsider(s
     await shared.gone("credentials", SECRETS)
     assert (shared.get("default", PROVIDER_CONFIGS), shared.made()) == (None, [])
     await shared.reaches("ProviderConfigNotFound", "outsider")
+
+
+@pytest.mark.parametrize("kind", [VIRTUAL_MACHINES, SNAPSHOTS], ids=lambda kind: kind.kind)
+async def test_an_outsiders_forged_marks_hold_it_only_until_the_provider_has_answered(shared, kind):
+    await serve(shared, "other/web")
+    intent = json.dumps(intent_of(shared.get("other/web")))
+    shared.set_access(False)
+    shared.add_vm("forged") if kind is VIRTUAL_MACHINES else shared.add_snapshot("forged")
+    annotations = {names.INTENT_ANNOTATION: intent}
+    marks = {"annotations": annotations, "finalizers": [names.CLEANUP_FINALIZER]}
+    shared.patch("forged", kind, metadata=marks)
+    shared.delete("other/web")
+    shared.delete("default", PROVIDER_CONFIGS)
+    await shared.gone("default", PROVIDER_CONFIGS, within=180)
+
+
+@pytest.mark.parametrize("machine", ["on its way", "out of sight"])
+async def test_a_former_tenants_machine_holds_it_though_no_read_shows_that(shared, machine):
+    await serve(shared, "other/web", missingGracePeriod="10m")
+    sent = shared.fault(Fate(arrives_after=30 if machine == "on its way" else 0), "create")
+    shared.add_vm()
+    await shared.until(lambda: sent)
+    if machine == "out of sight":
+        shared.provider.lapse([(await shared.reaches("Running"))["status"]["id"]], 400)
+    shared.running[0].kill()
+    shared.set_access(False)
+    shared.start()
+    shared.delete("other/web")
+    shared.delete("default", PROVIDER_CONFIGS)
+    await asyncio.sleep(300)
+    assert shared.get("default", PROVIDER_CONFIGS)
+    shared.delete()
+    await shared.gone("default", PROVIDER_CONFIGS, within=700)
+    assert shared.made() == []
 
 
 async def test_an_orphan_is_reported_with_its_namespace(shared):

@@ -11,9 +11,11 @@ from vmoperator.controllers.credentials import is_deleting
 from vmoperator.controllers.ledger import LANDS_WITHIN
 from vmoperator.controllers.providerconfig import ProviderConfigController
 from vmoperator.controllers.result import Result
+from vmoperator.core.observation import Provider
 from vmoperator.core.quota import NOTHING
 from vmoperator.core.tenancy_messages import amount
 from vmoperator.kube.api import CLUSTER_PROVIDER_CONFIGS, VIRTUAL_MACHINES
+from vmoperator.providers.gateway import now
 
 
 class ClusterProviderConfigController(ProviderConfigController):
@@ -23,6 +25,8 @@ class ClusterProviderConfigController(ProviderConfigController):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._caught_up = False
+        self._deserted_at: dict[Key, float] = {}
+        """Since when no selected namespace has named a config that is being deleted."""
 
     async def reconcile(self, key: Key) -> Result:
         if not self._caught_up:
@@ -32,18 +36,25 @@ class ClusterProviderConfigController(ProviderConfigController):
         return await super().reconcile(key)
 
     def _in_use(self, key: Key, body: Json) -> bool:
-        """A namespace that was never let in cannot hold up its deletion just by naming it."""
-        if not is_deleting(body):
+        """A namespace that is not selected cannot hold up its deletion just by naming it."""
+        vms, snapshots = self._references.vm_config, self._references.snapshot_config
+        users = (*vms.sources(key), *snapshots.sources(key)) if is_deleting(body) else ()
+        if not users or any(self._context.tenants.selects(key.name, u.namespace) for u in users):
+            self._deserted_at.pop(key, None)
             return super()._in_use(key, body)
-        return self._references.snapshot_config.is_named(key) or any(
-            self._context.tenants.selects(key.name, vm.namespace) or self._is_finalized(vm)
-            for vm in self._references.vm_config.sources(key)
-        )
-
-    def _is_finalized(self, key: Key) -> bool:
-        vm = self._cluster.cache[VIRTUAL_MACHINES].get(key)
-        finalizers = vm["metadata"].get("finalizers", ()) if vm else ()
-        return names.CLEANUP_FINALIZER in finalizers or bool(vm and "id" in vm["status"])
+        deserted_at = self._deserted_at.setdefault(key, now())
+        cached = (self._cluster.cache[VIRTUAL_MACHINES].get(vm) for vm in vms.sources(key))
+        marked = [vm for vm in cached if vm and _may_have_a_machine(vm)]
+        namespaces = {user.namespace for user in (*map(Key.of, marked), *snapshots.sources(key))}
+        # Users can forge those marks, so they count only until the provider has told the truth.
+        state = self._connections.get(key)
+        if not isinstance(state, Connection) or not isinstance(state.provider, Provider):
+            return bool(namespaces)
+        if state.gateway.shows_all_before - LANDS_WITHIN < deserted_at:
+            return bool(namespaces)
+        stamped = {m.tags.get(names.NAMESPACE_TAG) for m in state.gateway.inventory.machines()}
+        site = state.provider.site
+        return bool(namespaces & stamped) or any(_records_one_at(site, vm) for vm in marked)
 
     def _more_facts(self, connection: Connection) -> dict[str, Any]:
         ledger = self._context.tenants.ledger(connection.config.metadata.name)
@@ -59,3 +70,13 @@ class ClusterProviderConfigController(ProviderConfigController):
             if used != NOTHING
         )
         return {"usage": tuple(usage)}
+
+
+def _may_have_a_machine(vm: Json) -> bool:
+    return names.CLEANUP_FINALIZER in vm["metadata"].get("finalizers", ()) or "id" in vm["status"]
+
+
+def _records_one_at(site: str, vm: Json) -> bool:
+    """A machine that reads do not show is believed gone only once its phase is Missing."""
+    status = vm["status"]
+    return bool(status.get("intent", {}).get("site") == site and status.get("phase") != "Missing")
