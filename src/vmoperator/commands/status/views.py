@@ -117,8 +117,8 @@ def _advice(vm: Json, program: str) -> str:
         return str(vm["message"])
     if vm["ready"] == "True" and any(o["state"] == "Missing" for o in vm["owned"]):
         return (
-            "A running operator puts back what is missing, unless --deny-address keeps it from"
-            f" publishing the address. Run: {program} doctor -n {vm['namespace']}"
+            "A running operator puts back what is missing, unless the address is the cluster's own"
+            f" or in --deny-address. Run: {program} doctor -n {vm['namespace']}"
         )
     return ""
 
