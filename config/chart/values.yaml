@@ -16,7 +16,8 @@ shards: {}
 clusterId: ""
 # The CIDRs and hosts that ProviderConfigs may reach. Empty allows all but metadata addresses.
 allowEndpoints: []
-# The CIDRs that are never published in an EndpointSlice.
+# CIDRs to keep out of EndpointSlices, as the cluster's own addresses are. With watchNamespaces or
+# shards the operator sees only some of those, so list the Pod, Service and node networks here.
 denyAddresses: []
 # More flags of `vmoperator run`, such as --log-level=debug.
 extraArgs: []

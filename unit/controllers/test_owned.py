@@ -79,3 +79,4 @@ async def test_a_denied_address_is_never_published(bare):
     bare.add_vm()
     await bare.reaches("Running")
     assert [call for call in bare.calls if call.writes and call.target == "EndpointSlice"] == []
+    await bare.until(lambda: "AddressWithheld" in bare.events())

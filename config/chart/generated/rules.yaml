@@ -136,6 +136,13 @@ manager:
 - apiGroups:
   - ''
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - events
   verbs:
   - create
@@ -165,6 +172,20 @@ sharing:
   - ''
   resources:
   - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - servicecidrs
   verbs:
   - list
   - watch

@@ -77,7 +77,11 @@ def run(
     ] = False,
     deny_address: Annotated[
         list[str] | None,
-        _option("deny-address", "CIDR", "Never publish these in an EndpointSlice. Repeatable."),
+        _option(
+            "deny-address",
+            "CIDR",
+            "Keep these out of EndpointSlices, as the cluster's own addresses are. Repeatable.",
+        ),
     ] = None,
     webhook_address: Annotated[
         str | None,

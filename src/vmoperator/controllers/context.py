@@ -13,11 +13,12 @@ from vmoperator.controllers.connections import Connections
 from vmoperator.controllers.deletions import Deletions
 from vmoperator.controllers.references import References
 from vmoperator.controllers.tenants import Tenants
-from vmoperator.core import messages
-from vmoperator.core.notices import transition
-from vmoperator.core.owned import Network
+from vmoperator.core import messages, tenancy_messages
+from vmoperator.core.notices import Notice, transition
+from vmoperator.core.owned import IP, Network
 from vmoperator.core.restore import outcome
 from vmoperator.core.verdict import Verdict, conditions
+from vmoperator.kube.addresses import ClusterAddresses
 from vmoperator.kube.api import RESTORES, Kind
 from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.events import Events
@@ -32,6 +33,7 @@ class Policy:
     cluster_id: str
     default_cluster_id: bool
     denied_addresses: Sequence[Network] = ()
+    """Never published. In a Context, the cluster's own addresses are among them."""
     operator_namespace: str = "vmoperator-system"
     namespaced: bool = False
     """It was given its namespaces, and so serves no ClusterProviderConfig."""
@@ -47,6 +49,7 @@ class Context:
     now: Callable[[], datetime]
     tenants: Tenants
     deletions: Deletions
+    addresses: ClusterAddresses
 
     async def load(self, kind: Kind, model: type[R], key: Key) -> tuple[Json, R] | None:
         """The object to reconcile: None if it is gone, or cannot be read and now says so."""
@@ -70,6 +73,11 @@ class Context:
         found = (self.peek(RESTORES, VirtualMachineRestore, key) for key in keys)
         unfinished = (r for r in found if r and not (r.status.finished or r.deleting or outcome(r)))
         return tuple(sorted(unfinished, key=lambda r: (r.metadata.creation_timestamp, r.key)))
+
+    def report_withheld(self, kind: Kind, metadata: Json, addresses: Iterable[IP]) -> None:
+        why = {str(ip): self.addresses.holder(ip) for ip in addresses}
+        notice = Notice("AddressWithheld", tenancy_messages.withheld(why), warning=True)
+        self.events.post(kind, {"metadata": metadata}, [notice] if why else [])
 
     async def publish(self, kind: Kind, body: Json, old: Status, new: Status) -> Json:
         """Write the status if it changed, with an Event for each transition. Returns the object."""

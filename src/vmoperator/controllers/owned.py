@@ -14,7 +14,7 @@ from vmoperator.api.virtualmachine import VirtualMachine, VirtualMachineStatus
 from vmoperator.controllers.context import Context
 from vmoperator.core import messages, owned, repair
 from vmoperator.core.verdict import Reason, Verdict
-from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, ApiError, Kind
+from vmoperator.kube.api import ENDPOINT_SLICES, SECRETS, SERVICES, VIRTUAL_MACHINES, ApiError, Kind
 
 _IMMUTABLE = re.compile("field is immutable|may not change once set")
 
@@ -25,6 +25,7 @@ class OwnedObjects(Generic[R]):
     """Each method returns the first thing that stands in the way, if any."""
 
     def __init__(self, context: Context, owner: R) -> None:
+        self._context = context
         self._cluster = context.cluster
         self._denied = context.policy.denied_addresses
         self._owner: R = owner
@@ -35,8 +36,25 @@ class OwnedObjects(Generic[R]):
         vm = self._owner
         problem = await self._ensure(SECRETS, owned.secret(vm, status))
         slices = {f: owned.endpoint_slice(vm, status, f, self._denied) for f in owned.FAMILIES}
+        withheld = self._newly_withheld(status)
         unserved = await self.serve(owned.service(vm), slices)
+        self._context.report_withheld(VIRTUAL_MACHINES, vm.metadata.model_dump(), withheld)
         return problem or unserved
+
+    def _newly_withheld(
+        self: "OwnedObjects[VirtualMachine]", status: VirtualMachineStatus
+    ) -> list[owned.IP]:
+        """Those that are new to the machine or still published, so that each is told once."""
+        vm = self._owner
+        if not (withheld := owned.withheld((a.address for a in status.addresses), self._denied)):
+            return []
+        known = vm.status.addresses if vm.status.service_name else ()
+        told = set(owned.parsed(a.address for a in known))
+        service, slices = owned.service_name(vm.key.name), self._cluster.cache[ENDPOINT_SLICES]
+        for family in owned.FAMILIES:
+            found = slices.get(Key(vm.key.namespace, owned.slice_name(service, family)))
+            told -= set(owned.parsed(owned.published(found)))
+        return [ip for ip in withheld if ip not in told]
 
     def lead_elsewhere(self: "OwnedObjects[VirtualMachine]", verdict: Verdict) -> bool:
         """Whether a backup has brought objects with the address of a machine that is not ours."""

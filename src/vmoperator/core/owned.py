@@ -2,8 +2,8 @@
 
 import base64
 import re
-from collections.abc import Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from collections.abc import Container, Iterable, Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Resource
@@ -14,7 +14,9 @@ from vmoperator.core.identity import digest
 from vmoperator.core.repair import reference_to
 from vmoperator.core.verdict import READY, Verdict
 
-Network = IPv4Network | IPv6Network
+IP = IPv4Address | IPv6Address
+Network = Container[IP]
+MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
 FAMILIES = {"IPv4": 4, "IPv6": 6}
 MAX_NAME = 253
 MAX_SERVICE_NAME = 63
@@ -106,7 +108,7 @@ def slice_of(
         return None
     labels = {
         "kubernetes.io/service-name": service,
-        "endpointslice.kubernetes.io/managed-by": names.MANAGER,
+        MANAGED_BY: names.MANAGER,
     }
     return {
         "metadata": _metadata(owner, slice_name(service, family), labels),
@@ -124,11 +126,33 @@ def internal_first(addresses: Sequence[Address]) -> list[Address]:
 
 
 def publishable(addresses: Sequence[Address], family: str, denied: Sequence[Network]) -> list[str]:
-    ips = (_publishable(a.address, denied) for a in addresses)
-    return [str(ip) for ip in ips if ip and ip.version == FAMILIES[family]]
+    ips = parsed(a.address for a in addresses)
+    return [str(ip) for ip in ips if ip.version == FAMILIES[family] and not _is_in(denied, ip)]
 
 
-def _publishable(address: str, denied: Sequence[Network]) -> IPv4Address | IPv6Address | None:
+def withheld(addresses: Iterable[str], denied: Sequence[Network]) -> list[IP]:
+    return [ip for ip in parsed(addresses) if _is_in(denied, ip)]
+
+
+def published(found: Json | None) -> list[str]:
+    """Only of a slice that we made. Kubernetes copies a Service's labels to its own slices."""
+    if found is None or found["metadata"].get("labels", {}).get(MANAGED_BY) != names.MANAGER:
+        return []
+    return [address for each in found.get("endpoints") or () for address in each["addresses"]]
+
+
+def without(found: Json, addresses: Sequence[IP]) -> Json | None:
+    """The slice with no endpoint that has one of these, or None if that leaves none."""
+    rest = [each for each in found["endpoints"] if not withheld(each["addresses"], [addresses])]
+    return found | {"endpoints": rest} if rest else None
+
+
+def parsed(addresses: Iterable[str]) -> list[IP]:
+    """Those that an EndpointSlice can have."""
+    return list(filter(None, map(_parsed, addresses)))
+
+
+def _parsed(address: str) -> IP | None:
     try:
         ip = ip_address(address)
     except ValueError:
@@ -139,7 +163,11 @@ def _publishable(address: str, denied: Sequence[Network]) -> IPv4Address | IPv6A
         ip = ip.ipv4_mapped or ip
     # The API server refuses these in an EndpointSlice.
     special = ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast
-    return None if special or any(ip in network for network in denied) else ip
+    return None if special else ip
+
+
+def _is_in(networks: Sequence[Network], ip: IP) -> bool:
+    return any(ip in network for network in networks)
 
 
 def _metadata(owner: Resource, name: str, labels: dict[str, str]) -> Json:

@@ -1,6 +1,7 @@
-"""What the tenants of a ClusterProviderConfig are told. They cannot read it, or each other."""
+"""What tenants are told. They cannot read a ClusterProviderConfig, or each other's objects."""
 
 import math
+from collections.abc import Mapping
 
 from vmoperator.api import units
 from vmoperator.api.base import Key
@@ -52,6 +53,20 @@ def no_adoption(config: str) -> Verdict:
         Reason.ADOPT_REFUSED,
         f'ClusterProviderConfig "{config}" does not allow adoption. Ask an administrator to set its'
         " spec.allowAdopt, or remove spec.adopt.",
+    )
+
+
+def withheld(holders: Mapping[str, str | None]) -> str:
+    """For each address, what has it in the cluster. None stands for --deny-address."""
+    causes = (
+        f"{address} belongs to {holder} of this cluster"
+        if holder
+        else f"{address} is in the operator's --deny-address"
+        for address, holder in holders.items()
+    )
+    return (
+        f"No EndpointSlice gets this address: {'; '.join(causes)}. To reach the machine through its"
+        " Service, give it another address."
     )
 
 

@@ -47,6 +47,10 @@ ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices",
 EVENTS = Kind("v1", "Event", "events")
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases", _OURS)
 NAMESPACES = Kind("v1", "Namespace", "namespaces")
+NODES = Kind("v1", "Node", "nodes")
+PODS = Kind("v1", "Pod", "pods")
+ALL_SERVICES = Kind("v1", "Service", "services")
+SERVICE_CIDRS = Kind("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs")
 CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 
 OURS = (
@@ -58,8 +62,10 @@ OURS = (
     SCHEDULES,
     POOLS,
 )
-WATCHED = (*OURS, SECRETS, SERVICES, ENDPOINT_SLICES, NAMESPACES)
-CLUSTER_SCOPED = (CLUSTER_PROVIDER_CONFIGS, NAMESPACES)
+ADDRESS_SOURCES = (NODES, SERVICE_CIDRS, PODS, ALL_SERVICES)
+"""Of these, the cache has only the addresses."""
+WATCHED = (*ADDRESS_SOURCES, *OURS, SECRETS, SERVICES, ENDPOINT_SLICES, NAMESPACES)
+CLUSTER_SCOPED = (CLUSTER_PROVIDER_CONFIGS, NAMESPACES, NODES, SERVICE_CIDRS)
 """An operator that is given its namespaces has no permission for these, and leaves them alone."""
 INSTALL_CRDS = "vmoperator crds | kubectl apply -f -"
 WATCH_SECONDS = 60

@@ -37,6 +37,7 @@ NEEDS = (
     Need(kinds.SECRETS, "get list watch create update patch delete"),
     Need(kinds.SERVICES, "get list watch create update delete"),
     Need(kinds.ENDPOINT_SLICES, "get list watch create update delete"),
+    Need(kinds.PODS, "list watch"),
     Need(kinds.EVENTS, "create"),
     Need(kinds.NAMESPACES, "get"),  # a Role can grant this for its own namespace
 )
@@ -44,6 +45,8 @@ SHARING_NEEDS = (
     Need(kinds.CLUSTER_PROVIDER_CONFIGS, "get list watch patch"),
     Need(kinds.CLUSTER_PROVIDER_CONFIGS, "patch", "status"),
     Need(kinds.NAMESPACES, "list watch"),
+    Need(kinds.NODES, "list watch"),
+    Need(kinds.SERVICE_CIDRS, "list watch"),
 )
 """Only for an operator of all namespaces."""
 CRD_NEED = Need(kinds.CRDS, "get")

@@ -15,6 +15,7 @@ import structlog
 
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
+from vmoperator.kube.addresses import AddressClient
 from vmoperator.kube.api import INSTALL_CRDS, OURS
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
@@ -62,6 +63,7 @@ async def _run(settings: Settings) -> None:
             workers=settings.workers,
             now=partial(datetime.now, UTC),
             rng=Random(),
+            address_api=AddressClient(session, login.server),
         )
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         elector = ShardElector(api, lease, identity, time.monotonic, parts.now, settings.namespaces)
@@ -74,6 +76,11 @@ async def _run(settings: Settings) -> None:
             metrics=process.metrics,
         ):
             log.info("configured", cluster_id=cluster_id, identity=identity)
+            if settings.namespaces and not settings.denied_addresses:
+                log.info(
+                    "only the addresses of Pods and Services in the served namespaces are kept out"
+                    " of EndpointSlices; give --deny-address the cluster's networks"
+                )
             await process.run()
 
 

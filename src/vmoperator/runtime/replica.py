@@ -7,7 +7,8 @@ from contextlib import suppress
 import structlog
 
 from vmoperator.api import names
-from vmoperator.kube.api import OURS, WATCHED, ApiError, Kind, within_reach
+from vmoperator.kube.addresses import ClusterAddresses
+from vmoperator.kube.api import ADDRESS_SOURCES, OURS, WATCHED, Api, ApiError, Kind, within_reach
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.lease import Elector, NotLeader
 from vmoperator.kube.stream import Stream
@@ -39,6 +40,7 @@ class Replica:
         self._watched_elsewhere = watched_elsewhere
         self._term: Term | None = None
         self.cache = Cache()
+        self.addresses = ClusterAddresses(self.cache)
         self.synced = False
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -70,7 +72,7 @@ class Replica:
         self.synced = True
         for kind in self._watched:
             for namespace in () if kind in self._watched_elsewhere else self._scopes:
-                tasks.spawn(Stream(self._parts.api, self.cache[kind], namespace).run())
+                tasks.spawn(Stream(self._api_for(kind), self.cache[kind], namespace).run())
         log.info("started")
         while True:
             try:
@@ -85,13 +87,17 @@ class Replica:
             log.info("leading")
             tasks.spawn(elector.hold())
         fence = elector.fence if elector else lambda: None
-        self._term = term = Term(self._parts, self.cache, fence, tasks)
+        self._term = term = Term(self._parts, self.cache, self.addresses, fence, tasks)
         try:
             term.start()
             await tasks.until(asyncio.Event())
         finally:
             self._term = None
             await term.end()
+
+    def _api_for(self, kind: Kind) -> Api:
+        parts = self._parts
+        return parts.address_api if parts.address_api and kind in ADDRESS_SOURCES else parts.api
 
     async def _relist_kind(self, kind: Kind) -> None:
         for namespace in self._scopes:
@@ -100,7 +106,7 @@ class Replica:
 
     async def _try_relist(self, kind: Kind, namespace: str | None) -> bool:
         try:
-            await self.cache[kind].relist(self._parts.api, namespace)
+            await self.cache[kind].relist(self._api_for(kind), namespace)
         except ApiError as error:
             log.warning("cannot list", kind=kind.kind, error=str(error))
             # One of several namespaces may have been deleted, with our role in it.

@@ -6,13 +6,18 @@ Our own write never wakes its writer, but it may concern another controller.
 from collections.abc import Callable, Iterable, Mapping
 
 from vmoperator.api.base import Json, Key
+from vmoperator.controllers.context import Policy
 from vmoperator.controllers.credentials import configs_naming, is_held, secret_named
+from vmoperator.controllers.endpointslice import AddressIndex
 from vmoperator.controllers.references import Index, References
 from vmoperator.controllers.tenants import Tenants
+from vmoperator.core import owned
 from vmoperator.core.member import place
 from vmoperator.core.repair import claimants
+from vmoperator.kube.addresses import Network
 from vmoperator.kube.api import (
     CLUSTER_PROVIDER_CONFIGS,
+    ENDPOINT_SLICES,
     NAMESPACES,
     OURS,
     POOLS,
@@ -46,11 +51,13 @@ class Router:
         references: References,
         queues: Mapping[Kind, WorkQueue],
         tenants: Tenants,
-        home: str,
+        policy: Policy,
     ) -> None:
-        """`home` is the operator's namespace."""
         self._tenants = tenants
-        self._home = home
+        self._home = policy.operator_namespace
+        self._denied = policy.denied_addresses
+        self._vms_at = AddressIndex(_reported_addresses)
+        self._slices_at = AddressIndex(owned.published)
         self._cache = cache
         self._refs = references
         self._queues = queues
@@ -61,6 +68,7 @@ class Router:
             CLUSTER_PROVIDER_CONFIGS: self._shared_config,
             NAMESPACES: self._namespace,
             SECRETS: self._secret,
+            ENDPOINT_SLICES: self._slice,
             SNAPSHOTS: self._snapshot,
             RESTORES: self._restore,
             SCHEDULES: self._schedule,
@@ -78,6 +86,8 @@ class Router:
         if kind is VIRTUAL_MACHINES:
             self._vm(change)
             self._check_again(key)
+        elif kind is ENDPOINT_SLICES:
+            self._note_published(change)
         elif kind is not SECRETS or is_held(body):
             self.route(change)
 
@@ -109,6 +119,13 @@ class Router:
             self._wake_dependents(vm)
         self._wake(SNAPSHOTS, self._refs.snapshot_config.sources(config))
 
+    def cluster_addresses_changed(self, network: Network) -> None:
+        self._wake(ENDPOINT_SLICES, self._slices_at.within(network))
+        for vm in self._vms_at.within(network):
+            self._wake(VIRTUAL_MACHINES, [vm])
+            if found := place(vm.name):
+                self._wake(POOLS, [vm._replace(name=found[0])])
+
     def _check_again(self, vm: Key) -> None:
         """Part of a pass over many objects, in which those that are Ready can wait."""
         priority = Priority.NORMAL if vm in self._unsettled else Priority.BACKGROUND
@@ -120,6 +137,7 @@ class Router:
         else:
             self._unsettled.add(change.key)
         self._refs.note_intent(change)
+        self._vms_at.note(change)
         self._refs.vm_user_data.update(change.key, change.new)
         self._note_use(self._refs.vm_config, change)
         self._tenants.note_vm(change)
@@ -183,6 +201,16 @@ class Router:
         if change.new and is_held(change.new):
             self._queues[SECRETS].add(change.key)
 
+    def _slice(self, change: Changed) -> None:
+        self._owned(change)
+        self._note_published(change)
+
+    def _note_published(self, change: Changed) -> None:
+        """Our own write too: the cluster may have taken an address while that was on its way."""
+        self._slices_at.note(change)
+        if owned.withheld(owned.published(change.new), self._denied):
+            self._queues[ENDPOINT_SLICES].add(change.key)
+
     def _owned(self, change: Changed) -> None:
         if not change.own:
             for body in filter(None, (change.old, change.new)):
@@ -210,6 +238,10 @@ class Router:
         for key in keys:
             if key and key in self._cache[kind]:
                 self._queues[kind].add(key, priority=priority)
+
+
+def _reported_addresses(vm: Json | None) -> list[str]:
+    return [each["address"] for each in (vm or {}).get("status", {}).get("addresses", ())]
 
 
 def _has_new_spec(change: Changed) -> bool:

@@ -5,13 +5,21 @@ alone, exactly like one that was restarted.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from random import Random
 
 from vmoperator.api.base import Key
-from vmoperator.controllers import credentials, pool, restore, schedule, snapshot, virtualmachine
+from vmoperator.controllers import (
+    credentials,
+    endpointslice,
+    pool,
+    restore,
+    schedule,
+    snapshot,
+    virtualmachine,
+)
 from vmoperator.controllers.clusterproviderconfig import ClusterProviderConfigController
 from vmoperator.controllers.connections import Connections, DriverFactory
 from vmoperator.controllers.context import Context, Policy
@@ -20,6 +28,7 @@ from vmoperator.controllers.providerconfig import ProviderConfigController
 from vmoperator.controllers.references import References
 from vmoperator.controllers.tenants import Tenants
 from vmoperator.kube import api as kinds
+from vmoperator.kube.addresses import ClusterAddresses
 from vmoperator.kube.api import Api, Kind
 from vmoperator.kube.cache import Cache, Changed
 from vmoperator.kube.cluster import Cluster
@@ -42,17 +51,28 @@ class Parts:
     workers: int
     now: Callable[[], datetime]
     rng: Random
+    address_api: Api | None = None
+    """In place of `api`, for the kinds of which only the addresses are needed."""
 
 
 class Term:
-    def __init__(self, parts: Parts, cache: Cache, fence: Callable[[], None], tasks: Tasks) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        cache: Cache,
+        addresses: ClusterAddresses,
+        fence: Callable[[], None],
+        tasks: Tasks,
+    ) -> None:
+        self._addresses = addresses
         self._cache = cache
         self._tasks = tasks
         self._ready_timer = ReadyTimer(parts.now)
         self._queues: dict[Kind, WorkQueue] = {}
         refs = References()
         tenants = Tenants(cache, refs, parts.policy.cluster_id, self._wake)
-        self._router = Router(cache, refs, self._queues, tenants, parts.policy.operator_namespace)
+        policy = replace(parts.policy, denied_addresses=(*parts.policy.denied_addresses, addresses))
+        self._router = Router(cache, refs, self._queues, tenants, policy)
         self._events = Events(parts.api, fence, parts.now)
         self._connections = Connections(parts.drivers, fence, tasks.spawn, self._router)
         cluster = Cluster(parts.api, cache, fence)
@@ -62,10 +82,11 @@ class Term:
             self._connections,
             refs,
             self._events,
-            parts.policy,
+            policy,
             parts.now,
             tenants,
             self._deletions,
+            addresses,
         )
 
         queue = partial(WorkQueue, workers=parts.workers, spawn=tasks.spawn, rng=parts.rng)
@@ -89,10 +110,14 @@ class Term:
                 "clusterproviderconfig", ClusterProviderConfigController(context).reconcile
             ),
             kinds.SECRETS: queue("credentials", partial(credentials.release_if_unused, context)),
+            kinds.ENDPOINT_SLICES: queue(
+                "endpointslice", partial(endpointslice.reconcile, context)
+            ),
         }
 
     def start(self) -> None:
         self._cache.listeners.append(self._route)
+        self._addresses.listeners.append(self._router.cluster_addresses_changed)
         for kind in self._queues:
             for key, body in self._cache[kind].items():
                 if kind is kinds.VIRTUAL_MACHINES:
@@ -111,6 +136,7 @@ class Term:
 
     async def end(self) -> None:
         self._cache.listeners.remove(self._route)
+        self._addresses.listeners.remove(self._router.cluster_addresses_changed)
         for queue in self._queues.values():
             queue.close()
         await self._tasks.cancel()
@@ -120,6 +146,8 @@ class Term:
         self._router.ledger_changed(key)
 
     def _route(self, change: Changed) -> None:
+        if change.kind in kinds.ADDRESS_SOURCES:
+            return
         if change.kind is kinds.VIRTUAL_MACHINES:
             self._ready_timer.see(change.key, change.new)
         self._deletions.note(change)

@@ -1,4 +1,4 @@
-"""kopf's part: login, the process's lifecycle, the webhook, and the watches of cluster-wide kinds.
+"""kopf's part: login, the process's lifecycle, the webhook, and the watch of Namespaces.
 
 Its handlers only feed the cache. Its change handlers, timers, daemons and peering are not used:
 they keep their progress in the objects, which costs writes and does not survive a crash.
@@ -12,14 +12,15 @@ import aiohttp
 import kopf
 
 from vmoperator.api.base import Json
-from vmoperator.kube.api import CLUSTER_SCOPED, OURS, Api, ApiError, Kind, within_reach
+from vmoperator.kube.api import NAMESPACES, Api, ApiError, Kind, within_reach
 from vmoperator.kube.login import Login
 from vmoperator.runtime.replica import Replica
 from vmoperator.runtime.settings import Webhook
 
 LOGIN_RETRY = 1.0
-KINDS = tuple(kind for kind in CLUSTER_SCOPED if kind not in OURS)
-"""kopf discovers kinds once and gives up on one that goes, so it cannot watch those of a CRD."""
+KINDS = (NAMESPACES,)
+"""kopf discovers kinds once and gives up on one that goes, so it cannot watch those of a CRD. It
+also lists objects whole and keeps a record of each, which is too much for Pods and Nodes."""
 
 
 async def watch(
