@@ -8,6 +8,7 @@ import pytest
 from unit.providers.http_rig import INFO, driver_for, listening
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, Unreachable
+from vmoperator.providers.plugin import Setup
 
 
 def allows(entries, host, address):
@@ -82,6 +83,39 @@ def test_a_name_is_matched_against_the_host(entry, host, allowed):
 def test_a_bad_entry_is_refused_with_examples(entry):
     with pytest.raises(ValueError, match=r"such as 192\.0\.2\.0/24"):
         AllowList([entry])
+
+
+URL = "https://images.example.com/x.qcow2"
+PUBLIC, PUBLIC_POD = "1.2.3.4", "2600::7"
+
+
+def may_fetch(address, entries=(), **images):
+    allowed = AllowList(entries, is_clusters=lambda ip: str(ip) == PUBLIC_POD)
+    try:
+        Setup(allowed=allowed, images=images).allowed_for_image(URL).check("any", address)
+    except EndpointNotAllowed:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("127.0.0.1", "::1", "0.0.0.0", "10.96.0.1", "100.64.0.1", "fd00::1"),
+        *("::ffff:10.96.0.1", "64:ff9b::10.96.0.1", PUBLIC_POD),
+    ],
+)
+def test_an_image_on_an_inner_network_is_fetched_only_if_an_administrator_listed_it(address):
+    assert not may_fetch(address)
+    assert not may_fetch(address, other=f"{URL}.old#sha256=0")
+    assert may_fetch(address, debian=f"{URL}#sha256=0")
+    assert may_fetch(address, ["any"])
+
+
+def test_a_public_image_needs_no_listing_but_obeys_the_list():
+    assert may_fetch(PUBLIC)
+    assert may_fetch(f"64:ff9b::{PUBLIC}")
+    assert not may_fetch(PUBLIC, ["192.0.2.0/24"])
 
 
 def resolve(monkeypatch, *addresses):

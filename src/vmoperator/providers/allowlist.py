@@ -1,10 +1,10 @@
 """Where a ProviderConfig may make the operator connect to, and where without TLS."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from vmoperator.api.base import DNS_LABEL
 from vmoperator.providers.errors import EndpointNotAllowed
@@ -23,6 +23,7 @@ _METADATA = tuple(
     )
 )
 """These give out the credentials of the node that the operator runs on."""
+_NAT64 = ip_network("64:ff9b::/96")
 _HOST_PATTERN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 _OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _LOOPBACK = rf"localhost|127(\.{_OCTET}){{3}}|\[::1\]"
@@ -39,6 +40,9 @@ class AllowList:
     _: KW_ONLY
     plain_http: bool = False
     """The ProviderConfig has opted in to http:// across a network."""
+    public_only: bool = False
+    """An empty list allows only public addresses, and none that `is_clusters` claims."""
+    is_clusters: Callable[[IPv4Address | IPv6Address], bool] = lambda ip: False
 
     def __post_init__(self) -> None:
         self.entries = tuple(self.entries)
@@ -64,14 +68,15 @@ class AllowList:
         """Call this with the very address that is about to be dialled: DNS answers can change."""
         ip = ip_address(address.partition("%")[0])
         if isinstance(ip, IPv6Address):
-            ip = ip.ipv4_mapped or ip
+            ip = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip
         listed = [network for network in self._networks if ip in network]
         if metadata := next((network for network in _METADATA if ip in network), None):
             # A wider entry, such as 0.0.0.0/0, was not written with these in mind.
             allowed = any(network.prefixlen >= metadata.prefixlen for network in listed)
         else:
             named = any(fnmatchcase(host.lower().rstrip("."), each) for each in self._hosts)
-            allowed = bool(listed) or named or self.is_empty
+            internal = self.public_only and (not ip.is_global or self.is_clusters(ip))
+            allowed = bool(listed) or named or (self.is_empty and not internal)
         if not allowed:
             raise EndpointNotAllowed(
                 f'The operator may not connect to "{host}". Correct spec.endpoint, or ask its'

@@ -1,7 +1,7 @@
 """How a driver is offered to the operator, and what it is given to begin with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vmoperator.api.machine import Capability
@@ -30,6 +30,11 @@ class Setup:
     """Give its `check` each address before dialling it."""
     allow_ambient_identity: bool = False
     """Whether the operator's own identity may be used, such as its cloud role or a local socket."""
+
+    def allowed_for_image(self, url: str) -> AllowList:
+        """Use this for an image's URL. One that is not in `images` was chosen by a tenant."""
+        listed = any(image.partition("#")[0] == url for image in self.images.values())
+        return replace(self.allowed, public_only=not listed)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
@@ -15,7 +16,8 @@ import structlog
 
 from vmoperator.api.base import Key
 from vmoperator.controllers.context import Policy
-from vmoperator.kube.addresses import AddressClient
+from vmoperator.core.owned import IP
+from vmoperator.kube.addresses import AddressClient, ClusterAddresses
 from vmoperator.kube.api import INSTALL_CRDS, OURS
 from vmoperator.kube.client import Client
 from vmoperator.kube.lease import Elector
@@ -50,9 +52,14 @@ async def _run(settings: Settings) -> None:
         api = Client(session, login.server)
         lease = Key(settings.operator_namespace, lease_name(settings.shard))
         cluster_id = await preflight.check(api, login.server, settings, lease)
+
+        def is_clusters(ip: IP) -> bool:
+            return any(ip in each for each in (process.addresses, *settings.denied_addresses))
+
+        allowed = replace(settings.allowed_endpoints, is_clusters=is_clusters)
         parts = Parts(
             api=api,
-            drivers=Registry(settings.allowed_endpoints, settings.allow_ambient_identity),
+            drivers=Registry(allowed, settings.allow_ambient_identity),
             policy=Policy(
                 cluster_id,
                 settings.cluster_id is None,
@@ -103,6 +110,10 @@ class Process:
         self._terminated = asyncio.Event()
         self._stop = asyncio.Event()
         """Ends the present replica, for good or to start over."""
+
+    @property
+    def addresses(self) -> ClusterAddresses:
+        return self._replica.addresses
 
     def health(self) -> str | None:
         return "a task of the operator has died; see its log" if self._task_died else None
