@@ -7,7 +7,7 @@ from kubernetes.dynamic.exceptions import ForbiddenError
 
 from ci.config_files import ROOT
 from harness.kube import condition
-from harness.manifests import virtual_machine
+from harness.manifests import snapshot, virtual_machine
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.owns_control_plane
@@ -41,7 +41,6 @@ def test_the_policy_refuses_a_deletion_and_gives_the_command_that_allows_it(kube
     kube.create(virtual_machine("db", deletionProtection=True))
     kube.delete(VM, "web")
 
-    # The second is how a namespace is emptied.
     collection = f"/apis/compute.example.com/v1/namespaces/{kube.namespace}/virtualmachines"
     for target in ("xvm/db", f"--raw={collection}"):
         refused = kube.try_kubectl("delete", target)
@@ -66,3 +65,26 @@ def test_without_the_policy_the_operator_holds_the_deletion(kube, provider, mock
     kube.patch(VM, "web", {"spec": {"deletionProtection": False}})
     kube.wait_gone(VM, "web")
     assert mock.machines(kube.namespace) == []
+
+
+@pytest.mark.parametrize("with_policy", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_namespace_takes_only_its_unprotected_machines_and_their_snapshots(
+    request, kube, provider, mock, with_policy
+):
+    if with_policy:
+        request.getfixturevalue("policy")
+    specs = {"a": {"deletionProtection": True}, "b": {}, "c": {"deletionPolicy": "Orphan"}}
+    for name, spec in specs.items():
+        kube.create(virtual_machine(name, **spec))
+        kube.create(snapshot(name, virtualMachineRef=name))
+    ids = {name: kube.wait(VM, name)["status"]["id"] for name in specs}
+    for name in specs:
+        kube.wait("VirtualMachineSnapshot", name)
+
+    kube.delete("Namespace", kube.namespace)
+    kube.wait_gone("Namespace", kube.namespace)
+
+    left = {m["id"]: len(m["snapshots"]) for m in mock.machines() if m["id"] in ids.values()}
+    assert left == {ids["a"]: 1, ids["c"]: 1}
+    (told,) = kube.within("default").events(kube.namespace)
+    assert (told["reason"], ids["a"] in told["message"]) == ("KeptAtProvider", True)

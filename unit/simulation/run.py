@@ -109,6 +109,12 @@ class Run:
         episodes = rng.choice([0, 0.2, 0.4])
         backups = rng.choice([0, 0, 0.5])
         disasters = rng.choice([0, 0.15, 0.3])
+        if disasters and rng.random() < 0.4:  # with something to lose
+            self._users.apply("web")
+            self._users.set_policy("web")
+            self._backups.take_snapshot("snap")
+            await asyncio.sleep(rng.choice([2, 30]))
+            self._administer()
         for turn in range(rng.randint(3, 12) + (6 if backups else 0)):
             if rng.random() < episodes:
                 self._faults.episode()

@@ -39,7 +39,7 @@ class Users:
         "apply": 6,
         "edit": 6,
         "edit_fixed_field": 2,
-        "edit_during_the_create": 1,
+        "edit_during_the_create": 2,
         "set_policy": 3,
         "adopt": 1.2,
         "delete": 4,
@@ -112,12 +112,19 @@ class Users:
         return not self._world.get(name) and self._world.add_vm(name, **policy | self._change())
 
     def edit_during_the_create(self, name):
+        name = "db" if self._world.get(name) else name
+
         def edit():
             with suppress(ApiError):
                 self._world.edit(name, **self._first_boot())
 
-        outside(self._rng.random() * self._rng.choice([0.03, 0.03, 1]), edit)
-        return self._world.get(name) or self._world.add_vm(name, **self._first_boot())
+        def on_create(call):
+            if call.to_provider and call.verb == "create" and not struck:
+                struck.append(outside(self._rng.random() * self._rng.choice([0.005, 1]), edit))
+
+        struck = []
+        self._world.faults.insert(0, on_create)
+        return self._world.add_vm(name, **self._first_boot())
 
     def _first_boot(self):
         fields = self._rng.sample(list(FIRST_BOOT), self._rng.randint(1, 2))
