@@ -264,3 +264,27 @@ async def test_a_restored_snapshot_object_is_not_let_go_by_looking_at_another_si
     await saved.gone("snap", SNAPSHOTS)
     # Without its annotation, nothing shows that the snapshot is not a later object's.
     await saved.until(lambda: saved.orphans() == [s.id for s in saved.machine.snapshots] != [])
+
+
+@pytest.mark.parametrize("anew", [False, True], ids=["edited", "applied anew"])
+async def test_a_schedule_that_loses_its_keep_prunes_nothing_for_the_default(running, anew):
+    running.add_schedule(schedule="* * * * *", keep=10)
+    await sleep(15 * 60 + 30)
+    if anew:
+        running.delete("nightly", SCHEDULES)
+        running.add_schedule(schedule="* * * * *")
+    else:
+        running.patch("nightly", SCHEDULES, spec={"keep": None})
+    await sleep(5 * 60)
+    assert len(running.machine.snapshots) == 10
+    running.patch("nightly", SCHEDULES, spec={"keep": 2})
+    await running.until(lambda: len(running.machine.snapshots) == 2)
+
+
+async def test_a_restore_says_so_when_a_stalled_machine_holds_it_up(saved):
+    backup = saved.get()
+    saved.restore(backup=backup | {"spec": backup["spec"] | {"image": "other"}})
+    saved.add_restore()
+    await saved.reaches("SpecMismatch", "undo", RESTORES)
+    saved.edit(image="debian-12")
+    await saved.reaches("Restored", "undo", RESTORES)

@@ -19,7 +19,7 @@ class Administrators:
         "delete_during_a_backup": 2,
         "restore_etcd": 4,
         "delete_crds": 1.5,
-        "delete_namespace": 2,
+        "delete_namespace": 3,
         "lose_and_restore_namespace": 2,
         "add_mutating_webhook": 0.5,
     }

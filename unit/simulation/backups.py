@@ -159,7 +159,7 @@ class Backups:
                 return snapshot is None
             case "WaitingForSnapshot":
                 return snapshot and snapshot["status"].get("phase") != "Ready"
-            case "QuotaExceeded" | "NamespaceNotAllowed":
+            case "QuotaExceeded" | "NamespaceNotAllowed" | "SpecMismatch":
                 return ready(vm).get("reason") == reason
             case "Restoring":  # the VirtualMachine says what stands in the way
                 return ready(vm).get("status") != "True" or ready(snapshot).get("status") != "True"

@@ -33,6 +33,7 @@ CONVERGES_WITHIN = 1500
 QUIET_FOR = 65
 # A run with a pool has several times the machines, and costs as much more.
 POOL_EVERY = 6
+KEEPING = ({"deletionProtection": True}, {"deletionPolicy": "Orphan"})
 
 
 @dataclass
@@ -111,7 +112,7 @@ class Run:
         disasters = rng.choice([0, 0.15, 0.3])
         if disasters and rng.random() < 0.4:  # with something to lose
             self._users.apply("web")
-            self._users.set_policy("web")
+            self._world.edit("web", **rng.choice([{}, *KEEPING]))
             self._backups.take_snapshot("snap")
             await asyncio.sleep(rng.choice([2, 30]))
             self._administer()

@@ -1981,7 +1981,7 @@ spec:
       jsonPath: .spec.schedule
     - name: Keep
       type: integer
-      jsonPath: .spec.keep
+      jsonPath: .status.keep
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -2038,9 +2038,9 @@ spec:
                 - message: must name a time zone, with no space around it, for example Europe/Berlin
                   rule: self != '' && self == self.trim()
               keep:
-                default: 7
-                description: How many good snapshots to keep. Failed ones do not count.
                 type: integer
+                description: How many good snapshots to keep. Failed ones do not count. Without it, 7
+                  or as many as were kept before, whichever is more.
                 x-kubernetes-validations:
                 - message: must be 1 to 64, for example 7
                   rule: self >= 1 && self <= 64
@@ -2104,6 +2104,9 @@ spec:
                 format: date-time
                 type: string
                 description: When the next snapshot is due.
+              keep:
+                type: integer
+                description: How many good snapshots are kept.
               lastSnapshot:
                 type: string
                 description: The newest of this schedule's snapshots that is Ready.

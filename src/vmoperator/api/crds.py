@@ -69,7 +69,7 @@ def crds() -> list[Json]:
             columns=[
                 _MACHINE,
                 _column("Schedule", ".spec.schedule"),
-                _column("Keep", ".spec.keep", "integer"),
+                _column("Keep", ".status.keep", "integer"),
                 *_CONDITION,
                 _column("Last", ".status.lastSnapshot"),
                 _AGE,

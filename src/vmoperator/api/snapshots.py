@@ -79,9 +79,10 @@ class ScheduleSpec(Model):
     )
     """The time zone of the schedule, by its IANA name."""
     keep: Annotated[
-        int, schema(rule("self >= 1 && self <= 64", "must be 1 to 64, for example 7"))
-    ] = 7
-    """How many good snapshots to keep. Failed ones do not count."""
+        int | None, schema(rule("self >= 1 && self <= 64", "must be 1 to 64, for example 7"))
+    ] = None
+    """How many good snapshots to keep. Failed ones do not count. Without it, 7 or as many as were
+    kept before, whichever is more."""
 
 
 class ScheduleStatus(Status):
@@ -89,6 +90,8 @@ class ScheduleStatus(Status):
     """The latest scheduled time that has been dealt with."""
     next_schedule_time: Timestamp | None = None
     """When the next snapshot is due."""
+    keep: int | None = None
+    """How many good snapshots are kept."""
     last_snapshot: str | None = None
     """The newest of this schedule's snapshots that is Ready."""
 

@@ -91,7 +91,8 @@ def _schedule(edit: Edit, facts: Facts) -> Outcome:
     ready = schedule.plan(new, (), facts.now).status.ready
     if ready and ready.reason in STALLED:
         return Outcome(Action.REFUSED, ready.message)
-    if new.spec.keep < parse(VirtualMachineSnapshotSchedule, edit.old or edit.new).spec.keep:
+    before = schedule.keep(parse(VirtualMachineSnapshotSchedule, edit.old or edit.new), ())
+    if new.spec.keep and new.spec.keep < before:
         return _noted(_object(edit), f"All but its {new.spec.keep} newest snapshots are deleted.")
     return _object(edit)
 

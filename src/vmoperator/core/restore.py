@@ -78,6 +78,8 @@ def verdict(
         return failed(machine)
     if (ready := vm.status.ready) and ready.reason in HELD_BACK:
         return restore_held(vm.metadata.name, ready.reason)
+    if ready and ready.reason == Reason.SPEC_MISMATCH:
+        return messages.vm_mismatched(vm.metadata.name)
     return messages.restoring(vm.metadata.name)
 
 

@@ -26,6 +26,7 @@ _MACROS = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
+DEFAULT_KEEP = 7
 _FINAL = ("Ready", "Failed", "Lost")
 
 
@@ -39,6 +40,11 @@ class Plan:
 def label(schedule: str) -> str:
     """The value of the label that marks a schedule's snapshots."""
     return shortened(schedule, "", 63)
+
+
+def keep(obj: VirtualMachineSnapshotSchedule, snapshots: Sequence[VirtualMachineSnapshot]) -> int:
+    """A default never deletes anything, as it would if `keep` left a manifest that had more."""
+    return obj.spec.keep or max(DEFAULT_KEEP, obj.status.keep or len(snapshots))
 
 
 def plan(
@@ -61,6 +67,7 @@ def plan(
     facts = {
         "last_schedule_time": timestamp(latest) if due else done,
         "next_schedule_time": timestamp(next_at),
+        "keep": keep(obj, snapshots),
         "last_snapshot": next((s.metadata.name for s in mine if s.status.phase == "Ready"), None),
     }
     overdue = (
@@ -85,7 +92,7 @@ def to_prune(
     mine, pruned, good = _newest_first(snapshots), [], 0
     for snapshot in mine:
         phase, ready = snapshot.status.phase, snapshot.status.ready
-        old = phase in ("Ready", "Lost") and good >= obj.spec.keep
+        old = phase in ("Ready", "Lost") and good >= keep(obj, snapshots)
         if old or (phase == "Failed" and snapshot is not mine[0]):
             pruned.append(snapshot)
         good += phase == "Ready" and not (ready and ready.reason in MISSING)

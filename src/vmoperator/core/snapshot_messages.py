@@ -116,6 +116,14 @@ def restoring(vm: str) -> Verdict:
     )
 
 
+def vm_mismatched(vm: str) -> Verdict:
+    return Verdict(
+        Reason.SPEC_MISMATCH,
+        f'VirtualMachine "{vm}" is stalled; see its conditions. Once that is mended, its disks are'
+        " rolled back, unless you delete this object.",
+    )
+
+
 def restored(machine: str, snapshot: str) -> Verdict:
     return Verdict(
         Reason.RESTORED,
