@@ -67,10 +67,10 @@ spec:
           spec:
             properties:
               replicas:
-                default: 1
-                description: How many members there should be. Lowering it deletes the highest, with their
-                  machines.
                 type: integer
+                description: How many members there should be. Lowering it deletes the highest, with their
+                  machines. If it is left out, the operator sets it to what it last was, or to 1 for a
+                  new pool.
                 x-kubernetes-validations:
                 - message: must be 0 to 1000, for example 3
                   rule: self >= 0 && self <= 1000
@@ -499,6 +499,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              observedUid:
+                type: string
+                description: The UID of the pool that this status describes. After a restore, the pool
+                  has another.
+              desiredReplicas:
+                type: integer
+                description: What spec.replicas last was.
               replicas:
                 type: integer
                 description: How many members exist, with those that are being deleted.
@@ -541,6 +548,46 @@ spec:
                   - fields
                   type: object
                 type: array
+              mutated:
+                description: The members on which a mutating webhook or policy has undone the pool's write.
+                items:
+                  properties:
+                    name:
+                      description: The member.
+                      type: string
+                    fields:
+                      description: The fields that did not take the value that the pool wrote.
+                      items:
+                        type: string
+                      type: array
+                    template:
+                      description: A hash of the template that they came from.
+                      type: string
+                    lastTryTime:
+                      description: When the pool last wrote them.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - fields
+                  - template
+                  - lastTryTime
+                  type: object
+                type: array
+              failedTemplate:
+                type: string
+                description: A hash of the template, if a machine made from it has failed. It replaces
+                  no more members.
+              restoring:
+                description: The indexes of the members that are to come back from a backup, with their
+                  own settings.
+                items:
+                  type: integer
+                type: array
+              ignoresRecreate:
+                type: boolean
+                description: Set for a pool of version 0.1.0, whose CRD stored missingPolicy Recreate
+                  by default. Members get Report instead, until the template has once said Report.
               selector:
                 type: string
                 description: The label selector of the members, for the scale subresource.
@@ -558,3 +605,100 @@ spec:
         x-kubernetes-validations:
         - message: the name must have at most 59 characters, so that a member's name fits a host name
           rule: size(self.metadata.name) <= 59
+        - fieldPath: .spec.template
+          message: must have a size of at most 64 KiB; shorten its annotations, labels, tags or sshAuthorizedKeys
+          optionalOldSelf: true
+          rule: 'oldSelf.hasValue() || ((has(self.spec.template.metadata) && has(self.spec.template.metadata.labels)
+            ? self.spec.template.metadata.labels.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum()
+            : 0) + (has(self.spec.template.metadata) && has(self.spec.template.metadata.annotations) ?
+            self.spec.template.metadata.annotations.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum()
+            : 0) + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= 65536'
+        - fieldPath: .spec.template
+          message: must have a size of at most 64 KiB; shorten its annotations, labels, tags or sshAuthorizedKeys
+          rule: '((has(self.spec.template.metadata) && has(self.spec.template.metadata.labels) ? self.spec.template.metadata.labels.map(e,
+            64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum() : 0) + (has(self.spec.template.metadata)
+            && has(self.spec.template.metadata.annotations) ? self.spec.template.metadata.annotations.map(e,
+            64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum() : 0)
+            + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= 65536
+            || ((has(self.spec.template.metadata) && has(self.spec.template.metadata.labels) ? self.spec.template.metadata.labels.map(e,
+            64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum() : 0) + (has(self.spec.template.metadata)
+            && has(self.spec.template.metadata.annotations) ? self.spec.template.metadata.annotations.map(e,
+            64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum() : 0)
+            + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= ((has(oldSelf.spec.template.metadata)
+            && has(oldSelf.spec.template.metadata.labels) ? oldSelf.spec.template.metadata.labels.map(e,
+            64 + size(bytes(e)) + size(bytes(oldSelf.spec.template.metadata.labels[e]))).sum() : 0) +
+            (has(oldSelf.spec.template.metadata) && has(oldSelf.spec.template.metadata.annotations) ?
+            oldSelf.spec.template.metadata.annotations.map(e, 64 + size(bytes(e)) + size(bytes(oldSelf.spec.template.metadata.annotations[e]))).sum()
+            : 0) + (has(oldSelf.spec.template.spec.tags) ? oldSelf.spec.template.spec.tags.map(e, 64 +
+            size(bytes(e)) + size(bytes(oldSelf.spec.template.spec.tags[e]))).sum() : 0) + (has(oldSelf.spec.template.spec.sshAuthorizedKeys)
+            ? oldSelf.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(oldSelf.spec.template.spec.ports)
+            ? oldSelf.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(oldSelf.spec.template.spec.networks)
+            ? oldSelf.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(oldSelf.spec.template.spec.dataDisks)
+            ? oldSelf.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0))'
+        - fieldPath: .spec.replicas
+          message: times the size of the template must be at most 8 MiB; lower it, or shorten the template's
+            annotations, labels, tags or sshAuthorizedKeys
+          optionalOldSelf: true
+          rule: 'oldSelf.hasValue() || (has(self.spec.replicas) ? self.spec.replicas : has(self.status)
+            && has(self.status.desiredReplicas) ? self.status.desiredReplicas : 1) * ((has(self.spec.template.metadata)
+            && has(self.spec.template.metadata.labels) ? self.spec.template.metadata.labels.map(e, 64
+            + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum() : 0) + (has(self.spec.template.metadata)
+            && has(self.spec.template.metadata.annotations) ? self.spec.template.metadata.annotations.map(e,
+            64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum() : 0)
+            + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= 8388608'
+        - fieldPath: .spec.replicas
+          message: times the size of the template must be at most 8 MiB; lower it, or shorten the template's
+            annotations, labels, tags or sshAuthorizedKeys
+          rule: '(has(self.spec.replicas) ? self.spec.replicas : has(self.status) && has(self.status.desiredReplicas)
+            ? self.status.desiredReplicas : 1) * ((has(self.spec.template.metadata) && has(self.spec.template.metadata.labels)
+            ? self.spec.template.metadata.labels.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum()
+            : 0) + (has(self.spec.template.metadata) && has(self.spec.template.metadata.annotations) ?
+            self.spec.template.metadata.annotations.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum()
+            : 0) + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= 8388608
+            || (has(self.spec.replicas) ? self.spec.replicas : has(self.status) && has(self.status.desiredReplicas)
+            ? self.status.desiredReplicas : 1) * ((has(self.spec.template.metadata) && has(self.spec.template.metadata.labels)
+            ? self.spec.template.metadata.labels.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.labels[e]))).sum()
+            : 0) + (has(self.spec.template.metadata) && has(self.spec.template.metadata.annotations) ?
+            self.spec.template.metadata.annotations.map(e, 64 + size(bytes(e)) + size(bytes(self.spec.template.metadata.annotations[e]))).sum()
+            : 0) + (has(self.spec.template.spec.tags) ? self.spec.template.spec.tags.map(e, 64 + size(bytes(e))
+            + size(bytes(self.spec.template.spec.tags[e]))).sum() : 0) + (has(self.spec.template.spec.sshAuthorizedKeys)
+            ? self.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(self.spec.template.spec.ports)
+            ? self.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.networks)
+            ? self.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(self.spec.template.spec.dataDisks)
+            ? self.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0)) <= (has(oldSelf.spec.replicas)
+            ? oldSelf.spec.replicas : has(oldSelf.status) && has(oldSelf.status.desiredReplicas) ? oldSelf.status.desiredReplicas
+            : 1) * ((has(oldSelf.spec.template.metadata) && has(oldSelf.spec.template.metadata.labels)
+            ? oldSelf.spec.template.metadata.labels.map(e, 64 + size(bytes(e)) + size(bytes(oldSelf.spec.template.metadata.labels[e]))).sum()
+            : 0) + (has(oldSelf.spec.template.metadata) && has(oldSelf.spec.template.metadata.annotations)
+            ? oldSelf.spec.template.metadata.annotations.map(e, 64 + size(bytes(e)) + size(bytes(oldSelf.spec.template.metadata.annotations[e]))).sum()
+            : 0) + (has(oldSelf.spec.template.spec.tags) ? oldSelf.spec.template.spec.tags.map(e, 64 +
+            size(bytes(e)) + size(bytes(oldSelf.spec.template.spec.tags[e]))).sum() : 0) + (has(oldSelf.spec.template.spec.sshAuthorizedKeys)
+            ? oldSelf.spec.template.spec.sshAuthorizedKeys.map(e, 64 + size(bytes(e))).sum() : 0) + (has(oldSelf.spec.template.spec.ports)
+            ? oldSelf.spec.template.spec.ports.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(oldSelf.spec.template.spec.networks)
+            ? oldSelf.spec.template.spec.networks.map(e, 64 + size(bytes(e.name))).sum() : 0) + (has(oldSelf.spec.template.spec.dataDisks)
+            ? oldSelf.spec.template.spec.dataDisks.map(e, 64 + size(bytes(e.name))).sum() : 0))'

@@ -93,6 +93,7 @@ rules:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - compute.example.com
   resources:

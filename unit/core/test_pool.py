@@ -1,5 +1,6 @@
 """A pool's decisions. `member()` is Ready, and as `pool()` would have made it."""
 
+import json
 from datetime import timedelta
 from ipaddress import ip_network
 
@@ -8,16 +9,19 @@ import pytest
 from unit.core.given import INTENT, NOW, metadata, table
 from unit.fakes.apiserver import SCHEMAS
 from vmoperator.api import names
-from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.api.pool import MEMBERS_ANNOTATION, PoolStatus, VirtualMachinePool
 from vmoperator.api.virtualmachine import Claim
 from vmoperator.api.vmspec import VirtualMachineSpec
-from vmoperator.core import pool_service
-from vmoperator.core.member import member_of, new_member, place, pool_named
-from vmoperator.core.member_update import IN_PLACE, update_for
+from vmoperator.core import pool_record, pool_service, replacement
+from vmoperator.core.member import IN_PLACE, member_of, new_member, place, pool_named
+from vmoperator.core.member_update import update_for
+from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.pool import plan, with_verdict
+from vmoperator.core.quota import NOTHING
 from vmoperator.core.verdict import Reason, Verdict, conditions
 
 BIGGER, NEWER = {"cpu": 4}, {"image": "debian-13"}
+OWNER_OF_MACHINE = INTENT.owner
 PROTECTED = {"deletionProtection": True}
 REFUSAL = {"operation": "Create", "message": "No.", "generation": 1, "providerRevision": "1"}
 
@@ -198,10 +202,10 @@ PLANS = {
         three(),
         ("RollingOut", "Edit-2", [2]),
     ),
-    "so is one on a surplus member": (
+    "so is one on a surplus member that stays": (
         pool(BIGGER, claims={2: "1"}, replicas=2),
-        three(),
-        ("RollingOut", "Edit-2", [2]),
+        three(_2=member(2, edited=PROTECTED)),
+        ("DeletionProtected", "Edit-2", [2]),
     ),
     "and then it ends": (
         pool(claims={2: "0"}, replicas=2),
@@ -231,7 +235,42 @@ PLANS = {
         three(_2=member(2, edited=PROTECTED)),
         ("RollingOut", "Remove-1", [1]),
     ),
-    "and reported last": (
+    "the first from a template goes alone": (
+        replacing(maxUnavailable=3),
+        three(),
+        ("RollingOut", "Remove-2", [2]),
+    ),
+    "and the rest together": (
+        replacing(maxUnavailable=3),
+        three(_2=member(2, made=NEWER)),
+        ("RollingOut", "Remove-1 Remove-0", [1, 0]),
+    ),
+    "but none before it is Ready": (
+        replacing(maxUnavailable=3),
+        three(_2=member(2, "WaitingForAddress", made=NEWER)),
+        ("WaitingForMembers", "", []),
+    ),
+    "or while one is missing": (
+        replacing(maxUnavailable=3),
+        three(_2=None),
+        ("Scaling", "Add-2", []),
+    ),
+    "a member with two machines would take both": (
+        replacing(replicas=1),
+        [member(0, "Duplicate")],
+        ("MemberStalled", "", []),
+    ),
+    "one that reads miss is not down": (
+        replacing(replicas=1),
+        [member(0, "MachineMissing")],
+        ("WaitingForMembers", "", []),
+    ),
+    "not even in its turn": (
+        replacing(replicas=1, claims={0: "0"}),
+        [member(0, "ManyMachinesMissing")],
+        ("MemberStalled", "", [0]),
+    ),
+    "a protected member is reported last": (
         replacing(replicas=1),
         [member(0, edited=PROTECTED)],
         ("DeletionProtected", "", []),
@@ -287,13 +326,49 @@ UPDATES = {
         ("image",),
     ),
     "disks grow": (disks("9Gi", a="2Gi"), having(disks("8Gi")), disks("9Gi", a="2Gi"), ()),
-    "but cannot shrink": (
+    "but do not shrink": (
         disks("4Gi", a="1Gi"),
         having(disks("8Gi", a="2Gi")),
         None,
-        ("dataDisks", "disk"),
+        (),
     ),
-    "or go": ({}, having(disks(a="2Gi")), None, ("dataDisks",)),
+    "or go": ({}, having(disks(a="2Gi")), None, ()),
+    "nor while status does not tell of the machine": (
+        disks("4Gi"),
+        member(made=disks("8Gi", a="2Gi"), status={"id": None, "conditions": []}),
+        None,
+        (),
+    ),
+    "a restored member is not taken for one with no machine": (
+        NEWER,
+        member(status={"id": None, "image": None, "conditions": []}),
+        None,
+        ("image",),
+    ),
+    "keys in another order": (
+        {"sshAuthorizedKeys": ["a", "b"]},
+        member(made={"sshAuthorizedKeys": ["b\n", "a"]}),
+        None,
+        (),
+    ),
+    "a key fewer": (
+        {"sshAuthorizedKeys": ["a"]},
+        member(made={"sshAuthorizedKeys": ["a", "b"]}),
+        None,
+        ("sshAuthorizedKeys",),
+    ),
+    "a key or a zone that a webhook added": (
+        {},
+        member(edited={"sshAuthorizedKeys": ["a"], "zone": "a"}),
+        None,
+        (),
+    ),
+    "the profile that the machine may have": (
+        {"profile": "a"},
+        member(made={"profile": "b"}, status={"mismatchedFields": ["profile"]}),
+        {"profile": "a"},
+        (),
+    ),
     "the root's size can be left open": ({}, having(disks("8Gi")), {"disk": None}, ()),
     "growth that never happened is taken back": (
         disks("8Gi"),
@@ -346,10 +421,99 @@ def test_what_is_no_member(body):
     assert member_of(pool(), body) is None
 
 
-@pytest.mark.parametrize("references", [[], [OWNER | {"uid": "before-the-restore"}]])
-def test_a_restored_member_is_owned_again(references):
-    (edit,) = decide(pool(replicas=1), [member(ownerReferences=references)]).writes
+def test_a_member_that_is_restored_with_no_owner_is_owned_again():
+    (edit,) = decide(pool(replicas=1), [member(ownerReferences=[])]).writes
     assert edit.patch == {"metadata": {"ownerReferences": [OWNER]}}
+
+
+def test_one_with_a_stale_owner_is_left_to_the_garbage_collector():
+    stale = member(ownerReferences=[OWNER | {"uid": "before-the-restore"}])
+    decided = decide(replacing(replicas=1), [stale])
+    assert (decided.writes, decided.status.restoring) == ([], (0,))
+
+
+def test_a_replacement_waits_while_status_tells_of_a_machine_that_is_not_there():
+    obj, seen = pool(), Observation(OWNER_OF_MACHINE, Provider("site"))
+    verdicts = [
+        replacement.undeletable(obj, member_of(obj, member(0, reason)), seen)
+        for reason in ("Running", "MachineGone")
+    ]
+    assert [verdict and verdict.reason for verdict in verdicts] == ["RollingOut", None]
+
+
+def test_a_replacement_waits_while_its_provider_has_lost_many_machines_or_cannot_be_asked():
+    obj = replacing()
+    old = member_of(obj, member())
+    seen = Observation(OWNER_OF_MACHINE, Provider("site", many_missing=True))
+    candidate = replacement.Candidate(old, replacement.successor(obj, old), seen, NOTHING, None)
+    assert replacement.check(obj, [candidate], []).verdict.reason == "ManyMachinesMissing"
+    down = Observation(OWNER_OF_MACHINE, Verdict(Reason.PROVIDER_UNREACHABLE, "Down."))
+    assert "could not be deleted. Down." in replacement.undeletable(obj, old, down).message
+
+
+def test_a_replacement_that_admission_would_make_a_stranger_is_refused():
+    verdict = replacement.mutated(replacing(), member_of(pool(), member()), stranger(3))
+    assert verdict.reason == "MutatedByAdmission"
+
+
+def restored(record, **spec):
+    obj = pool(**spec)
+    metadata = obj.metadata.model_copy(update={"annotations": {MEMBERS_ANNOTATION: record}})
+    return obj.model_copy(update={"metadata": metadata})
+
+
+def test_the_record_of_a_thousand_members_fits_and_says_so_when_they_do_not():
+    members = [member(index, uid=f"{index:036}") for index in range(1000)]
+    record = decide(pool(NEWER, replicas=1000), members).record
+    assert (len(record) < 25_000, "partial" in json.loads(record)) == (True, False)
+
+    for index, body in enumerate(members):
+        body["metadata"]["annotations"]["note"] = f"{index:2000}"
+    record = decide(pool(replicas=1000), members).record
+    assert (len(record) < pool_record.MAX_BYTES + 100, json.loads(record)["partial"]) == (
+        True,
+        True,
+    )
+    status = decide(restored(record, replicas=1000), []).status
+    assert len(status.restoring) == 1000
+
+
+def test_a_record_that_a_user_wrote_lifts_no_limit_and_adopts_nothing():
+    record = json.loads(decide(pool(), three()).record)
+    record["base"]["metadata"]["annotations"] = {"a": "x" * 100_000}
+    record["base"]["spec"]["adopt"] = {"id": "theirs"}
+    record["groups"] = [
+        {"members": {"0": ""}, "patch": {"spec": {"cpu": "many"}}},
+        {"members": dict.fromkeys(map(str, range(1, 1000)), "")},
+    ]
+    writes = decide(restored(json.dumps(record), replicas=1000), []).writes
+    large = [w.name for w in writes if "a" in w.body["metadata"]["annotations"]]
+    assert (len(writes), large[0], len(large) < 170) == (1000, "web-1", True)
+    assert not any("adopt" in write.body["spec"] for write in writes)
+
+
+def test_the_record_of_a_pool_with_another_name_is_ignored():
+    record = json.loads(decide(pool(), three()).record) | {"pool": "db"}
+    assert decide(restored(json.dumps(record)), []).status.restoring == ()
+
+
+@pytest.mark.parametrize(
+    ("status", "members", "replicas"),
+    [
+        ({}, [], 1),
+        ({}, [member(0), member(4), going(6)], 5),
+        ({"desiredReplicas": 0, "observedGeneration": 2}, [member(2, edited=PROTECTED)], 0),
+        ({"desiredReplicas": 2, "observedGeneration": 1}, three(), 3),
+        ({"desiredReplicas": 5, "observedGeneration": 1}, three(), 5),
+    ],
+    ids=["new", "no status", "as it was", "an edit was missed", "and members are yet to come"],
+)
+def test_replicas_that_are_left_out(status, members, replicas):
+    obj = pool(replicas=None)
+    status = PoolStatus(**status, observed_uid=obj.metadata.uid if status else None)
+    metadata = obj.metadata.model_copy(update={"generation": 3})
+    obj = obj.model_copy(update={"metadata": metadata, "status": status})
+    assert decide(obj, members).status.desired_replicas == replicas
 
 
 def test_a_name_leads_to_one_pool():

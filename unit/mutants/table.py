@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from unit.mutants.data import DATA
+from unit.mutants.pools import POOLS
 
 
 class Mutant(NamedTuple):
@@ -175,54 +176,7 @@ MUTANTS = [
         'good += phase == "Ready" and ',
         "good += ",
     ),
-    Mutant(
-        "a pool's turn has at most maxUnavailable members",
-        "core/pool.py",
-        "[m for m in due if m.ready][:spare]",
-        "[m for m in due if m.ready][: spare + 1]",
-    ),
-    Mutant(
-        "a pool's next turn waits for the last",
-        "core/pool.py",
-        "claims = survey.open_claims() or survey.next_turn()",
-        "claims = survey.next_turn()",
-    ),
-    Mutant(
-        "a pool believes a member's Ready only for its current spec",
-        "core/member.py",
-        "return self.vm.status.ready if current else None",
-        "return self.vm.status.ready",
-    ),
-    Mutant(
-        "a pool's claim stands while a write may still land",
-        "core/pool.py",
-        "if member and member.version == claim.resource_version:",
-        "if False:",
-    ),
-    Mutant(
-        "a pool reads a member live before it ends the claim",
-        "controllers/pool.py",
-        "if _version(live) != _version(found.get(claim.name)):",
-        "if False:",
-    ),
-    Mutant(
-        "a pool is read live before a member is written",
-        "controllers/pool.py",
-        "await context.cluster.confirm(POOLS, pool)",
-        "pass",
-    ),
-    Mutant(
-        "a pool replaces only under replacePolicy",
-        "core/pool.py",
-        'allowed = self._pool.spec.replace_policy == "Replace" and not member.held',
-        "allowed = not member.held",
-    ),
-    Mutant(
-        "a pool leaves a stranger alone",
-        "core/member.py",
-        "if not repair.is_controlled(body, pool, marked=given is not None):",
-        "if False:",
-    ),
+    *(Mutant(f"pool: {safeguard}", *change) for safeguard, change in POOLS.items()),
     *(
         Mutant(f"quota: {safeguard}", *change)
         for safeguard, change in {

@@ -4,7 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from unit.fakes.apiserver import copy
-from unit.fakes.world import GARBAGE_DELAY, ready
+from unit.fakes.loop import outside
+from unit.fakes.provider import MAX_CPU
+from unit.fakes.shared_world import TENANT
+from unit.fakes.world import GARBAGE_DELAY, NAMESPACE, ready
 from unit.simulation.pool_promises import (
     POOL,
     PoolPromises,
@@ -12,12 +15,27 @@ from unit.simulation.pool_promises import (
     is_held,
     is_held_back,
     is_ready,
+    needs_replacing,
+    size_of,
 )
+from unit.simulation.pool_restores import PoolRestores
 from unit.simulation.promises import owner
+from unit.simulation.quotas import limits, total
+from unit.simulation.webhooks import AddsKey, Forces, ForcesLabel
 from vmoperator.api.changes import Stop
 from vmoperator.core.verdict import STALLED
-from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import (
+    ENDPOINT_SLICES,
+    NAMESPACES,
+    POOLS,
+    PROVIDER_CONFIGS,
+    SERVICES,
+    VIRTUAL_MACHINES,
+    ApiError,
+)
 from vmoperator.providers.errors import ProviderError
+
+TYPOS = {"providerRef": "defualt", "profile": "sopt", "userDataSecretRef": {"name": "inti"}}
 
 
 class Pools:
@@ -36,6 +54,13 @@ class Pools:
         "stop_member_at_provider": 1,
         "take_member_name": 0.7,
         "restore_pool": 0.7,
+        "restore_pool_and_members": 1,
+        "mistype_template": 2,
+        "apply_without_replicas": 1.5,
+        "relabel_pool": 1,
+        "toggle_webhook": 1.5,
+        "adjust_member": 1,
+        "replace_member": 2.5,
     }
 
     def __init__(self, world, promises, providers):
@@ -44,10 +69,14 @@ class Pools:
         self._promises = promises
         self._provider = providers[0]
         self._former = []
-        PoolPromises(world, promises)
+        self._typos = 0
+        self._kept = PoolPromises(world, promises)
+        self._restores = PoolRestores(world, promises)
 
     def apply(self):
         rng = self._rng
+        if rng.random() < 0.4:
+            self.toggle_webhook(f"{POOL}-1")
         self._world.add_pool(
             template={"disk": "4Gi"},
             replicas=rng.choice([2, 3, 3, 4]),
@@ -55,12 +84,13 @@ class Pools:
             minReadySeconds=rng.choice([0, 0, 0, 3]),
             replacePolicy=rng.choice(["Never", "Replace", "Replace"]),
         )
+        self.relabel_pool(None)
 
     def act(self):
         (act,) = self._rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
         name = f"{POOL}-{self._rng.randrange(4)}"
         with suppress(ApiError, ProviderError):
-            if getattr(self, act)(name):
+            if self._pool and getattr(self, act)(name):
                 return act, f"{name}, with the pool at {self._pool['spec']}"
         return None
 
@@ -75,6 +105,38 @@ class Pools:
     def reimage_pool(self, name):
         image, disk = f"debian-{self._rng.randint(11, 14)}", self._rng.choice(["2Gi", "8Gi"])
         return self._edit(**self._rng.choice([{"image": image}, {"image": image}, {"disk": disk}]))
+
+    def mistype_template(self, name):
+        """Somebody notices after a while."""
+        field = self._rng.choice(list(TYPOS))
+
+        def correct():
+            self._typos -= 1
+            if self._pool:
+                self._world.edit_template(**{field: None})
+
+        self._typos += 1
+        outside(self._rng.choice([2, 20, 60]), correct)
+        return self._world.edit_template(**{field: TYPOS[field]})
+
+    def relabel_pool(self, name):
+        metadata = {"labels": {"app": self._rng.choice(["a", "b"])}}
+        return self._world.patch(POOL, POOLS, spec={"template": {"metadata": metadata}})
+
+    def toggle_webhook(self, name):
+        rng, webhooks = self._rng, self._world.server.mutators
+        if self._restores.begun:
+            return False
+        if webhooks and rng.random() < 0.5:
+            return webhooks.pop()
+        only = rng.choice([None, name])
+        image = Forces(only, "image", "debian-12")
+        webhooks.append(rng.choice([AddsKey(only)] * 2 + [ForcesLabel(only), Forces(only), image]))
+        return True
+
+    def apply_without_replicas(self, name):
+        with self._kept.replicas_left_out():
+            return self._world.patch(POOL, POOLS, spec={"replicas": None})
 
     def take_template_back(self, name):
         return self._former and self._world.edit_template(**{"tags": None} | self._former.pop())
@@ -93,6 +155,16 @@ class Pools:
 
     def edit_member(self, name):
         return self._world.edit(name, cpu=4)
+
+    def adjust_member(self, name):
+        changes = [{"disk": "9Gi"}, {"dataDisks": [{"name": "data", "size": "1Gi"}]}]
+        return self._world.edit(name, **self._rng.choice(changes))
+
+    def replace_member(self, name):
+        """Once it has a machine, and the pool has had the time to see it."""
+        vm, record = self._world.get(name), str(self._pool["metadata"].get("annotations"))
+        known = vm and is_ready(vm) and vm["metadata"]["uid"] in record
+        return known and not self._restores.under_way and self._world.kubectl_replace(name)
 
     def delete_member(self, name):
         if vm := self._world.get(name):
@@ -114,15 +186,22 @@ class Pools:
                 if _owner(body).get("kind") == POOLS.kind:
                     stripped = {"ownerReferences": None}
                     self._world.patch(body["metadata"]["name"], kind, metadata=stripped)
-        self._world.restore(POOL, keep=(), kind=POOLS)
+        with self._kept.replicas_left_out():
+            self._world.restore(POOL, keep=("annotations",), kind=POOLS)
         return True
+
+    def restore_pool_and_members(self, name):
+        return self._restores.begin()
 
     async def delete_all(self):
         if self._pool:
             self._world.delete(POOL, POOLS)
+            await self._world.gone(POOL, POOLS)
             await asyncio.sleep(2 * GARBAGE_DELAY)
 
     def unsettled(self):
+        if self._typos or self._restores.under_way:
+            return "a user is not done yet"
         if not (pool := self._pool) or self._is_right(pool):
             return None
         return f"the pool stays at {ready(pool)}, with {pool['status'].get('updating')}"
@@ -131,44 +210,77 @@ class Pools:
         """Ready, or stalled for a reason that its members bear out."""
         spec, status, found = pool["spec"], pool["status"], ready(pool)
         template, vms = spec["template"]["spec"], self._world.all(VIRTUAL_MACHINES)
+        if "replicas" not in spec:
+            return False
         members = [vm for vm in vms if _owner(vm).get("uid") == pool["metadata"]["uid"]]
         wanted = [vm for vm in members if index_of(vm["metadata"]["name"]) < spec["replicas"]]
         named = next(
             (vm for vm in vms if f'"{vm["metadata"]["name"]}"' in found.get("message", "")), None
         )
-        if not self._is_served(status, wanted):
+        if not (self._is_served(status, wanted) and self._is_scaled(spec, vms, members)):
             return False
+        to_replace = (
+            named and spec["replacePolicy"] == "Replace" and needs_replacing(named, template)
+        )
         match found.get("reason"):
             case "NameConflict":
                 return named and "stranger" in named["spec"].get("tags", {})
             case "MemberStalled":
                 return ready(named).get("reason") in STALLED
             case "QuotaExceeded":
-                return ready(named).get("reason") == "QuotaExceeded"
+                waits = ready(named).get("reason") == "QuotaExceeded"
+                return waits or (to_replace and self._has_no_room(named, template))
+            case "NamespaceNotAllowed":
+                labels = self._world.get(NAMESPACE, NAMESPACES)["metadata"].get("labels")
+                return to_replace and labels != TENANT
             case "DeletionProtected":
                 return named and is_held(named)
-        behind = [vm for vm in wanted if _sizes(vm["spec"]) != _sizes(template)]
-        if behind or len(members) != spec["replicas"] or not all(map(is_ready, wanted)):
-            return False
-        fixed = sorted(
-            vm["metadata"]["name"]
+            case "MutatedByAdmission":
+                return self._is_mutated(named, spec["template"])
+        fixed = sorted(vm["metadata"]["name"] for vm in wanted if needs_replacing(vm, template))
+        failed = spec["replacePolicy"] == "Replace" and template["cpu"] > MAX_CPU
+        labels = spec["template"]["metadata"]["labels"].items()
+        behind = [
+            vm
             for vm in wanted
-            if (vm["spec"]["image"], vm["spec"]["disk"]) != (template["image"], template["disk"])
-        )
+            if (_sizes(vm["spec"]) != _sizes(template) and not failed)
+            or not labels <= vm["metadata"]["labels"].items()
+        ]
         counts = [status.get(field) for field in ("replicas", "readyReplicas", "updatedReplicas")]
-        listed = [each["name"] for each in status.get("outOfDate", ())]
-        expected = "ReplacementNeeded" if listed else "MembersReady"
-        # A disk that is larger than the template ever asked is not out of date.
-        other_image = {n for n in fixed if self._world.get(n)["spec"]["image"] != template["image"]}
         return (
-            found.get("reason") == expected
-            and other_image <= set(listed) <= set(fixed)
-            and not (listed and spec["replacePolicy"] == "Replace")
-            and counts == [len(wanted), len(wanted), len(wanted) - len(listed)]
+            found.get("reason") == ("ReplacementNeeded" if fixed else "MembersReady")
+            and not behind
+            and all(map(is_ready, wanted))
+            and [each["name"] for each in status.get("outOfDate", ())] == fixed
+            and not (fixed and spec["replacePolicy"] == "Replace" and not failed)
+            and counts == [spec["replicas"], spec["replicas"], len(wanted) - len(fixed)]
         )
 
+    def _is_scaled(self, spec, vms, members):
+        """Whatever else stalls it. Only a held member keeps itself and those below it."""
+        present = {index_of(vm["metadata"]["name"]) for vm in vms}
+        top = max(members, key=lambda vm: index_of(vm["metadata"]["name"]), default=None)
+        shrunk = not top or index_of(top["metadata"]["name"]) < spec["replicas"] or is_held(top)
+        return shrunk and present >= set(range(spec["replicas"]))
+
+    def _has_no_room(self, member, template):
+        """Those that wait for room may get it first."""
+        others = [
+            size_of(vm["spec"]) for vm in self._world.all(VIRTUAL_MACHINES) if vm is not member
+        ]
+        needed = total([size_of(template), *others])
+        quota = limits(self._world.get("default", PROVIDER_CONFIGS))
+        return any(amount > limit for amount, limit in zip(needed, quota, strict=True))
+
+    def _is_mutated(self, member, template):
+        """A webhook stands against the template, or gave this member its image."""
+        forced = [each for each in self._world.server.mutators if not isinstance(each, AddsKey)]
+        images = member and {member["spec"]["image"], template["spec"]["image"]}
+        return member and (forced or (member["spec"]["image"] == "debian-12" and len(images) > 1))
+
     def _is_served(self, status, wanted):
-        in_turn = [claim["name"] for claim in status.get("updating", ())]
+        untouched = [each["name"] for each in status.get("mutated", ())]
+        in_turn = [c["name"] for c in status.get("updating", ()) if c["name"] not in untouched]
         up = [vm for vm in wanted if is_ready(vm) and vm["metadata"]["name"] not in in_turn]
         up += (vm for vm in wanted if is_held_back(vm) and vm["status"]["phase"] == "Running")
         addresses = {vm["status"]["addresses"][0]["address"] for vm in up}
@@ -182,7 +294,8 @@ class Pools:
         return self._world.get(POOL, POOLS)
 
     def _edit(self, **fields):
-        self._former.append(copy(self._pool["spec"]["template"]["spec"]))
+        former = copy(self._pool["spec"]["template"]["spec"])
+        self._former.append({k: v for k, v in former.items() if k not in TYPOS})
         return self._world.edit_template(**fields)
 
 

@@ -87,6 +87,7 @@ manager:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - compute.example.com
   resources:

@@ -1,17 +1,24 @@
 """The VirtualMachinePool kind."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Model, Resource, Status, rule, rules, schema
-from vmoperator.api.fields import LABEL_KEY, LABEL_WORD
+from vmoperator.api.fields import LABEL_KEY, LABEL_WORD, Timestamp
 from vmoperator.api.vmspec import VirtualMachineSpec
 
 # One EndpointSlice holds no more, and the longest member's name is then 63 characters.
 MAX_REPLICAS = 1000
 MAX_NAME = 59
+# Each member is a copy of the template, and the operator holds them all in memory.
+MAX_TEMPLATE_KIB = 64
+MAX_POOL_MIB = 8
+ENTRY_BYTES = 64
+
+MEMBERS_ANNOTATION = f"{names.GROUP}/members"
 
 
 def _key_rules() -> tuple[Json, Json]:
@@ -75,16 +82,18 @@ class Template(Model):
 
 
 class PoolSpec(Model):
+    # No default: the API server would apply it whenever the field leaves the manifest.
     replicas: Annotated[
-        int,
+        int | None,
         schema(
             rule(
                 f"self >= 0 && self <= {MAX_REPLICAS}",
                 f"must be 0 to {MAX_REPLICAS}, for example 3",
             )
         ),
-    ] = 1
-    """How many members there should be. Lowering it deletes the highest, with their machines."""
+    ] = None
+    """How many members there should be. Lowering it deletes the highest, with their machines. If it
+    is left out, the operator sets it to what it last was, or to 1 for a new pool."""
     template: Template
     """What each member should be."""
     max_unavailable: Annotated[
@@ -108,12 +117,11 @@ class PoolSpec(Model):
     """Whether a member that cannot be changed in place is deleted, with its disks, and made again.
     With Never it is only listed in status.outOfDate."""
 
-    @property
-    def budget(self) -> int:
+    def budget(self, replicas: int) -> int:
         """maxUnavailable, in members."""
         if isinstance(self.max_unavailable, int):
             return self.max_unavailable
-        return max(1, self.replicas * int(self.max_unavailable.removesuffix("%")) // 100)
+        return max(1, replicas * int(self.max_unavailable.removesuffix("%")) // 100)
 
 
 class Claim(Model):
@@ -130,7 +138,22 @@ class OutOfDate(Model):
     """The fields of its spec that cannot follow the template in place."""
 
 
+class Mutation(Model):
+    name: str
+    """The member."""
+    fields: tuple[str, ...]
+    """The fields that did not take the value that the pool wrote."""
+    template: str
+    """A hash of the template that they came from."""
+    last_try_time: Timestamp
+    """When the pool last wrote them."""
+
+
 class PoolStatus(Status):
+    observed_uid: str | None = None
+    """The UID of the pool that this status describes. After a restore, the pool has another."""
+    desired_replicas: int | None = None
+    """What spec.replicas last was."""
     replicas: int | None = None
     """How many members exist, with those that are being deleted."""
     ready_replicas: int | None = None
@@ -141,10 +164,57 @@ class PoolStatus(Status):
     """The members whose turn it is. No other is taken down until all of these are Ready."""
     out_of_date: tuple[OutOfDate, ...] = ()
     """The members that only a replacement can bring up to date."""
+    mutated: tuple[Mutation, ...] = ()
+    """The members on which a mutating webhook or policy has undone the pool's write."""
+    failed_template: str | None = None
+    """A hash of the template, if a machine made from it has failed. It replaces no more members."""
+    restoring: tuple[int, ...] = ()
+    """The indexes of the members that are to come back from a backup, with their own settings."""
+    ignores_recreate: bool | None = None
+    """Set for a pool of version 0.1.0, whose CRD stored missingPolicy Recreate by default. Members
+    get Report instead, until the template has once said Report."""
     selector: str | None = None
     """The label selector of the members, for the scale subresource."""
     service_name: str | None = None
     """The headless Service over the ready members."""
+
+
+def _template_bytes(pool: str) -> str:
+    """CEL for the size of all that a template can have many of."""
+    metadata, spec = f"{pool}.spec.template.metadata", f"{pool}.spec.template.spec"
+
+    def total(within: str, field: str, *texts: str) -> str:
+        entries = f"{within}.{field}"
+        sizes = " + ".join(f"size(bytes({text.format(entries)}))" for text in texts)
+        present = f"has({metadata}) && " * (within == metadata) + f"has({entries})"
+        return f"({present} ? {entries}.map(e, {ENTRY_BYTES} + {sizes}).sum() : 0)"
+
+    parts = (
+        total(metadata, "labels", "e", "{}[e]"),
+        total(metadata, "annotations", "e", "{}[e]"),
+        total(spec, "tags", "e", "{}[e]"),
+        total(spec, "sshAuthorizedKeys", "e"),
+        *(total(spec, field, "e.name") for field in ("ports", "networks", "dataDisks")),
+    )
+    return f"({' + '.join(parts)})"
+
+
+def _pool_bytes(pool: str) -> str:
+    last = f"has({pool}.status) && has({pool}.status.desiredReplicas)"
+    replicas = (
+        f"has({pool}.spec.replicas) ? {pool}.spec.replicas"
+        f" : {last} ? {pool}.status.desiredReplicas : 1"
+    )
+    return f"({replicas}) * {_template_bytes(pool)}"
+
+
+def _at_most(size: Callable[[str], str], limit: int, message: str, field: str) -> tuple[Json, Json]:
+    """For a create, and for an update. A pool that was stored beyond the limit may not grow."""
+    # Two rules, since the server cannot estimate the cost of looking into an optional oldSelf.
+    new, old = size("self"), size("oldSelf")
+    create = rule(f"oldSelf.hasValue() || {new} <= {limit}", message, fieldPath=field)
+    update = rule(f"{new} <= {limit} || {new} <= {old}", message, fieldPath=field)
+    return create | {"optionalOldSelf": True}, update
 
 
 class VirtualMachinePool(Resource):
@@ -156,7 +226,21 @@ class VirtualMachinePool(Resource):
                 f"size(self.metadata.name) <= {MAX_NAME}",
                 f"the name must have at most {MAX_NAME} characters, so that a member's name fits"
                 " a host name",
-            )
+            ),
+            *_at_most(
+                _template_bytes,
+                MAX_TEMPLATE_KIB * 2**10,
+                f"must have a size of at most {MAX_TEMPLATE_KIB} KiB; shorten its annotations,"
+                " labels, tags or sshAuthorizedKeys",
+                ".spec.template",
+            ),
+            *_at_most(
+                _pool_bytes,
+                MAX_POOL_MIB * 2**20,
+                f"times the size of the template must be at most {MAX_POOL_MIB} MiB; lower it, or"
+                " shorten the template's annotations, labels, tags or sshAuthorizedKeys",
+                ".spec.replicas",
+            ),
         )
     )
 

@@ -1,121 +1,197 @@
 """Reconciles a VirtualMachinePool. It writes objects only, and calls no provider."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import assert_never
 
 from vmoperator.api.base import Json, Key
-from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.api.pool import MEMBERS_ANNOTATION, PoolStatus, VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.controllers import replacement
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
 from vmoperator.controllers.virtualmachine import CONFLICT_RECHECK
-from vmoperator.core import messages, owned, pool_service
-from vmoperator.core.member import name_of
-from vmoperator.core.pool import Add, Edit, Plan, Remove, Write, plan, with_verdict
+from vmoperator.core import merge_patch, messages, owned, pool_record, pool_service
+from vmoperator.core.member import name_of, place
+from vmoperator.core.pool import Add, Edit, Plan, Remove, Write, plan, with_results, with_verdict
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import POOLS, VIRTUAL_MACHINES, ApiError
 
 Found = Mapping[str, Json]
 
+# No watch wakes a pool for its provider, a Secret or a webhook.
+REFUSAL_RECHECK = 10.0
+_UNKNOWN_RECHECK = 1.0
+
 
 async def reconcile(context: Context, key: Key) -> Result:
     if (loaded := await context.load(POOLS, VirtualMachinePool, key)) is None:
         return Done()
-    body, pool = loaded
-    found = _look(context, pool)
-    decided = plan(pool, found, context.now())
-    if pool.deleting:  # the garbage collector deletes the members, or releases them
-        await _publish(context, body, pool, decided, decided.verdict)
-        return Done()
-    await _confirm_former_claims(context, pool, decided, found)
-    if set(decided.status.updating) - set(pool.status.updating):
-        body = await _publish(context, body, pool, decided, decided.verdict)
-        pool = VirtualMachinePool.model_validate(body)
-
-    # The Service first, so that a member leaves it before it goes down.
-    unserved = await _serve(context, pool, decided)
-    refused = await _write_members(context, pool, decided, found)
-    verdict = unserved if unserved and decided.verdict.reason in READY else decided.verdict
-    await _publish(context, body, pool, decided, refused or verdict)
-    problem = refused or unserved
-    if wait := decided.recheck_after:
-        # minReadySeconds may be an hour, and no watch reports the end of a problem.
-        return Again(min(wait, CONFLICT_RECHECK) if problem else wait)
-    if problem:
-        return Again(CONFLICT_RECHECK) if problem.reason is Reason.NAME_CONFLICT else Retry()
+    attempt = _Attempt(context, *loaded)
+    if not loaded[1].deleting:
+        return await attempt.run()
+    await attempt.report_deletion()
     return Done()
 
 
-def _look(context: Context, pool: VirtualMachinePool) -> Found:
-    names = [name_of(pool, index) for index in range(pool.spec.replicas)]
-    names += [key.name for key in context.references.vm_pool.sources(pool.key)]
-    names += [claim.name for claim in pool.status.updating]
-    cache, namespace = context.cluster.cache[VIRTUAL_MACHINES], pool.metadata.namespace
-    return {n: body for n in dict.fromkeys(names) if (body := cache.get(Key(namespace, n)))}
+class _Attempt:
+    def __init__(self, context: Context, body: Json, pool: VirtualMachinePool) -> None:
+        self._context = context
+        self._cluster = context.cluster
+        self._body = body
+        self._pool = pool
+        self._found = self._look()
 
+    async def report_deletion(self) -> None:
+        decided = plan(self._pool, self._found, self._context.now())
+        await self._publish(decided.status, decided.verdict)
 
-async def _confirm_former_claims(
-    context: Context, pool: VirtualMachinePool, decided: Plan, found: Found
-) -> None:
-    """A cache that is older than a claim shows a member that is Ready, and of another version."""
-    for claim in pool.status.updating:
-        if claim not in decided.status.updating:
-            key = Key(pool.metadata.namespace, claim.name)
-            live = await context.cluster.read_live(VIRTUAL_MACHINES, key)
-            if _version(live) != _version(found.get(claim.name)):
-                raise ApiError(409, "The member has changed since it was cached.")
+    async def run(self) -> Result:
+        decided, recheck = await self._decide()
+        await self._confirm_former_claims(decided)
+        unsaved = await self._save(decided)
+        old, new = self._pool.status, decided.status
+        # Members that are made for a higher replicas must not be taken for surplus, should it go.
+        if set(new.updating) - set(old.updating) or (
+            decided.writes and new.desired_replicas != old.desired_replicas
+        ):
+            await self._publish(new, decided.verdict)
+        if decided.replacing and self._pool.status.observed_uid is None:
+            # The pool would pass for restored at each reconcile, and make the old member again.
+            why = "status.observedUid: the CRD drops it"
+            await self._publish(new, messages.invalid_spec(POOLS.kind, self._pool.key.name, why))
+            return Retry()
+
+        # The Service first, so that a member leaves it before it goes down.
+        problem = await self._serve(decided) or unsaved
+        refused, undone = await self._write_members(decided)
+        verdict = problem if problem and decided.verdict.reason in READY else decided.verdict
+        status = with_results(decided, undone, self._context.now())
+        await self._publish(status, refused or verdict)
+        if status.mutated != new.mutated:  # a write with no effect brings no event
+            return Again(0)
+        problem = refused or problem
+        if wait := min(filter(None, (decided.recheck_after, recheck)), default=None):
+            # minReadySeconds may be an hour, and no watch reports the end of a problem.
+            return Again(min(wait, CONFLICT_RECHECK) if problem else wait)
+        if problem:
+            return Again(CONFLICT_RECHECK) if problem.reason is Reason.NAME_CONFLICT else Retry()
+        return Done()
+
+    def _look(self) -> Found:
+        pool, record = self._pool, pool_record.read(self._pool)
+        indexes = [*range(pool.spec.replicas or 0), *(record.indexes if record else ())]
+        indexes += range(pool.status.desired_replicas or 1)
+        wanted = [name_of(pool, index) for index in indexes]
+        wanted += [key.name for key in self._context.references.vm_pool.sources(pool.key)]
+        wanted += [claim.name for claim in pool.status.updating]
+        cache, namespace = self._cluster.cache[VIRTUAL_MACHINES], pool.metadata.namespace
+        return {n: body for n in dict.fromkeys(wanted) if (body := cache.get(Key(namespace, n)))}
+
+    async def _decide(self) -> tuple[Plan, float | None]:
+        """Also gives when to check again, if a replacement was refused."""
+        if self._pool.spec.replicas is None:  # which members exist may decide how many are wanted
+            await self._cluster.relist(VIRTUAL_MACHINES, self._pool.metadata.namespace)
+            self._found = self._look()
+        crd_gone = await self._is_crd_gone()
+        decide = partial(plan, self._pool, self._found, self._context.now(), crd_gone=crd_gone)
+        decided = decide()
+        if not decided.replacing:
+            return decided, None
+        if (
+            refusal := await replacement.check(self._context, decided.pool, decided.replacing)
+        ) is None:
+            return decided, None
+        unknown = refusal.verdict.reason is Reason.ROLLING_OUT
+        return decide(refusal), _UNKNOWN_RECHECK if unknown else REFUSAL_RECHECK
+
+    async def _is_crd_gone(self) -> bool:
+        """Asked only when a member has gone that the pool itself has not removed."""
+        pool, record = self._pool, pool_record.read(self._pool)
+        claimed = (place(claim.name) for claim in pool.status.updating)
+        expected = {*pool.status.restoring, *(found[1] for found in claimed if found)}
+        wanted = (i for i in (record.indexes if record else ()) if i < (pool.spec.replicas or 0))
+        bodies = (self._found.get(name_of(pool, i)) for i in wanted if i not in expected)
+        if all(body and "deletionTimestamp" not in body["metadata"] for body in bodies):
+            return False
+        return await self._cluster.crd_state(VIRTUAL_MACHINES) != "Established"
+
+    async def _confirm_former_claims(self, decided: Plan) -> None:
+        """A cache older than a claim shows a member that is Ready, and of another version."""
+        for claim in self._pool.status.updating:
+            if claim not in decided.status.updating:
+                key = Key(self._pool.metadata.namespace, claim.name)
+                live = await self._cluster.read_live(VIRTUAL_MACHINES, key)
+                if _version(live) != _version(self._found.get(claim.name)):
+                    raise ApiError(409, "The member has changed since it was cached.")
+
+    async def _save(self, decided: Plan) -> Verdict | None:
+        """Writes to the pool itself. Each is apart, so that the refusal of one costs no other."""
+        pool, patches, refusal = self._pool, list[Json](), None
+        if pool.metadata.annotations.get(MEMBERS_ANNOTATION) != decided.record:
+            patches.append({"metadata": {"annotations": {MEMBERS_ANNOTATION: decided.record}}})
+        if pool.spec.replicas is None:  # the scale subresource fails without it
+            patches.append({"spec": {"replicas": decided.status.desired_replicas}})
+        for patch in patches:
+            try:
+                self._learn(await self._cluster.patch(POOLS, self._body, patch))
+            except ApiError as error:
+                if not error.refused:
+                    raise
+                refusal = messages.write_refused(POOLS.kind, pool.metadata.name, str(error))
+        return refusal
+
+    async def _publish(self, status: PoolStatus, verdict: Verdict) -> None:
+        status = with_verdict(self._pool, status, verdict, self._context.now())
+        self._learn(await self._context.publish(POOLS, self._body, self._pool.status, status))
+
+    def _learn(self, body: Json) -> None:
+        self._body, self._pool = body, VirtualMachinePool.model_validate(body)
+
+    async def _serve(self, decided: Plan) -> Verdict | None:
+        pool, denied = self._pool, self._context.policy.denied_addresses
+        slices = {
+            family: pool_service.endpoint_slice(pool, decided.serving, family, denied)
+            for family in owned.FAMILIES
+        }
+        return await OwnedObjects(self._context, pool).serve(pool_service.service(pool), slices)
+
+    async def _write_members(self, decided: Plan) -> tuple[Verdict | None, dict[str, list[str]]]:
+        """Returns the first refusal, and for each member that was edited, what did not take.
+
+        A refusal ends the writes of its sort, which keeps their order, and lets the others go on.
+        """
+        refusals: dict[type[Write], Verdict] = {}
+        undone: dict[str, list[str]] = {}
+        for write in decided.writes:
+            if type(write) in refusals:
+                continue
+            # The cache may show a pool that has since been scaled, taken back or deleted.
+            await self._cluster.confirm(POOLS, self._pool)
+            try:
+                undone |= await self._send(write)
+            except ApiError as error:
+                if not error.refused:
+                    raise
+                kind = VIRTUAL_MACHINES.kind
+                refusals[type(write)] = messages.write_refused(kind, write.name, str(error))
+        return next(iter(refusals.values()), None), undone
+
+    async def _send(self, write: Write) -> dict[str, list[str]]:
+        match write:
+            case Add(_, body):
+                await self._cluster.create(VIRTUAL_MACHINES, body)
+            case Edit(name, patch):
+                stored = await self._cluster.patch(VIRTUAL_MACHINES, self._found[name], patch)
+                return {name: merge_patch.not_applied(patch, stored)}
+            case Remove(name):
+                member = VirtualMachine.model_validate(self._found[name])
+                await self._cluster.request_deletion(VIRTUAL_MACHINES, member)
+            case _:
+                assert_never(write)
+        return {}
 
 
 def _version(body: Json | None) -> str | None:
     return body["metadata"]["resourceVersion"] if body else None
-
-
-async def _publish(
-    context: Context, body: Json, pool: VirtualMachinePool, decided: Plan, verdict: Verdict
-) -> Json:
-    status = with_verdict(pool, decided.status, verdict, context.now())
-    return await context.publish(POOLS, body, pool.status, status)
-
-
-async def _serve(context: Context, pool: VirtualMachinePool, decided: Plan) -> Verdict | None:
-    denied = context.policy.denied_addresses
-    slices = {
-        family: pool_service.endpoint_slice(pool, decided.serving, family, denied)
-        for family in owned.FAMILIES
-    }
-    return await OwnedObjects(context, pool).serve(pool_service.service(pool), slices)
-
-
-async def _write_members(
-    context: Context, pool: VirtualMachinePool, decided: Plan, found: Found
-) -> Verdict | None:
-    """A refusal ends the writes of its sort, which keeps their order, and lets the others go on."""
-    refusals: dict[type[Write], Verdict] = {}
-    for write in decided.writes:
-        if type(write) in refusals:
-            continue
-        # The cache may show a pool that has since been scaled, taken back or deleted.
-        await context.cluster.confirm(POOLS, pool)
-        try:
-            await _send(context, write, found)
-        except ApiError as error:
-            if not error.refused:
-                raise
-            why = str(error)
-            refusals[type(write)] = messages.write_refused(VIRTUAL_MACHINES.kind, write.name, why)
-    return next(iter(refusals.values()), None)
-
-
-async def _send(context: Context, write: Write, found: Found) -> None:
-    cluster = context.cluster
-    match write:
-        case Add(_, body):
-            await cluster.create(VIRTUAL_MACHINES, body)
-        case Edit(name, patch):
-            await cluster.patch(VIRTUAL_MACHINES, found[name], patch)
-        case Remove(name):
-            member = VirtualMachine.model_validate(found[name])
-            await cluster.request_deletion(VIRTUAL_MACHINES, member)
-        case _:
-            assert_never(write)

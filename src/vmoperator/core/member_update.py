@@ -1,56 +1,81 @@
-"""How one member differs from the template: what can change in place, and what cannot."""
+"""How one member differs from the template: what can change in place, and what cannot.
 
-from dataclasses import dataclass
+A member is compared with the template, and the template with what the member got from it. Only a
+change of the latter is a reason to replace it, so no mutating webhook can cause a replacement.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from vmoperator.api import units
 from vmoperator.api.base import Json
 from vmoperator.api.pool import VirtualMachinePool
-from vmoperator.core.member import Member, fields, patch
-
-HOLDS = ("management", "deletionPolicy", "deletionProtection")
-IN_PLACE = (
-    *HOLDS,
-    "cpu",
-    "memory",
-    "networks",
-    "powerState",
-    "ports",
-    "tags",
-    "resizePolicy",
-    "missingPolicy",
+from vmoperator.core.member import (
+    AT_ONCE,
+    FIXED,
+    HOLDS,
+    Adjustable,
+    Member,
+    fields,
+    fixed_hashes,
+    given_by,
+    patch,
+    ssh_keys_of,
 )
-"""Any other field is fixed once the machine exists, except that disks can grow."""
+from vmoperator.core.messages import COST_A_RESTART
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    at_once: Json
-    """The patch of the metadata and of what guards a deletion. It takes no machine down."""
-    in_turn: Json
+    at_once: Json = field(default_factory=dict)
+    """The patch of the metadata and of the policies. It takes no machine down."""
+    in_turn: Json = field(default_factory=dict)
     """The patch of all that can change in place. It includes the former."""
-    fixed: tuple[str, ...]
-    """The fields that only a new machine can have."""
+    fixed: tuple[str, ...] = ()
+    """The fields in which the template has changed, and which only a new machine can have."""
+    mutated: tuple[str, ...] = ()
+    """The fixed fields in which the member was made with another value than the pool gave it."""
 
     @property
     def disruptive(self) -> bool:
         return self.in_turn != self.at_once
 
+    @property
+    def holds(self) -> Json:
+        """The part of `at_once` that decides what a deletion does."""
+        return {f: v for f, v in self.at_once.get("spec", {}).items() if f in HOLDS}
 
-def update_for(pool: VirtualMachinePool, member: Member) -> Update:
+
+def update_for(pool: VirtualMachinePool, member: Member, undone: Collection[str] = ()) -> Update:
+    """`undone` has the paths that admission wrote over, which are thus no edits by a user."""
     template, has = fields(pool.spec.template.spec), fields(member.vm.spec)
     given = fields(member.given.spec)
-    wanted = template | {f: has[f] for f in (*HOLDS, "powerState") if template[f] == given[f]}
-    disks, shrunk = _disks(template, has, given, member)
+    before = {f: value for f, value in given.items() if f"spec.{f}" not in undone}
+    standing = [f for f in (*AT_ONCE, "powerState") if template[f] == before.get(f)]
     added = {k: v for k, v in member.vm.spec.tags.items() if k not in member.given.spec.tags}
-    tags = {"tags": added | pool.spec.template.spec.tags or None}
-    wanted = _taking(wanted, disks | tags, *disks, *tags)
-    differing = (f for f in {*wanted, *has} - {*IN_PLACE, *disks} if wanted.get(f) != has.get(f))
-    fixed = sorted([*shrunk, *(f for f in differing if _is_fixed(f, wanted.get(f), member))])
-    return Update(
-        at_once=patch(pool, member, _taking(has, wanted, *HOLDS), _taking(given, template, *HOLDS)),
-        in_turn=patch(pool, member, _taking(wanted, has, *fixed), _taking(template, given, *fixed)),
-        fixed=tuple(fixed),
-    )
+    own = _disks(template, has, before, member)
+    own["tags"] = added | pool.spec.template.spec.tags or None
+    hashes = fixed_hashes(has) if member.given.fixed is None else member.given.fixed
+    kept, fixed, mutated = _fixed_fields(template, has, hashes, member)
+    wanted = _taking(_taking(template, own, *own), has, *standing, *kept, "adopt")
+    deferred = ["missingPolicy"] if _would_restart(member, has, wanted) else []
+    wanted = _taking(wanted, has, *deferred)
+
+    new = given_by(pool, member.vm.key)
+
+    def to(spec: Json, given_spec: Json, given_fixed: Json | None) -> Json:
+        record = {
+            "spec": Adjustable.model_validate(_taking(given_spec, given, *deferred)),
+            "fixed": given_fixed,
+            "restored_with": member.given.restored_with,
+        }
+        return patch(pool, member, spec, new.model_copy(update=record))
+
+    in_turn = to(wanted, template, _taking(fixed_hashes(template), hashes, *fixed))
+    if (policies := _taking(has, wanted, *AT_ONCE)) == wanted:
+        return Update(in_turn, in_turn, fixed, mutated)
+    at_once = to(policies, _taking(given, template, *AT_ONCE), member.given.fixed)
+    return Update(at_once, in_turn, fixed, mutated)
 
 
 def _taking(spec: Json, source: Json, *taken: str) -> Json:
@@ -58,36 +83,66 @@ def _taking(spec: Json, source: Json, *taken: str) -> Json:
     return {f: v for f, v in (spec | {f: source.get(f) for f in taken}).items() if v is not None}
 
 
-def _is_fixed(field: str, value: object, member: Member) -> bool:
+def _would_restart(member: Member, has: Json, wanted: Json) -> bool:
+    """Any edit has a refused resize tried again. An upgrade of the operator must not cause one."""
+    refused = any(each.operation in COST_A_RESTART for each in member.vm.status.refusals)
+    upgrade = member.given.spec.missing_policy is None
+    return refused and upgrade and _taking(wanted, has, "missingPolicy") == has
+
+
+def _fixed_fields(
+    template: Json, has: Json, given: dict[str, str], member: Member
+) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:
+    """Those that stay as the member has them; of them, the out of date, and the mutated."""
+    wanted, own = fixed_hashes(template), fixed_hashes(has)
+    kept, fixed, mutated = list[str](), list[str](), list[str]()
+    for name in sorted(FIXED):
+        unchanged = wanted.get(name) == given.get(name)
+        if wanted.get(name) == own.get(name) or (unchanged and _only_adds(name, template, has)):
+            kept.append(name)
+        elif not _may_change(name, template.get(name), member):
+            kept.append(name)
+            (mutated if unchanged else fixed).append(name)
+    return kept, tuple(fixed), tuple(mutated)
+
+
+def _only_adds(name: str, template: Json, has: Json) -> bool:
+    more_keys = name == "sshAuthorizedKeys" and ssh_keys_of(template) <= ssh_keys_of(has)
+    return more_keys or name not in template
+
+
+def _may_change(name: str, value: object, member: Member) -> bool:
     """As the VirtualMachine's CEL rules have it, the value that the machine got is allowed."""
-    status = member.vm.status
+    status, intent = member.vm.status, member.vm.status.intent
     allowed: dict[str, list[object]] = {
         "image": [status.image],
         "zone": [status.zone, None],
-        "providerRef": [status.intent.provider_ref] if status.intent else [],
+        "providerRef": [intent.provider_ref] if intent else [],
+        "providerKind": [intent.provider_kind] if intent else [],
     }
-    return not member.bare and value not in allowed.get(field, [])
+    # Status does not tell what it got for the others, and the template may have gone back to that.
+    unknown = name not in allowed and name in status.mismatched_fields
+    return member.bare or unknown or value in allowed.get(name, [])
 
 
-def _disks(template: Json, has: Json, given: Json, member: Member) -> tuple[Json, list[str]]:
-    """The member's disk fields, and those in which the template has taken back what exists.
-
-    A disk that a user grew or added on one member is no reason to replace it.
-    """
+def _disks(template: Json, has: Json, given: Json, member: Member) -> Json:
+    """The member's disk fields. A disk that exists stays, and never gets smaller."""
     status = member.vm.status
-    real = {"": status.disk} | {disk.name: disk.size for disk in status.data_disks}
     now, own, before = _sizes(template), _sizes(has), _sizes(given)
-    sizes, shrunk = {}, set()
+    real = {"": status.disk} | {disk.name: disk.size for disk in status.data_disks}
+    if not (status.id or member.bare):  # a machine that status does not tell of yet
+        real = dict(own)
+    sizes = {}
     for name in (*now, *own):
         size = now.get(name)
         # A root disk with no size is whatever it is. A data disk with none is removed.
         too_small = _mib(size) < _mib(real.get(name)) and bool(name or size)
         sizes[name] = own.get(name) if too_small or size == before.get(name) else size
-        if too_small and _mib(size) < _mib(before.get(name)):
-            shrunk.add("dataDisks" if name else "disk")
     root = sizes.pop("", None)
-    data = [{"name": name, "size": size} for name, size in sizes.items() if size]
-    return {"disk": root, "dataDisks": data or None}, sorted(shrunk)
+    data = {name: size for name, size in sizes.items() if size}
+    same = data == {name: size for name, size in own.items() if name}
+    listed = [{"name": name, "size": size} for name, size in data.items()]
+    return {"disk": root, "dataDisks": has.get("dataDisks") if same else listed or None}
 
 
 def _sizes(spec: Json) -> dict[str, str]:

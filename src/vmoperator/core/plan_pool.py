@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from vmoperator.api.base import Json, Key, Model, timestamp
-from vmoperator.api.pool import VirtualMachinePool
+from vmoperator.api.pool import MEMBERS_ANNOTATION, VirtualMachinePool
+from vmoperator.core import plan_replacement
 from vmoperator.core import pool as decision
 from vmoperator.core.member import member_of
+from vmoperator.core.merge_patch import merged
 from vmoperator.core.plan_facts import UNSTORED, Action, Edit, Facts, Outcome, parse
 from vmoperator.core.plan_machine import Rehearsal
-from vmoperator.core.verdict import STALLED, Reason, Verdict
+from vmoperator.core.verdict import PROGRESS, READY, STALLED, Reason, Verdict
 
 M = TypeVar("M", bound=Model)
 
@@ -26,7 +28,7 @@ _VERBS = {
 
 def plan_pool(edit: Edit, facts: Facts) -> Outcome:
     pool = parse(VirtualMachinePool, edit.new)
-    members = _Members(facts, dict(facts.members[pool.key]))
+    members = _Members(facts, dict(facts.members[pool.key]), edit)
     verdict = members.roll_out(pool)
     touched = {name: o for name, o in members.outcomes.items() if o.action is not Action.NONE}
     counts = Counter(outcome.action for outcome in touched.values())
@@ -44,11 +46,20 @@ def plan_pool(edit: Edit, facts: Facts) -> Outcome:
     if verdict.reason in STALLED:
         summary = f"{summary} {verdict.message}"
         action = action if verdict.reason is Reason.MEMBER_STALLED else Action.REFUSED
+    elif verdict.reason not in READY | PROGRESS:
+        summary = f"{summary} {verdict.message}"
+        action = Action.WAIT if action is Action.NONE else action
     if edit.old is None and action is Action.NONE:
         action = Action.CREATE
     notes = [note for outcome in touched.values() for note in outcome.notes]
     if counts[Action.RESTART] + counts[Action.REPLACE] > 1:
-        notes.insert(0, f"The pool takes down {_members(pool.spec.budget)} at a time.")
+        notes.insert(
+            0, f"The pool takes down {_members(pool.spec.budget(members.replicas))} at a time."
+        )
+    if pool.spec.replicas is None:
+        notes.append(f"spec.replicas is left out, so the operator sets it to {members.replicas}.")
+    if counts[Action.REPLACE]:
+        notes.append(plan_replacement.UNCHECKED)
     return Outcome(action, summary, notes=tuple(dict.fromkeys(notes)), members=touched)
 
 
@@ -74,7 +85,7 @@ def once_freed(edit: Edit, own: Outcome, pool_key: Key, facts: Facts) -> Outcome
 
 
 def _deleted(body: Json, facts: Facts) -> Any:
-    return _merged(body, {"metadata": {"deletionTimestamp": timestamp(facts.now)}})
+    return merged(body, {"metadata": {"deletionTimestamp": timestamp(facts.now)}})
 
 
 def _members(count: int) -> str:
@@ -82,40 +93,58 @@ def _members(count: int) -> str:
 
 
 class _Members:
-    def __init__(self, facts: Facts, bodies: dict[str, Json]) -> None:
+    def __init__(self, facts: Facts, bodies: dict[str, Json], edit: Edit) -> None:
         self._facts = facts
         self._bodies = bodies
+        self._edit = edit
         self.outcomes: dict[str, Outcome] = {}
+        self.replicas = 0
 
     def roll_out(self, pool: VirtualMachinePool) -> Verdict:
-        pool = _with(pool, spec=_with(pool.spec, min_ready_seconds=0))
         for body in list(self._bodies.values()):
             if (member := member_of(pool, body)) and not member.ready:
                 self._rehearse(member.name, body, body)
-        budget = pool.spec.budget
-        while True:
-            decided = decision.plan(pool, self._bodies, self._facts.now)
-            if not decided.writes:
-                return decided.verdict
+        pool = self._with_no_waits(pool)
+        decided = self._decide(pool)
+        self.replicas = replicas = decided.status.desired_replicas or 0
+        budget = pool.spec.budget(replicas)
+        while decided.writes:
             turn = [claim.name for claim in decided.status.updating]
             # Once one turn could take down a Ready member, so can each that follows it. A single
             # turn for all the rest keeps the work linear.
             if self._ready(pool, turn):
-                budget = max(budget, pool.spec.replicas)
+                budget = max(budget, replicas)
             for write in decided.writes:
                 self._perform(write)
             # Likewise, once a turn has mended a member, all that are down share the next. A budget
             # of just their number leaves none for a Ready one.
-            down = 0
-            if self._ready(pool, turn):
-                down = pool.spec.replicas - self._ready(pool, self._bodies)
-            spec = _with(pool.spec, max_unavailable=max(budget, down))
-            pool = _with(pool, spec=spec, status=decided.status)
+            down = replicas - self._ready(pool, self._bodies) if self._ready(pool, turn) else 0
+            spec = _with(pool.spec, replicas=replicas, max_unavailable=max(budget, down))
+            metadata = _with(pool.metadata, annotations={MEMBERS_ANNOTATION: decided.record})
+            pool = _with(pool, metadata=metadata, spec=spec, status=decided.status)
+            decided = self._decide(pool)
+        return decided.verdict
+
+    def _with_no_waits(self, pool: VirtualMachinePool) -> VirtualMachinePool:
+        """Nor with another try of what a webhook undoes, which would succeed in a rehearsal."""
+        tried = (_with(m, last_try_time=timestamp(self._facts.now)) for m in pool.status.mutated)
+        return _with(
+            pool,
+            metadata=_with(pool.metadata, creation_timestamp=""),
+            spec=_with(pool.spec, min_ready_seconds=0),
+            status=_with(pool.status, mutated=tuple(tried)),
+        )
+
+    def _decide(self, pool: VirtualMachinePool) -> decision.Plan:
+        facts, bodies = self._facts, self._bodies
+        decided = decision.plan(pool, bodies, facts.now)
+        refusal = plan_replacement.check(self._edit, decided, bodies.values(), facts)
+        return decision.plan(pool, bodies, facts.now, refusal) if refusal else decided
 
     def _ready(self, pool: VirtualMachinePool, names: Iterable[str]) -> int:
         """How many of these are wanted and Ready."""
         found = (member_of(pool, self._bodies[name]) for name in names if name in self._bodies)
-        return sum(m.ready and m.index < pool.spec.replicas for m in found if m)
+        return sum(m.ready and m.index < self.replicas for m in found if m)
 
     def _perform(self, write: decision.Write) -> None:
         if isinstance(write, decision.Add):
@@ -124,14 +153,14 @@ class _Members:
             return
         old = self._bodies[write.name]
         if isinstance(write, decision.Edit):
-            new = _merged(old, write.patch)
+            new = merged(old, write.patch)
         else:
             new = _deleted(old, self._facts)
         stored = {
             "resourceVersion": old["metadata"]["resourceVersion"] + "+",
             "generation": old["metadata"]["generation"] + (new["spec"] != old["spec"]),
         }
-        self._rehearse(write.name, old, _merged(new, {"metadata": stored}))
+        self._rehearse(write.name, old, merged(new, {"metadata": stored}))
 
     def _rehearse(self, name: str, old: Json | None, new: Json) -> None:
         rehearsal = Rehearsal(Edit(old, new), self._facts)
@@ -157,12 +186,3 @@ def _joined(first: Outcome | None, then: Outcome) -> Outcome:
 
 def _with(model: M, **fields: object) -> M:
     return model.model_copy(update=fields)
-
-
-def _merged(target: Any, patch: Any) -> Any:
-    """Applies a JSON merge patch."""
-    if not isinstance(patch, dict):
-        return patch
-    old = target or {}
-    merged = old | {key: _merged(old.get(key), value) for key, value in patch.items()}
-    return {key: value for key, value in merged.items() if value is not None}

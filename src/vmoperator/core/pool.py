@@ -11,13 +11,16 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from vmoperator.api import names
-from vmoperator.api.base import Json
-from vmoperator.api.pool import Claim, OutOfDate, PoolStatus, VirtualMachinePool
+from vmoperator.api.base import Json, timestamp
+from vmoperator.api.pool import Claim, Mutation, OutOfDate, PoolStatus, VirtualMachinePool
 from vmoperator.core import pool_messages as messages
 from vmoperator.core import pool_service
-from vmoperator.core.member import Member, member_of, name_of, new_member, place
-from vmoperator.core.member_update import Update, update_for
+from vmoperator.core.member import Member, name_of, place
+from vmoperator.core.pool_survey import Survey
+from vmoperator.core.replacement import Refusal
 from vmoperator.core.verdict import Reason, Verdict, conditions
+
+_DESTROYS = {"management": "Full", "deletionPolicy": "Delete", "deletionProtection": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,29 +45,36 @@ Write = Add | Edit | Remove
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    pool: VirtualMachinePool
+    """With the template that members get."""
     status: PoolStatus
     """With the claims, which must be stored before any write is sent."""
     verdict: Verdict
-    writes: Sequence[Write]
-    serving: Sequence[Member]
+    record: str
+    """For the annotation that describes the members."""
+    revision: str
+    """A hash of the template."""
+    writes: Sequence[Write] = ()
+    replacing: Sequence[Member] = ()
+    """If `replacement.check` refuses one of these, the plan must be made again with its refusal."""
+    serving: Sequence[Member] = ()
     """The members for the Service. One that is about to go down is not among them."""
-    recheck_after: float | None
+    recheck_after: float | None = None
 
 
-def plan(pool: VirtualMachinePool, found: Mapping[str, Json], now: datetime) -> Plan:
-    """`found` has the members, and whatever else has a wanted member's name."""
-    survey = _Survey(pool, found, now)
-    if pool.deleting:
-        return Plan(survey.status({}), survey.farewell(), (), (), None)
-    claims = survey.open_claims() or survey.next_turn()
-    writes: list[Write] = [*survey.edits(claims), *survey.removals(claims), *survey.additions()]
-    for member in survey.wanted:
-        if member.name in claims and survey.is_due(member):
-            claims[member.name] = member.version
-    serving = [m for m in reversed(survey.wanted) if survey.serves(m, claims)]
-    waits = (survey.too_young_for(m) for m in survey.wanted if m.name in claims)
-    recheck_after = min(filter(None, waits), default=None)
-    return Plan(survey.status(claims), survey.verdict(claims), writes, serving, recheck_after)
+def plan(
+    pool: VirtualMachinePool,
+    found: Mapping[str, Json],
+    now: datetime,
+    refusal: Refusal | None = None,
+    *,
+    crd_gone: bool = False,
+) -> Plan:
+    """`found` has the members, and whatever else has a wanted member's name.
+
+    With `crd_gone`, members are being deleted with their CRD, and should come back as they were.
+    """
+    return _Rollout(Survey(pool, found, now, crd_gone), refusal).plan()
 
 
 def with_verdict(
@@ -75,120 +85,189 @@ def with_verdict(
     return status.model_copy(update={"observed_generation": generation, "conditions": found})
 
 
-class _Survey:
-    """The pool's members, highest first, and what each needs."""
+def with_results(decided: Plan, undone: Mapping[str, Sequence[str]], now: datetime) -> PoolStatus:
+    """The status after the edits. `undone` has, for each member, the fields that did not take."""
+    known = {each.name: each for each in decided.status.mutated}
+    if any(name in known and not fields for name, fields in undone.items()):
+        # The webhook has gone, so the others are worth a try too.
+        known = {name: each.model_copy(update={"template": ""}) for name, each in known.items()}
+    for name, fields in undone.items():
+        known[name] = Mutation(
+            name=name, fields=tuple(fields), template=decided.revision, last_try_time=timestamp(now)
+        )
+    mutated = tuple(each for each in known.values() if each.fields)
+    return decided.status.model_copy(update={"mutated": mutated})
 
-    def __init__(self, pool: VirtualMachinePool, found: Mapping[str, Json], now: datetime) -> None:
-        self._pool = pool
-        self._now = now
-        self._replicas = replicas = pool.spec.replicas
-        ours = filter(None, (member_of(pool, body) for body in found.values()))
-        self.members = {m.name: m for m in sorted(ours, key=lambda m: -m.index)}
-        self.wanted = [m for m in self.members.values() if m.index < replicas]
-        self.surplus = [m for m in self.members.values() if m.index >= replicas]
-        self.updates = {
-            name: Update({}, {}, ()) if member.vm.deleting else update_for(pool, member)
-            for name, member in self.members.items()
-        }
-        slots = [name_of(pool, index) for index in range(replicas)]
-        self._absent = [index for index, name in enumerate(slots) if name not in found]
-        self._taken = [name for name in slots if name in found and name not in self.members]
 
-    def status(self, claims: Mapping[str, str]) -> PoolStatus:
+class _Rollout:
+    def __init__(self, survey: Survey, refusal: Refusal | None) -> None:
+        self._survey = survey
+        self._pool = survey.pool
+        self._updates = survey.updates
+        self._refusal = refusal
+        self._failed_template = survey.failed_template()
+        self._claims = self._open_claims()
+        self._replaced = self._to_be_replaced()
+
+    def plan(self) -> Plan:
+        survey = self._survey
+        if self._pool.deleting:
+            self._claims = {}
+            return Plan(self._pool, self._status(()), self._farewell(), "", survey.revision)
+        self._claims = claims = self._claims or self._next_turn()
+        removals = list(self._removals())
+        patches = dict(self._patches({removal.name for removal in removals}))
+        futile = {name for name, patch in patches.items() if survey.is_futile(name, patch)}
+        skipped = futile - {survey.next_retry(futile)}
+        edits = [Edit(name, patch) for name, patch in patches.items() if name not in skipped]
+        additions = [Add(name_of(self._pool, i), body) for i, body in survey.additions().items()]
+        mutated = survey.mutations(patches)
+        for member in survey.wanted:
+            if member.name in claims and self._is_due(member):
+                claims[member.name] = member.version
+        return Plan(
+            self._pool,
+            self._status(mutated),
+            self._obstacle(mutated) or self._progress() or self._remainder(),
+            survey.record(self._failed_template),
+            survey.revision,
+            writes=[*edits, *removals, *additions],
+            replacing=[m for m in survey.wanted if m.name in claims and m.name in self._replaced],
+            serving=[m for m in reversed(survey.wanted) if self._serves(m, m.name in futile)],
+            recheck_after=min(survey.waits, default=None),
+        )
+
+    def _status(self, mutated: Sequence[Mutation]) -> PoolStatus:
+        survey = self._survey
         return PoolStatus(
-            replicas=len(self.members),
-            ready_replicas=sum(member.ready for member in self.wanted),
-            updated_replicas=sum(map(self._is_updated, self.wanted)),
-            updating=tuple(Claim(name=name, resource_version=v) for name, v in claims.items()),
+            observed_uid=self._pool.metadata.uid,
+            desired_replicas=survey.replicas,
+            replicas=len(survey.members),
+            ready_replicas=sum(member.ready for member in survey.wanted),
+            updated_replicas=sum(map(self._is_updated, survey.wanted)),
+            updating=tuple(Claim(name=n, resource_version=v) for n, v in self._claims.items()),
             out_of_date=tuple(
-                OutOfDate(name=member.name, fields=self.updates[member.name].fixed)
-                for member in self._out_of_date()
+                OutOfDate(name=member.name, fields=self._updates[member.name].fixed)
+                for member in survey.out_of_date
             ),
+            mutated=tuple(mutated),
+            failed_template=self._failed_template,
+            restoring=tuple(survey.restoring),
+            ignores_recreate=self._pool.status.ignores_recreate or None,
             selector=f"{names.POOL_LABEL}={self._pool.metadata.name}",
             service_name=pool_service.service_name(self._pool),
         )
 
     def _is_updated(self, member: Member) -> bool:
-        update = self.updates[member.name]
-        return not (member.vm.deleting or update.in_turn or update.fixed)
+        update = self._updates[member.name]
+        differs = update.in_turn or update.fixed or update.mutated
+        return not (differs or member.name in self._survey.leaving)
 
-    def _out_of_date(self) -> list[Member]:
-        return [member for member in reversed(self.wanted) if self.updates[member.name].fixed]
+    # Whose turn it is.
 
-    def is_due(self, member: Member) -> bool:
-        """Whether it needs a turn. One with no machine has nothing to take down."""
-        update = self.updates[member.name]
-        return self._is_to_be_replaced(member) or (update.disruptive and not member.bare)
-
-    def _is_to_be_replaced(self, member: Member) -> bool:
-        update = self.updates[member.name]
+    def _needs_replacing(self, member: Member) -> bool:
         allowed = self._pool.spec.replace_policy == "Replace" and not member.held
-        return allowed and bool(update.fixed)
+        return allowed and bool(self._updates[member.name].fixed)
 
-    def serves(self, member: Member, claims: Mapping[str, str]) -> bool:
-        """A turn that waits for room may last for days, and has taken nothing down yet."""
-        waits = member.held_back and not self.is_due(member)
-        return member.serving and (member.name not in claims or waits)
+    def _to_be_replaced(self) -> set[str]:
+        """None while a member from this template is on its way, has failed or came out wrong.
 
-    def open_claims(self) -> dict[str, str]:
+        Until one is Ready, only the provider knows whether the template works, so one goes alone.
+        """
+        survey, current = self._survey, self._survey.current
+        unfinished = survey.absent or any(m.name in survey.leaving for m in survey.wanted)
+        # Whether there is room for one more is the quota's to say.
+        unproven = any(not (m.ready or m.held_back) for m in current)
+        mutated = any(self._updates[member.name].mutated for member in current)
+        if unfinished or unproven or mutated or self._failed_template:
+            return set()
+        due = [m for m in survey.wanted if self._needs_replacing(m) and m.replaceable]
+        due.sort(key=lambda member: (member.name not in self._claims, member.ready))
+        proven = any(m.ready and not self._updates[m.name].disruptive for m in current)
+        chosen = {member.name for member in (due if proven else due[:1])}
+        return chosen & self._refusal.cleared if self._refusal else chosen
+
+    def _is_due(self, member: Member) -> bool:
+        """Whether it needs a turn. One with no machine has nothing to take down."""
+        if member.name in self._replaced:
+            return True
+        # Restarting one that is going to be replaced would take it down twice.
+        waits = self._needs_replacing(member) and not member.down
+        return self._updates[member.name].disruptive and not (member.bare or waits)
+
+    def _serves(self, member: Member, futile: bool) -> bool:
+        """A turn that is held up may last for days, and has taken nothing down yet."""
+        due = self._is_due(member)
+        untouched = futile or (not due and (member.held_back or self._needs_replacing(member)))
+        return member.serving and (member.name not in self._claims or untouched)
+
+    def _open_claims(self) -> dict[str, str]:
         claims = self._pool.status.updating
         return {claim.name: claim.resource_version for claim in claims if self._is_open(claim)}
 
     def _is_open(self, claim: Claim) -> bool:
-        member = self.members.get(claim.name)
+        member = self._survey.members.get(claim.name)
         if member and member.version == claim.resource_version:
             return True  # a write may still be on its way
         pool, index = place(claim.name) or ("", 0)
-        is_wanted = pool == self._pool.metadata.name and index < self._replicas
-        return is_wanted and (not member or not member.ready or self.too_young_for(member) > 0)
+        is_wanted = pool == self._pool.metadata.name and index < self._survey.replicas
+        return is_wanted and (not member or not member.ready or self._is_too_young(member))
 
-    def too_young_for(self, member: Member) -> float:
-        """The seconds that a Ready member still lacks of minReadySeconds."""
-        least, since = self._pool.spec.min_ready_seconds, member.ready_since
-        return max(0, least - (self._now - since).total_seconds()) if least and since else 0
+    def _is_too_young(self, member: Member) -> bool:
+        assert member.condition, "a Ready member has a condition"
+        least = self._pool.spec.min_ready_seconds
+        return least > 0 and self._survey.wait(member.condition.last_transition_time, least)
 
-    def next_turn(self) -> dict[str, str]:
+    def _next_turn(self) -> dict[str, str]:
         """First those that are down anyway. Whatever is not Ready uses up the budget."""
-        budget = self._pool.spec.budget
-        spare = max(0, budget - self._replicas + sum(member.ready for member in self.wanted))
-        due = [member for member in self.wanted if self.is_due(member)]
+        wanted, replicas = self._survey.wanted, self._survey.replicas
+        budget = self._pool.spec.budget(replicas)
+        spare = max(0, budget - replicas + sum(member.ready for member in wanted))
+        due = [member for member in wanted if self._is_due(member)]
         chosen = [m for m in due if m.down][:budget] + [m for m in due if m.ready][:spare]
         return {member.name: member.version for member in chosen}
 
-    def edits(self, claims: Mapping[str, str]) -> Iterator[Edit]:
-        for name, member in self.members.items():
-            update, is_wanted = self.updates[name], member.index < self._replicas
-            replaced = is_wanted and self._is_to_be_replaced(member)
-            may = is_wanted and not replaced and (name in claims or member.bare)
-            if patch := update.in_turn if may else update.at_once:
-                yield Edit(name, patch)
-            elif claims.get(name) == member.version and not replaced:
-                # No longer due. A new version makes sure that no earlier write can still land.
-                fence = {names.FENCE_ANNOTATION: member.version}
-                yield Edit(name, {"metadata": {"annotations": fence}})
+    # What is written.
 
-    def removals(self, claims: Mapping[str, str]) -> Iterator[Remove]:
-        """A member first gets the template's holds, so that they count for its deletion."""
-        for member in self.wanted:
-            its_turn = member.name in claims and not self.updates[member.name].at_once
-            if its_turn and self._is_to_be_replaced(member):
+    def _removals(self) -> Iterator[Remove]:
+        survey = self._survey
+        for member in survey.wanted:
+            its_turn = member.name in self._claims and not self._updates[member.name].at_once
+            if its_turn and member.name in self._replaced:
                 yield Remove(member.name)
-        for member in self.surplus:
-            if member.vm.deleting:
+        for member in survey.surplus:
+            if member.name in survey.leaving:
                 continue
-            fenced = claims.get(member.name) == member.version
-            if member.held or fenced or self.updates[member.name].at_once:
+            if member.held or self._lacks_holds(member):
                 return
             yield Remove(member.name)
 
-    def additions(self) -> Iterator[Add]:
-        return (Add(name_of(self._pool, i), new_member(self._pool, i)) for i in self._absent)
+    def _lacks_holds(self, member: Member) -> bool:
+        """A member first gets the template's holds, so that they count for its deletion."""
+        holds = self._updates[member.name].holds
+        protective = not holds.items() <= _DESTROYS.items()
+        futile = self._survey.is_futile(member.name, {"spec": holds})
+        return bool(holds) and (protective or not futile)
 
-    def verdict(self, claims: Mapping[str, str]) -> Verdict:
-        return self._obstacle(claims) or self._progress(claims) or self._remainder()
+    def _patches(self, removed: set[str]) -> Iterator[tuple[str, Json]]:
+        survey = self._survey
+        for name, member in survey.members.items():
+            update, replaced = self._updates[name], name in self._replaced
+            is_wanted = member.index < survey.replicas
+            its_turn = is_wanted and name in self._claims and self._is_due(member) and not replaced
+            patch = update.in_turn if its_turn or (is_wanted and member.bare) else update.at_once
+            if self._claims.get(name) == member.version and not (replaced or its_turn):
+                # No longer due. A new version makes sure that no earlier write can still land.
+                metadata = patch.get("metadata", {})
+                fence = metadata.get("annotations", {}) | {names.FENCE_ANNOTATION: member.version}
+                patch = patch | {"metadata": metadata | {"annotations": fence}}
+            if patch and name not in removed:
+                yield name, patch
 
-    def farewell(self) -> Verdict:
-        for member in self.members.values():
+    # What users are told.
+
+    def _farewell(self) -> Verdict:
+        for member in self._survey.members.values():
             # The admission policy may keep the member from saying so itself.
             if member.vm.spec.deletion_protection:
                 return messages.member_held(member, "deleted")
@@ -196,45 +275,62 @@ class _Survey:
                 return messages.member_stalled(member, halts=False)
         return messages.deleting()
 
-    def _obstacle(self, claims: Mapping[str, str]) -> Verdict | None:
-        if self._taken:
-            return messages.name_taken(self._taken[0])
-        for member in sorted(self.members.values(), key=lambda m: m.name not in claims):
-            update, name = self.updates[member.name], member.name
+    def _obstacle(self, mutated: Sequence[Mutation]) -> Verdict | None:
+        survey, claims = self._survey, self._claims
+        if survey.taken:
+            return messages.name_taken(survey.taken[0])
+        if mutated:
+            return messages.write_undone(mutated[0].name, mutated[0].fields)
+        if self._refusal:
+            return self._refusal.verdict
+        for member in sorted(survey.members.values(), key=lambda m: m.name not in claims):
+            update, name = self._updates[member.name], member.name
             mended = update.at_once or (member.bare and update.in_turn)
-            if mended or (name in claims and self.is_due(member)):
+            if mended or (name in claims and self._is_due(member)):
                 continue
-            if member.stalled and (member.index < self._replicas or member.vm.deleting):
-                return self._stalled_at(member, claims)
-        staying = next((member for member in self.surplus if not member.vm.deleting), None)
-        if staying and staying.held and not self.updates[staying.name].at_once:
+            if member.stalled and (member.index < survey.replicas or member.vm.deleting):
+                return self._stalled_at(member)
+        staying = next((m for m in survey.surplus if m.name not in survey.leaving), None)
+        if staying and staying.held and not self._updates[staying.name].at_once:
             return messages.member_held(staying, "removed")
         return None
 
-    def _stalled_at(self, member: Member, claims: Mapping[str, str]) -> Verdict:
+    def _stalled_at(self, member: Member) -> Verdict:
         assert member.condition, "a stalled member has a condition"
+        claims = self._claims
         if member.condition.reason != Reason.QUOTA_EXCEEDED:
             return messages.member_stalled(member, halts=member.name in claims)
         if member.name in claims:
             return messages.no_room_for_turn(member)
-        if not claims and any(map(self.is_due, self.wanted)):
+        if not claims and any(map(self._is_due, self._survey.wanted)):
             return messages.no_turn_without_room(member)
         return messages.no_room(member)
 
-    def _progress(self, claims: Mapping[str, str]) -> Verdict | None:
-        if claims:
-            return messages.rolling_out(list(claims))
-        if self._absent or self.surplus:
-            return messages.scaling(self._replicas)
-        if waiting := [member.name for member in reversed(self.wanted) if not member.ready]:
-            return messages.waiting_for_members(waiting)
-        edited = [member.name for member in self.wanted if self.updates[member.name].in_turn]
+    def _progress(self) -> Verdict | None:
+        survey = self._survey
+        if survey.restoring:
+            return messages.restoring([name_of(self._pool, i) for i in survey.restoring])
+        if self._claims:
+            return messages.rolling_out(list(self._claims))
+        if survey.absent or survey.surplus:
+            return messages.scaling(survey.replicas)
+        unready = [m for m in reversed(survey.wanted) if not m.ready or m.name in survey.leaving]
+        if unready:
+            return messages.waiting_for_members([member.name for member in unready])
+        pending = (m for m in survey.wanted if self._updates[m.name].at_once or self._is_due(m))
+        edited = [member.name for member in pending]
         return messages.rolling_out(edited) if edited else None
 
     def _remainder(self) -> Verdict:
-        if not (behind := self._out_of_date()):
-            return messages.members_ready(self._replicas)
-        if self._pool.spec.replace_policy == "Replace":
-            return messages.member_held(behind[0], "replaced")
-        fields = {field for member in behind for field in self.updates[member.name].fixed}
-        return messages.replacement_needed([member.name for member in behind], sorted(fields))
+        survey = self._survey
+        for member in survey.current:
+            if fields := self._updates[member.name].mutated:
+                return messages.mutated_at_birth(member.name, fields)
+        if not (behind := survey.out_of_date):
+            return messages.members_ready(survey.replicas)
+        if self._pool.spec.replace_policy == "Never":
+            fixed = {field for member in behind for field in self._updates[member.name].fixed}
+            return messages.replacement_needed([member.name for member in behind], sorted(fixed))
+        if self._failed_template:
+            return messages.template_failed([member.name for member in behind])
+        return messages.member_held(behind[0], "replaced")

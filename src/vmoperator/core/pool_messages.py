@@ -6,6 +6,7 @@ from vmoperator.core.member import Member
 from vmoperator.core.verdict import Reason, Verdict, detail_of
 
 _SHOWN = 5
+_EXEMPT = "Put the same value into the template, or exempt the pool's members from that rule"
 
 
 def members_ready(replicas: int) -> Verdict:
@@ -91,6 +92,87 @@ def replacement_needed(members: Sequence[str], fields: Sequence[str]) -> Verdict
         f"The template's {' and '.join(fields)} cannot be given to {_listed(members)} in place."
         " Set spec.replacePolicy to Replace, or delete those members one by one; both destroy"
         " their disks. Or go back to the former template.",
+    )
+
+
+def template_failed(members: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.REPLACEMENT_NEEDED,
+        f"A machine made from this template has failed, so {_listed(members)} will not be replaced."
+        " Correct the template, or raise spec.replicas to try it on a new member.",
+    )
+
+
+def not_replaced(member: str, cause: Verdict) -> Verdict:
+    return Verdict(
+        cause.reason,
+        f'Member "{member}" stays as it is, because its replacement could not be made from'
+        f" spec.template. {cause.summary}",
+        cause.detail,
+    )
+
+
+def not_deletable(member: str, cause: Verdict) -> Verdict:
+    return Verdict(
+        cause.reason,
+        f'Member "{member}" is not replaced, because its machine could not be deleted.'
+        f" {cause.summary}",
+        cause.detail,
+    )
+
+
+def checking(member: str) -> Verdict:
+    return Verdict(
+        Reason.ROLLING_OUT, f'Waiting for word from the provider before "{member}" is replaced.'
+    )
+
+
+def takes_no_machines(kind: str, name: str) -> Verdict:
+    return Verdict(
+        Reason.PROVIDER_CONFIG_DELETING,
+        f'{kind} "{name}" or its credentials Secret is being deleted, and takes no new machines.'
+        " Set spec.providerRef to another.",
+    )
+
+
+def config_not_ready(kind: str, name: str, reason: Reason) -> Verdict:
+    return Verdict(reason, f'{kind} "{name}" is not Ready. Its status says why.')
+
+
+def namespace_terminating(namespace: str) -> Verdict:
+    return Verdict(
+        Reason.WRITE_REFUSED, f'Namespace "{namespace}" is being deleted, and takes no new objects.'
+    )
+
+
+def would_be_mutated(paths: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.MUTATED_BY_ADMISSION,
+        f"A mutating webhook or policy would change its {_listed(paths)}. {_EXEMPT}.",
+    )
+
+
+def write_undone(member: str, paths: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.MUTATED_BY_ADMISSION,
+        f"A mutating webhook or policy undoes what the pool writes to {_listed(paths)} of"
+        f' "{member}". {_EXEMPT}.',
+    )
+
+
+def mutated_at_birth(member: str, fields: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.MUTATED_BY_ADMISSION,
+        f'Member "{member}" has another {" and ".join(fields)} than the template gave it, from a'
+        f" mutating webhook, a policy or an edit, so no member is replaced. {_EXEMPT} and delete"
+        " the member, which destroys its disks.",
+    )
+
+
+def restoring(members: Sequence[str]) -> Verdict:
+    return Verdict(
+        Reason.WAITING_FOR_MEMBERS,
+        f"Waiting for {_listed(members)} to be restored. The pool makes those that do not come.",
     )
 
 

@@ -31,7 +31,7 @@ NEEDS = (
     Need(kinds.RESTORES, "patch", "status"),
     Need(kinds.SCHEDULES, "get list watch"),
     Need(kinds.SCHEDULES, "patch", "status"),
-    Need(kinds.POOLS, "get list watch"),
+    Need(kinds.POOLS, "get list watch patch"),
     Need(kinds.POOLS, "patch", "status"),
     Need(kinds.POOLS, "update", "finalizers"),  # admission asks for it with blockOwnerDeletion
     Need(kinds.SECRETS, "get list watch create update patch delete"),

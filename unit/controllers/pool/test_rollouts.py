@@ -1,75 +1,31 @@
-"""Pools. The simulation's checks of their promises watch every test here."""
+"""Scaling, turns and the Service."""
 
 import asyncio
 from dataclasses import replace
 
 import pytest
 
+from unit.controllers.pool.rig import (
+    ALL,
+    VM,
+    assert_quiet,
+    each,
+    edit,
+    machines,
+    message,
+    reaches,
+    removals,
+    replace_with,
+    served,
+)
 from unit.fakes.apiserver import ApiServer, copy
 from unit.fakes.loop import now
 from unit.fakes.process import TIMEOUT, Fate
-from unit.fakes.world import ENDPOINT, ready
-from unit.simulation.pool_promises import PoolPromises
-from unit.simulation.promises import STRANGER, Promises
-from unit.simulation.quotas import Quotas
+from unit.fakes.world import ENDPOINT, key, ready
+from unit.simulation.promises import STRANGER
 from vmoperator.api.base import Key
-from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, VIRTUAL_MACHINES, ApiError
+from vmoperator.kube.api import ENDPOINT_SLICES, POOLS, SERVICES, ApiError
 from vmoperator.providers.errors import ProviderError, Rejected
-
-VM = VIRTUAL_MACHINES.kind
-ALL = ["pool-0", "pool-1", "pool-2"]
-
-
-@pytest.fixture
-def kept(world):
-    promises = Promises(world, [world.provider])
-    yield PoolPromises(world, promises)
-    assert promises.broken == []
-
-
-@pytest.fixture
-async def three(world, kept):
-    world.add_pool()
-    await reaches(world, "MembersReady")
-    return world
-
-
-@pytest.fixture
-async def tenant(shared):
-    """A running operator, and a quota of 8 cpu."""
-    promises = Promises(shared, [shared.provider])
-    PoolPromises(shared, promises)
-    Quotas(shared, promises, [shared.provider])
-    shared.add_config(quota={"cpu": 8})
-    shared.start()
-    yield shared
-    assert promises.broken == []
-
-
-async def reaches(world, reason, within=120):
-    return (await world.reaches(reason, "pool", POOLS, within))["status"]
-
-
-def edit(world, **spec):
-    world.patch("pool", POOLS, spec=spec)
-
-
-def message(world):
-    return ready(world.get("pool", POOLS))["message"]
-
-
-def machines(world):
-    return {m.owner.name: m for m in sorted(world.provider.machines, key=lambda m: m.owner)}
-
-
-def each(world, field):
-    return [getattr(machine, field) for machine in machines(world).values()]
-
-
-def served(world):
-    endpoints = (world.get("pool-pool-ipv4", ENDPOINT_SLICES) or {}).get("endpoints", ())
-    named = {m.addresses[0].address: n for n, m in machines(world).items() if m.addresses}
-    return [named[endpoint["addresses"][0]] for endpoint in endpoints]
 
 
 def stops(world):
@@ -82,15 +38,6 @@ def stops(world):
 
     world.provider.watchers.append(note)
     return seen
-
-
-async def assert_quiet(world):
-    await asyncio.sleep(5)
-    mark = len(world.calls)
-    await asyncio.sleep(70)
-    world.restart()
-    await asyncio.sleep(70)
-    assert world.writes(mark) == []
 
 
 async def test_a_pool_makes_its_members_and_a_service_and_is_then_quiet(three):
@@ -379,3 +326,75 @@ async def test_a_rejected_listing_leaves_the_members_in_place_and_in_the_service
     await asyncio.sleep(60)
     assert not [name for name in ALL if "deletionTimestamp" in three.get(name)["metadata"]]
     assert (each(three, "id"), served(three)) == (before, ALL)
+
+
+@pytest.mark.parametrize("seconds", [5, 600])
+async def test_members_that_reads_miss_stay_in_the_service_and_get_no_turn(three, seconds):
+    ids = each(three, "id")
+    three.provider.lapse(ids, 40 + seconds)
+    await three.until(lambda: all(ready(three.get(n))["status"] == "Unknown" for n in ALL))
+    replace_with(three, cpu=4)
+    await asyncio.sleep(seconds)
+    assert (removals(three), served(three)) == ([], ALL)
+    assert [three.get(name)["spec"]["cpu"] for name in ALL] == [2] * 3
+
+
+@pytest.mark.parametrize("status", ["kept", "lost"])
+async def test_a_pool_that_is_applied_without_replicas_keeps_its_members(three, kept, status):
+    edit(three, replicas=4)
+    await reaches(three, "MembersReady")
+    ids = each(three, "id")
+    if status == "lost":
+        lost = dict.fromkeys(three.get("pool", POOLS)["status"])
+        three.server.patch(POOLS, key("pool"), {"status": lost}, status=True)
+    with kept.replicas_left_out():
+        edit(three, replicas=None)
+    await reaches(three, "MembersReady")
+    assert (three.get("pool", POOLS)["spec"]["replicas"], each(three, "id")) == (4, ids)
+    await assert_quiet(three)
+
+
+async def test_taking_back_a_larger_or_an_added_disk_costs_no_member(world, kept):
+    world.add_pool(template={"disk": "4Gi"}, replacePolicy="Replace")
+    await reaches(world, "MembersReady")
+    ids = each(world, "id")
+    world.edit_template(disk="8Gi", dataDisks=[{"name": "data", "size": "1Gi"}])
+    await reaches(world, "MembersReady")
+    edit(world, replicas=4, template={"spec": {"disk": "4Gi", "dataDisks": None}})
+    await reaches(world, "MembersReady")
+    assert each(world, "id")[:3] == ids
+    assert each(world, "disk_mib") == [8192, 8192, 8192, 4096]
+    assert list(map(len, each(world, "data_disks"))) == [1, 1, 1, 0]
+
+
+async def test_a_member_stays_one_after_kubectl_replace(three):
+    three.edit("pool-1", deletionPolicy="Orphan")
+    await asyncio.sleep(5)
+    before = copy(three.get("pool-1"))
+    three.kubectl_replace("pool-1")
+    await asyncio.sleep(5)
+    await reaches(three, "MembersReady")
+    after = three.get("pool-1")
+    for field in ("ownerReferences", "labels", "annotations"):
+        assert after["metadata"][field] == before["metadata"][field]
+    assert after["spec"] == before["spec"]
+
+
+async def test_a_member_that_adopts_its_machine_back_is_not_replaced_for_that(world):
+    world.add_pool(replicas=1, replacePolicy="Replace")
+    await reaches(world, "MembersReady")
+    world.provider.strip_stamp(machine := world.machine.id)
+    await world.reaches("OwnershipLost", "pool-0")
+    world.edit("pool-0", adopt={"id": machine})
+    await world.reaches("Running", "pool-0")
+    await reaches(world, "MembersReady")
+    assert each(world, "id") == [machine]
+
+
+async def test_missing_policy_reaches_all_members_at_once_and_a_members_own_stands(three):
+    edit(three, minReadySeconds=3600, template={"spec": {"missingPolicy": "Recreate"}})
+    await reaches(three, "MembersReady", within=5)
+    three.edit("pool-1", missingPolicy="Report")
+    await asyncio.sleep(30)
+    policies = [three.get(name)["spec"]["missingPolicy"] for name in ALL]
+    assert (policies, three.changes()) == (["Recreate", "Report", "Recreate"], [])

@@ -1,0 +1,90 @@
+"""The safeguards of pools: for each, its file, its text, and the text that takes it away."""
+
+POOLS = {
+    "a turn has at most maxUnavailable members": (
+        "core/pool.py",
+        "[m for m in due if m.ready][:spare]",
+        "[m for m in due if m.ready][: spare + 1]",
+    ),
+    "the next turn waits for the last": (
+        "core/pool.py",
+        "claims = self._claims or self._next_turn()",
+        "claims = self._next_turn()",
+    ),
+    "a member's Ready counts only for its current spec": (
+        "core/member.py",
+        "return self.vm.status.ready if current else None",
+        "return self.vm.status.ready",
+    ),
+    "a claim stands while a write may still land": (
+        "core/pool.py",
+        "if member and member.version == claim.resource_version:",
+        "if False:",
+    ),
+    "a member is read live before its claim ends": (
+        "controllers/pool.py",
+        "if _version(live) != _version(self._found.get(claim.name)):",
+        "if False:",
+    ),
+    "the pool is read live before a member is written": (
+        "controllers/pool.py",
+        "await self._cluster.confirm(POOLS, self._pool)",
+        "pass",
+    ),
+    "it replaces only under replacePolicy": (
+        "core/pool.py",
+        'allowed = self._pool.spec.replace_policy == "Replace" and not member.held',
+        "allowed = not member.held",
+    ),
+    "it leaves a stranger alone": (
+        "core/member.py",
+        "if not repair.is_controlled(body, pool, marked=given is not None):",
+        "if False:",
+    ),
+    "no default lowers replicas": (
+        "api/pool.py",
+        '] = None\n    """How many members there should be.',
+        '] = 1\n    """How many members there should be.',
+    ),
+    "a replacement is checked before its member goes": (
+        "controllers/pool.py",
+        "if not decided.replacing:",
+        "if True:",
+    ),
+    "the check does not rely on a stale cache": (
+        "controllers/replacement.py",
+        "if not await _is_cache_current(context, replacement.successor(pool, members[0])):",
+        "if False:",
+    ),
+    "a replacement needs room in the quota": (
+        "core/replacement.py",
+        "if not allowance.limits.exceeded(used, size):",
+        "if True:",
+    ),
+    "a template that has failed replaces no more": (
+        "core/pool.py",
+        "if unfinished or unproven or mutated or self._failed_template:",
+        "if unfinished or unproven or mutated:",
+    ),
+    "the first replacement goes alone": ("core/pool.py", "due if proven else due[:1]", "due"),
+    "what a webhook did at birth is no reason to replace": (
+        "core/member_update.py",
+        "unchanged = wanted.get(name) == given.get(name)",
+        "unchanged = False",
+    ),
+    "a dry run shows what a webhook would do": (
+        "controllers/replacement.py",
+        "if not isinstance(admitted, dict):",
+        "if True:",
+    ),
+    "a write with no effect is noticed": (
+        "controllers/pool.py",
+        "merge_patch.not_applied(patch, stored)",
+        "[]",
+    ),
+    "a restored pool makes its members as they were": (
+        "core/pool_survey.py",
+        "saved.body(pool, index) if saved else new_member(pool, index)",
+        "new_member(pool, index)",
+    ),
+}
