@@ -11,19 +11,9 @@ from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import plan_provider, restore
-from vmoperator.core.member import fields, pool_named
+from vmoperator.core.member import FIXED, fields, pool_named
 from vmoperator.core.plan_facts import UNSTORED, Action, Edit, Facts, parse
 from vmoperator.core.plan_machine import Rehearsal
-
-FIXED = (
-    "image",
-    "providerRef",
-    "providerKind",
-    "zone",
-    "profile",
-    "sshAuthorizedKeys",
-    "userDataSecretRef",
-)
 
 
 def warnings(edit: Edit, now: datetime) -> list[str]:
