@@ -398,3 +398,15 @@ async def test_missing_policy_reaches_all_members_at_once_and_a_members_own_stan
     await asyncio.sleep(30)
     policies = [three.get(name)["spec"]["missingPolicy"] for name in ALL]
     assert (policies, three.changes()) == (["Recreate", "Report", "Recreate"], [])
+
+
+async def test_a_held_scale_down_that_was_taken_back_unseen_deletes_nothing(three):
+    three.edit("pool-2", deletionProtection=True)
+    edit(three, replicas=1)
+    await reaches(three, "DeletionProtected")
+    await asyncio.sleep(5)
+    three.running[0].lag_of[POOLS] = 30
+    edit(three, replicas=3)
+    three.edit("pool-2", deletionProtection=False)
+    await reaches(three, "MembersReady")
+    assert removals(three) == []
