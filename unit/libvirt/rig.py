@@ -12,6 +12,7 @@ from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.libvirt import naming
 from vmoperator.providers.registry import Registry
 
+LOOPBACK = ("127.0.0.0/8", "::1")
 IMAGE = "blank.qcow2"
 IMAGES = "/var/lib/libvirt/images"
 
@@ -30,7 +31,9 @@ def blueprint(**fields):
     return Blueprint(**defaults | fields)
 
 
-def driver_for(endpoint, credentials=None, *, fence=lambda: None, allow=(), ambient=True, **spec):
+def driver_for(
+    endpoint, credentials=None, *, fence=lambda: None, allow=LOOPBACK, ambient=True, **spec
+):
     spec = {"libvirt": {"emulate": True}, **spec}
     config = ProviderConfigSpec(type="libvirt", endpoint=endpoint, **spec)
     return Registry(AllowList(allow), ambient)(config, credentials, fence)

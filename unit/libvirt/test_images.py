@@ -128,6 +128,15 @@ async def test_a_fetch_obeys_the_allow_list(site):
     assert site.requests == 0
 
 
+async def test_with_no_list_only_a_listed_image_is_fetched_from_loopback(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    with pytest.raises(EndpointNotAllowed, match=r"spec\.images"):
+        await rig.open(allow=()).create(blueprint(image=site.image()))
+    assert not site.requests
+    listing = rig.open(allow=(), images={"debian": site.image()})
+    assert await listing.create(blueprint(image=site.image()))
+
+
 async def test_a_slow_image_is_fetched_once_while_creates_say_so(rig, site, monkeypatch):
     site.body = rig.file(IMAGE).read_bytes()
     orders = [blueprint(image=site.image(), power_state=state) for state in ("Running", "Stopped")]

@@ -58,7 +58,8 @@ async def download(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
     except EndpointNotAllowed as error:
         raise EndpointNotAllowed(
             f'The operator may not fetch an image from "{origin.host}". Correct the image, or ask'
-            " its administrator for an --allow-endpoint.",
+            " its administrator to list the URL in the config's spec.images, or for an"
+            " --allow-endpoint.",
             error.verdict.detail,
         ) from None
     except (OSError, aiohttp.ClientError, HttpProcessingError, UnicodeError) as error:

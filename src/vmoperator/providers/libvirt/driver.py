@@ -31,7 +31,7 @@ class LibvirtDriver:
                 " qemu+ssh or qemu+tls, or ask its administrator for --allow-ambient-identity."
             )
         self._session = Session(Dialer(target, setup.credentials, setup.allowed), setup)
-        self._fetcher = Fetcher(self._session, setup.allowed)
+        self._fetcher = Fetcher(self._session, setup)
 
     async def info(self) -> Info:
         return Info(await self._session.site(), 0, CAPABILITIES, REQUEST_TIMEOUT)

@@ -3,20 +3,20 @@
 import asyncio
 from tempfile import TemporaryFile
 
-from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.libvirt import images
 from vmoperator.providers.libvirt.download import Source, download
 from vmoperator.providers.libvirt.session import Session
+from vmoperator.providers.plugin import Setup
 
 WAIT_SECONDS = 3.0
 UPLOAD_SECONDS = 3600.0
 
 
 class Fetcher:
-    def __init__(self, session: Session, allowed: AllowList) -> None:
+    def __init__(self, session: Session, setup: Setup) -> None:
         self._session = session
-        self._allowed = allowed
+        self._setup = setup
         self._fetches: dict[Source, asyncio.Task[None]] = {}
         self._one_at_a_time = asyncio.Lock()  # Each takes its size in temporary space.
 
@@ -43,7 +43,7 @@ class Fetcher:
         async with self._one_at_a_time:
             # It is verified here before the host sees a byte of it.
             with TemporaryFile() as file:
-                await download(source, self._allowed, file)
+                await download(source, self._setup.allowed_for_image(source.url), file)
                 session = self._session.fork()
                 try:
                     await session.change(
