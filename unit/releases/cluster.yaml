@@ -38,6 +38,7 @@ spec:
   endpoint: $ENDPOINT
   pollInterval: 200ms
   namespaceSelector: {matchLabels: {team: samples}}
+  images: {alpine: alpine}
   quota: {machines: 2, cpu: 4, memory: 8Gi}
 ---
 apiVersion: compute.example.com/v1

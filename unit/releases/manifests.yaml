@@ -115,6 +115,7 @@ spec:
   namespaceSelector:
     matchLabels: {team: samples}
     matchExpressions: [{key: stage, operator: NotIn, values: [retired]}]
+  images: {alpine: alpine}
   quota: {machines: 1, cpu: 4, memory: 8Gi}
   allowAdopt: true
 ---
