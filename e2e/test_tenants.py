@@ -62,11 +62,15 @@ def test_two_tenants_share_a_provider_and_nothing_else(
     mock.http.headers["Authorization"] = f"Bearer {TOKEN}"
     admin.within(identity.NAMESPACE).create(credentials(token=TOKEN))
     terms = {"namespaceSelector": {"matchLabels": TENANT}, "quota": {"machines": 1}}
+    terms |= {"images": {"debian-12": "img-1"}, "networks": {"lan": "net-1"}}
     secret = {"credentialsSecretRef": {"name": "credentials"}}
     admin.create(cluster_provider_config(mock.url, allowAdopt=True, **terms, **secret))
     a, b = log_in(cluster, "team-a"), log_in(cluster, "team-b")
     evidence.kubes += [admin.within(tenant.namespace) for tenant in (a, b)]
     operator.wait_started()
+
+    gets_only_what_is_listed(a)
+    assert mock.machines() == []
 
     for tenant in (a, b):
         tenant.create(shared_vm())
@@ -96,6 +100,19 @@ def test_two_tenants_share_a_provider_and_nothing_else(
     assert [m["tags"][names.NAMESPACE_TAG] for m in mock.machines()] == [b.namespace]
     assert "Reachable" in [event["reason"] for event in admin.within("default").events("shared")]
     uses_each_verb_and_lacks_none(Audit(cluster.plane.audit_log))
+
+
+def gets_only_what_is_listed(tenant):
+    asked = {
+        "image": ({"image": "a-neighbours-disk"}, "debian-12"),
+        "network": ({"networks": [{"name": "management"}]}, "lan"),
+        "address": ({"networks": [{"name": "lan", "address": "192.0.2.7/24"}]}, "DHCP"),
+    }
+    for name, (spec, offered) in asked.items():
+        tenant.create(shared_vm(name, **spec))
+        assert offered in condition(tenant.wait(VM, name, "NotOffered", timeout=20))["message"]
+        tenant.delete(VM, name)
+        tenant.wait_gone(VM, name)
 
 
 def is_kept_out_by_rbac(tenant, other):

@@ -58,6 +58,10 @@ def shared(endpoint="https://vms.example.com", **spec):
     return cluster_provider_config(endpoint, **spec)
 
 
+def subnet(**fields):
+    return {"network": "backend", "cidr": "192.0.2.0/24"} | fields
+
+
 def selecting(key, operator, *values):
     requirement = {"key": key, "operator": operator, "values": list(values)}
     return shared(namespaceSelector={"matchExpressions": [requirement]})
@@ -169,6 +173,16 @@ REFUSED = [
     (shared(quota={"machines": -1}), "spec.quota.machines", "10"),
     (shared(quota={"cpu": -1}), "spec.quota.cpu", "32"),
     (shared(quota={"memory": "64GB"}), "spec.quota.memory", "64Gi"),
+    (shared(subnets=[subnet(network="")]), "spec.subnets[0].network", "backend"),
+    *(
+        (shared(subnets=[subnet(cidr=cidr)]), "spec.subnets[0].cidr", "192.0.2.0/24")
+        for cidr in ("192.0.2.0", "192.0.2.10/24")
+    ),
+    *(
+        (shared(subnets=[subnet(gateway=gateway)]), "spec.subnets[0].gateway", "192.0.2.1")
+        for gateway in ("192.0.2.1/24", "fe80::1")
+    ),
+    (shared(subnets=[subnet(), subnet(cidr="198.51.100.0/24")]), "spec.subnets", "[{network:"),
     (selecting("my team", "Exists"), f"{REQUIREMENT}.key", "team"),
     (selecting("team", "NotIn"), f"{REQUIREMENT}.values", "[web, db]"),
     (selecting("team", "Exists", "web"), f"{REQUIREMENT}.values", "[web, db]"),
@@ -256,6 +270,8 @@ ACCEPTED = [
     config(profiles={"spot": {"price": 0.1, "more": {"any": [1]}}}, networks={"backend": "n-1"}),
     shared(namespaceSelector={}, quota={"machines": 0, "cpu": 0, "memory": "0Gi"}),
     selecting("kubernetes.io/metadata.name", "In", "team-a"),
+    shared(subnets=[subnet(gateway="192.0.2.1"), subnet(cidr="2001:DB8::/64", gateway="fe80::1")]),
+    shared(subnets=[subnet(network=f"{n}".zfill(256)) for n in range(64)]),
     vm(disk="20G", dataDisks=[{"name": f"d{n}", "size": "64Ti"} for n in range(16)]),
     nic(address="192.0.2.10/24", gateway="192.0.2.1"),
     nic(address="2001:db8::10/64", gateway="fe80::1"),

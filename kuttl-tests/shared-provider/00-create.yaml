@@ -10,6 +10,7 @@ commands:
         name: kuttl
       spec:
         endpoint: "${PROVIDER_ENDPOINT:-http://vmoperator-mockprovider.vmoperator-system.svc:8080}"
+        images: {debian-12: debian-12}
         quota: {machines: 1}
       END
 ---

@@ -7,7 +7,7 @@ import pytest
 
 from unit.fakes.apiserver import intent_of
 from unit.fakes.process import Fate
-from unit.fakes.shared_world import TENANT
+from unit.fakes.shared_world import CATALOGUE, TENANT
 from unit.fakes.world import NAMESPACE, ready
 from vmoperator.api import names
 from vmoperator.api.machine import Blueprint
@@ -60,7 +60,7 @@ async def test_one_listing_serves_all_tenants_and_one_name_is_a_machine_for_each
 )
 async def test_the_selector_decides(shared, selector, reason):
     shared.set_access(False)
-    shared.terms = {} if selector is None else {"namespaceSelector": selector}
+    shared.terms = CATALOGUE | ({} if selector is None else {"namespaceSelector": selector})
     await serve(shared)
     shared.add_vm()
     await shared.reaches(reason)

@@ -1,5 +1,7 @@
 """What the core lets a tenant do, and the account that tells it how much room there is."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,6 +42,7 @@ def claiming(size):
 def case(claim, *found, cpu=2, refusals=(), **terms):
     observed = {"intent": claiming(claim), "recorded": "vm-1" if found else None}
     allowance = Allowance("default", **terms)
+    observed["provider"] = replace(seen().provider, images={"debian-12": "debian-12"})
     return (
         vm(intent=claiming(claim), cpu=cpu, **KIND),
         seen(*found, allowance=allowance, refusals=refusals, **observed),

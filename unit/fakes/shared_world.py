@@ -13,6 +13,10 @@ from vmoperator.kube.api import (
 )
 
 TENANT = {"tenant": "true"}
+CATALOGUE = {
+    "images": {f"debian-{version}": f"debian-{version}" for version in range(11, 15)},
+    "networks": {name: name for name in ("front", "back")},
+}
 
 
 def place(kind, name):
@@ -28,7 +32,7 @@ def place(kind, name):
 class SharedWorld(World):
     def __init__(self, seed=0):
         super().__init__(seed)
-        self.terms = {"namespaceSelector": {"matchLabels": TENANT}}
+        self.terms = {"namespaceSelector": {"matchLabels": TENANT}} | CATALOGUE
         """For each new config."""
 
     def add_tenant(self, namespace=NAMESPACE):

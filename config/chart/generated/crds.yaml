@@ -694,8 +694,8 @@ spec:
                   maxLength: 1024
                   minLength: 1
                   type: string
-                description: Aliases for the provider's images. A name with no alias is passed on as it
-                  is.
+                description: 'The only images that tenants may use: their names, and the provider''s name
+                  for each.'
                 maxProperties: 256
                 type: object
               networks:
@@ -703,8 +703,7 @@ spec:
                   maxLength: 256
                   minLength: 1
                   type: string
-                description: Aliases for the provider's networks. A name with no alias is passed on as
-                  it is.
+                description: The only networks that tenants may name, likewise.
                 maxProperties: 256
                 type: object
               profiles:
@@ -759,6 +758,47 @@ spec:
                 - message: must be a duration from 1s to 24h, for example 30s
                   rule: self.matches('^(([0-9]+(?:[.][0-9]+)?)(ms|s|m|h))+$') && duration(self) >= duration('1s')
                     && duration(self) <= duration('24h')
+              subnets:
+                description: The only static addresses that tenants may use. Without it, their machines
+                  use DHCP.
+                items:
+                  properties:
+                    network:
+                      description: The network's name in networks.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must name a network, with no space around it, for example backend
+                        rule: self != '' && self == self.trim()
+                    cidr:
+                      description: A static address must lie within it, and have its prefix.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a network's first address and a prefix, for example 192.0.2.0/24
+                        rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                    gateway:
+                      type: string
+                      description: The only gateway that a machine may name. No machine gets this address.
+                      maxLength: 39
+                      x-kubernetes-validations:
+                      - message: must be an address, for example 192.0.2.1
+                        rule: isIP(self)
+                  required:
+                  - network
+                  - cidr
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .gateway
+                    message: must be of the same family as cidr, for example 192.0.2.1 for 192.0.2.0/24
+                    rule: '!has(self.gateway) || self.gateway.contains('':'') == self.cidr.contains('':'')'
+                maxItems: 64
+                type: array
+                x-kubernetes-validations:
+                - message: 'must have one entry for each network and address family, for example [{network:
+                    backend, cidr: 192.0.2.0/24}]'
+                  rule: self.all(a, self.exists_one(b, a.network == b.network && a.cidr.contains(':')
+                    == b.cidr.contains(':')))
               namespaceSelector:
                 properties:
                   matchLabels:

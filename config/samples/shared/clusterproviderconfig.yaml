@@ -8,4 +8,5 @@ spec:
   namespaceSelector:
     matchExpressions:
       - {key: kubernetes.io/metadata.name, operator: In, values: [default, team-a]}
+  images: {debian-12: debian-12}
   quota: {machines: 3, cpu: 8, memory: 16Gi}

@@ -6,8 +6,10 @@ from pydantic import ConfigDict, Field
 
 from vmoperator.api import units
 from vmoperator.api.base import Model, rule, rules, schema
-from vmoperator.api.fields import LABEL_KEY, Size
+from vmoperator.api.fields import LABEL_KEY, Size, word_rule
 from vmoperator.api.providerconfig import (
+    Images,
+    Networks,
     Orphan,
     ProviderConfig,
     ProviderConfigSpec,
@@ -83,7 +85,55 @@ class Quota(Model):
     """The sum of their memory."""
 
 
+class Subnet(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "!has(self.gateway) || self.gateway.contains(':') == self.cidr.contains(':')",
+                "must be of the same family as cidr, for example 192.0.2.1 for 192.0.2.0/24",
+                fieldPath=".gateway",
+            )
+        )
+    )
+
+    network: Annotated[str, schema(word_rule("a network", "backend"), maxLength=256)]
+    """The network's name in networks."""
+    cidr: Annotated[
+        str,
+        schema(
+            rule(
+                "isCIDR(self) && cidr(self) == cidr(self).masked()",
+                "must be a network's first address and a prefix, for example 192.0.2.0/24",
+            ),
+            maxLength=43,
+        ),
+    ]
+    """A static address must lie within it, and have its prefix."""
+    gateway: Annotated[
+        str | None,
+        schema(rule("isIP(self)", "must be an address, for example 192.0.2.1"), maxLength=39),
+    ] = None
+    """The only gateway that a machine may name. No machine gets this address."""
+
+
 class ClusterProviderConfigSpec(ProviderConfigSpec):
+    images: Images = {}
+    """The only images that tenants may use: their names, and the provider's name for each."""
+    networks: Networks = {}
+    """The only networks that tenants may name, likewise."""
+    subnets: Annotated[
+        tuple[Subnet, ...],
+        schema(
+            rule(
+                "self.all(a, self.exists_one(b, a.network == b.network"
+                " && a.cidr.contains(':') == b.cidr.contains(':')))",
+                "must have one entry for each network and address family, for example"
+                " [{network: backend, cidr: 192.0.2.0/24}]",
+            ),
+            maxItems=64,
+        ),
+    ] = ()
+    """The only static addresses that tenants may use. Without it, their machines use DHCP."""
     credentials_secret_ref: SecretRef | None = None
     """A Secret in the operator's namespace, with the label and the keys of a ProviderConfig's."""
     namespace_selector: Selector | None = None

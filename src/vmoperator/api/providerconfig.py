@@ -26,6 +26,12 @@ def _is_shallow(profile: Json) -> Json:
 
 
 Profile = Annotated[Json, AfterValidator(_is_shallow)]
+Images = Annotated[
+    dict[str, Annotated[str, schema(minLength=1, maxLength=1024)]], schema(maxProperties=256)
+]
+Networks = Annotated[
+    dict[str, Annotated[str, schema(minLength=1, maxLength=256)]], schema(maxProperties=256)
+]
 
 
 class SecretRef(Model):
@@ -77,13 +83,9 @@ class ProviderConfigSpec(Model):
     qemu+ssh needs ssh-privatekey and known_hosts; qemu+tls needs tls.crt, tls.key and ca.crt.
     ec2 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. proxmox needs token-id and token-secret,
     and ca.crt for a private authority."""
-    images: Annotated[
-        dict[str, Annotated[str, schema(minLength=1, maxLength=1024)]], schema(maxProperties=256)
-    ] = {}
+    images: Images = {}
     """Aliases for the provider's images. A name with no alias is passed on as it is."""
-    networks: Annotated[
-        dict[str, Annotated[str, schema(minLength=1, maxLength=256)]], schema(maxProperties=256)
-    ] = {}
+    networks: Networks = {}
     """Aliases for the provider's networks. A name with no alias is passed on as it is."""
     profiles: Annotated[dict[str, Profile], schema(maxProperties=64)] = {}
     """Named sets of the driver's own settings, for spec.profile of a VirtualMachine. Each may be

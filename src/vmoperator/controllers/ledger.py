@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Machine
+from vmoperator.controllers.address_book import AddressBook
 from vmoperator.core import quota
 from vmoperator.core.account import Account, Entry
 from vmoperator.core.quota import NOTHING, Limits, Share
@@ -48,6 +49,7 @@ class Ledger:
         self._held_since: OrderedDict[Key, float] = OrderedDict()
         self._inventory: object = None
         self._whole = False
+        self.addresses = AddressBook()
 
     @property
     def blank(self) -> bool:
@@ -132,10 +134,12 @@ class Ledger:
                     self._hold(vm, entry, entry.claimed)
         self._filed.clear()
         self._updating.clear()
+        self.addresses.forget_machines()
 
         def listener(machine_id: str, machine: Machine | None) -> None:
             if self._inventory is inventory:
                 self._count(machine_id, machine)
+                self.addresses.note_machine(machine_id, machine)
 
         return listener
 

@@ -59,6 +59,12 @@ class Tenants:
             limits=Limits.of(spec.quota),
             others=ledger.others(vm),
             in_doubt=ledger.in_doubt(vm),
+            subnets=spec.subnets,
+            is_taken=partial(
+                ledger.addresses.is_taken,
+                namespace=vm.namespace,
+                has_access=partial(self.selects, config),
+            ),
         )
 
     def note_config(self, change: Changed) -> bool:
@@ -99,6 +105,8 @@ class Tenants:
         intent = identity.own_intent(obj, owner)
         claimed = Share.of(intent.claim if intent else None)
         self.ledger(config).claim(vm, claimed, intent.token if intent else None, own=change.own)
+        asked = (network.address for network in obj.spec.networks if claimed != NOTHING)
+        self.ledger(config).addresses.note_object(vm, asked)
         # The line forms from the cache, since reconciles come in no order after a restart.
         if former != config or _edition(change.old) != _edition(change.new):
             wants = obj.spec.management == "Full" and not obj.deleting
@@ -122,6 +130,7 @@ class Tenants:
         token = ledger.token_of(change.key)
         ledger.claim(change.key, NOTHING, None, own=change.own)
         ledger.line_up(change.key, "", NOTHING)
+        ledger.addresses.note_object(change.key, ())
         # Any user can name any config, and one that does not exist would never end a hold.
         if Key("", config) not in self._cache[CLUSTER_PROVIDER_CONFIGS]:
             ledger.release(change.key, token)

@@ -9,7 +9,7 @@ from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Blueprint, Capability
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.api.vmspec import VirtualMachineSpec
-from vmoperator.core import made_from, messages, quota, ssh_keys
+from vmoperator.core import catalogue, made_from, messages, quota, ssh_keys
 from vmoperator.core.differences import data_disks, network_needs, nics
 from vmoperator.core.identity import digest
 from vmoperator.core.observation import Provider
@@ -32,15 +32,16 @@ def blueprint(
             return messages.broken_key(position, problem)
     if isinstance(user_data := read_user_data(vm, secret), Verdict):
         return user_data
-    image = spec.image or ""
-    account = (
-        {} if intent.config.namespace else quota.account_tag(intent.owner, intent.provider_ref)
-    )
+    image = provider.images.get(spec.image or "", spec.image or "")
+    networks, shared = nics(vm, provider, anew=True), not intent.config.namespace
+    if shared and (unlisted := catalogue.unlisted(provider, image, networks)):
+        return unlisted
+    account = quota.account_tag(intent.owner, intent.provider_ref) if shared else {}
     record = {names.MADE_FROM_TAG: made_from.record(spec)}
     return Blueprint(
         token=intent.token,
         name=vm.metadata.name,
-        image=provider.images.get(image, image),
+        image=image,
         cpu=spec.cpu,
         memory_mib=spec.memory_mib,
         power_state=spec.power_state,
@@ -49,7 +50,7 @@ def blueprint(
         profile=provider.profiles[spec.profile] if spec.profile else None,
         disk_mib=units.mebibytes(spec.disk) if spec.disk else None,
         data_disks=data_disks(spec),
-        networks=nics(vm, provider, anew=True),
+        networks=networks,
         ssh_authorized_keys=tuple(key.strip() for key in spec.ssh_authorized_keys),
         user_data=user_data,
         replaces=intent.replaces,

@@ -3,13 +3,13 @@
 from vmoperator.api.changes import Change, Restore, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import guards, made_from, messages, restore, tenancy
+from vmoperator.core import catalogue, guards, made_from, messages, restore, tenancy
 from vmoperator.core.blueprint import read_user_data
 from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
 from vmoperator.core.quota import OverQuota
 from vmoperator.core.steps import Record, Rest, Step, Update, operation
-from vmoperator.core.verdict import Verdict, without_user_data
+from vmoperator.core.verdict import Reason, Verdict, without_user_data
 
 
 def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine) -> Step:
@@ -47,7 +47,9 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
         # Go on to the rest: a machine stopped for a refused resize must start again.
         # The quota's verdict wins, as it keeps the object's place in the line.
         held = first if isinstance(first, OverQuota) else held or first
-    return Rest(held or messages.progress(machine))
+    # No watch reports that a neighbour has given an address back.
+    recheck = guards.RECHECK if held and held.reason is Reason.NOT_OFFERED else None
+    return Rest(held or messages.progress(machine), recheck)
 
 
 def _first_move(
@@ -56,6 +58,8 @@ def _first_move(
     """The change to ask for, the claim that it needs first, or why this difference stays."""
     if lacking := [need for need in found.needs if need not in provider.capabilities]:
         return messages.unsupported(lacking[0])
+    if refused := catalogue.refuse_change(seen, provider, machine, found.change):
+        return refused
     first = found.change
     if found.needs_stop and machine.phase == "Running":
         if vm.spec.resize_policy == "WhenStopped" and not isinstance(first, Restore):

@@ -75,8 +75,10 @@ def allowance(vm: VirtualMachine, facts: Facts, own: Share) -> Allowance | None:
             used = used.plus(Share(usage.machines, usage.cpu, units.mebibytes(usage.memory)))
     home = facts.objects.get(("Namespace", Key("", namespace)))
     selected = selector and (not home or selector.selects(home.new["metadata"].get("labels", {})))
-    limits = Limits.of(config.spec.quota)
-    return Allowance(name, bool(selected), config.spec.allow_adopt, limits, used.minus(own))
+    spec, limits = config.spec, Limits.of(config.spec.quota)
+    return Allowance(
+        name, bool(selected), spec.allow_adopt, limits, used.minus(own), subnets=spec.subnets
+    )
 
 
 def reported_machine(vm: VirtualMachine, provider: Provider) -> Machine | None:

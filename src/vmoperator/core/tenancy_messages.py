@@ -1,10 +1,11 @@
 """What tenants are told. They cannot read a ClusterProviderConfig, or each other's objects."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from vmoperator.api import units
 from vmoperator.api.base import Key
+from vmoperator.api.clusterproviderconfig import Subnet
 from vmoperator.core.quota import Allowance, OverQuota, Share
 from vmoperator.core.verdict import Reason, Verdict
 
@@ -53,6 +54,42 @@ def no_adoption(config: str) -> Verdict:
         Reason.ADOPT_REFUSED,
         f'ClusterProviderConfig "{config}" does not allow adoption. Ask an administrator to set its'
         " spec.allowAdopt, or remove spec.adopt.",
+    )
+
+
+def not_offered(config: str, field: str, what: str, offered: Iterable[str]) -> Verdict:
+    """Only the aliases are shown: what one stands for may be a URL with a signature."""
+    listed = ", ".join(sorted(offered))
+    way_out = f"Choose one of its {what}, or ask an administrator to add yours: {listed}."
+    return Verdict(
+        Reason.NOT_OFFERED,
+        f'ClusterProviderConfig "{config}" does not offer what {field} names. '
+        + (way_out if listed else f"It lists no {what}. Ask an administrator to set spec.{what}."),
+    )
+
+
+def address_not_offered(config: str, field: str, subnets: Sequence[Subnet]) -> Verdict:
+    listed = "; ".join(
+        f"{s.cidr} with {f'the gateway {s.gateway}' if s.gateway else 'no gateway'}"
+        for s in subnets
+    )
+    way_out = (
+        f"Choose a host's address, with the same prefix, from: {listed}."
+        if subnets
+        else "It lists no subnet for that network. Leave the address to DHCP, or ask an"
+        " administrator to set spec.subnets."
+    )
+    return Verdict(
+        Reason.NOT_OFFERED,
+        f'ClusterProviderConfig "{config}" does not offer {field} or its gateway. {way_out}',
+    )
+
+
+def address_taken(config: str, field: str, address: str) -> Verdict:
+    return Verdict(
+        Reason.NOT_OFFERED,
+        f'ClusterProviderConfig "{config}" does not offer {field}, because {address} is in use'
+        " outside this namespace. Choose another address.",
     )
 
 
