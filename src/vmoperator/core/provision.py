@@ -3,7 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import guards, identity, made_from, messages, tenancy
+from vmoperator.core import catalogue, guards, identity, made_from, messages, tenancy
 from vmoperator.core.blueprint import blueprint, placement
 from vmoperator.core.converge import fixed_difference
 from vmoperator.core.differences import meant_aliases
@@ -57,6 +57,7 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
         return Record(ordered)
     return (
         _await_protection(vm, provider)
+        or catalogue.refuse_addresses(seen, provider, order.networks)
         or _as_step(tenancy.admit(seen, intent, tenancy.wanted(vm)))
         or guards.confirm_object(seen)
         or Create(order)
