@@ -400,13 +400,14 @@ async def test_missing_policy_reaches_all_members_at_once_and_a_members_own_stan
     assert (policies, three.changes()) == (["Recreate", "Report", "Recreate"], [])
 
 
-async def test_a_held_scale_down_that_was_taken_back_unseen_deletes_nothing(three):
-    three.edit("pool-2", deletionProtection=True)
+async def test_a_refused_scale_down_that_was_taken_back_unseen_deletes_nothing(three):
+    """The next try has nothing to write to the pool, so no conflict shows that the cache is old."""
+    ids = each(three, "id")
+    refused = three.fault(Fate(error=ApiError(403, "denied")), "delete", VM, times=3)
     edit(three, replicas=1)
-    await reaches(three, "DeletionProtected")
-    await asyncio.sleep(5)
+    await three.until(lambda: len(refused) == 3)
     three.running[0].lag_of[POOLS] = 30
     edit(three, replicas=3)
-    three.edit("pool-2", deletionProtection=False)
+    await asyncio.sleep(60)
     await reaches(three, "MembersReady")
-    assert removals(three) == []
+    assert each(three, "id") == ids
