@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from unit.mutants.data import DATA
 from unit.mutants.pools import POOLS
+from unit.mutants.tenants import TENANTS
 
 
 class Mutant(NamedTuple):
@@ -234,8 +235,10 @@ MUTANTS = [
         }.items()
     ),
     *(Mutant(f"data: {safeguard}", *change) for safeguard, change in DATA.items()),
+    *(Mutant(f"tenants: {safeguard}", *change) for safeguard, change in TENANTS.items()),
 ]
 FOUND_BY_SIMULATION = {
+    "pool: what a webhook did at birth is no reason to replace",
     "data: one missing read is not a loss",
     "data: a deletion names its victim",
     "data: a namespace takes no snapshot of a machine that stays",

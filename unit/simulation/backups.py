@@ -32,7 +32,7 @@ class Backups:
         "restore_snapshot_object": 1,
         "roll_back": 4,
         "reapply_rollback": 3,
-        "delete_rollback": 1,
+        "delete_rollback": 2,
         "schedule": 0.7,
         "break_snapshots": 0.5,
         "delete_snapshot_at_provider": 0.7,
@@ -56,6 +56,8 @@ class Backups:
         name = rng.choice(["snap", "snap", "snap-2"])
         if not world.get(name, SNAPSHOTS) and act not in ("schedule", "break_snapshots"):
             act = "take_snapshot"
+        elif act in ("reapply_rollback", "delete_rollback") and not world.all(RESTORES):
+            act = "roll_back"
         with suppress(ApiError, ProviderError):
             if getattr(self, act)(name):
                 return act, name
@@ -81,14 +83,13 @@ class Backups:
         return self._world.add_restore(self._world.rng.choice(["undo", "undo-2"]), name)
 
     def reapply_rollback(self, name):
-        if found := self._world.get("undo", RESTORES):
-            self._world.restore("undo", keep=(), kind=RESTORES)
-        return found
+        restore = self._world.rng.choice(self._world.all(RESTORES))["metadata"]["name"]
+        self._world.restore(restore, self._world.rng.choice([(), ("annotations",)]), kind=RESTORES)
+        return True
 
     def delete_rollback(self, name):
-        if found := self._world.get("undo", RESTORES):
-            self._world.delete("undo", RESTORES)
-        return found
+        self._world.server.delete(RESTORES, self._world.rng.choice(self._world.all(RESTORES)))
+        return True
 
     def schedule(self, name):
         return self._world.add_schedule(schedule="* * * * *", keep=1)

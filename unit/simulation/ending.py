@@ -134,7 +134,7 @@ class Ending:
 
     def _site_of(self, vm):
         config = self._world.get(vm["spec"]["providerRef"], PROVIDER_CONFIGS)
-        return self._sites[config["status"]["site"]]
+        return self._sites[(config or {}).get("status", {}).get("site", "site-a")]
 
     def _is_published(self, vm, machine):
         name, address = vm["metadata"]["name"], machine.addresses[0].address

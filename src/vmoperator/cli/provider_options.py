@@ -46,7 +46,7 @@ AllowEndpoint = Annotated[
     option(
         "--allow-endpoint",
         "CIDR|HOST",
-        "Connect only to these. Repeatable. Default: all but link-local.",
+        "Connect only to these. Repeatable. Default: all but metadata addresses.",
     ),
 ]
 AllowAmbientIdentity = Annotated[

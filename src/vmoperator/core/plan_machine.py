@@ -15,7 +15,7 @@ from vmoperator.core.observation import Observation, Proof, Provider, Sighting
 from vmoperator.core.plan_facts import Action, Edit, Facts, Outcome, parse
 from vmoperator.core.quota import NOTHING, Share
 from vmoperator.core.restore import verdict as restore_verdict
-from vmoperator.core.verdict import OUTAGES, STALLED, Reason, Verdict
+from vmoperator.core.verdict import HELD_BACK, OUTAGES, STALLED, Reason, Verdict
 
 # Status alone knows of these. No edit but `_reclaims` mends the former; any may mend the latter.
 _BLOCKED = {
@@ -30,7 +30,6 @@ _BLOCKED_AS_IT_IS = {
     Reason.CLUSTER_PROVIDER_NOT_SERVED,
     Reason.UNSUPPORTED,
 }
-_BLOCKED_BY_TERMS = {Reason.NAMESPACE_NOT_ALLOWED, Reason.QUOTA_EXCEEDED}
 _WORTH_A_NOTE = OUTAGES | {Reason.USER_DATA_NOT_FOUND, Reason.USER_DATA_INVALID}
 
 
@@ -105,7 +104,7 @@ class Rehearsal:
             return None
         blocked = set(_BLOCKED)
         if ready.observed_generation == self._vm.metadata.generation:
-            blocked |= _BLOCKED_AS_IT_IS | (set() if self._seen.allowance else _BLOCKED_BY_TERMS)
+            blocked |= _BLOCKED_AS_IT_IS | (set() if self._seen.allowance else HELD_BACK)
         return Verdict(Reason(ready.reason), ready.message) if ready.reason in blocked else None
 
     def _run(self) -> Verdict | None:

@@ -140,7 +140,7 @@ MISSING = frozenset(
     }
 )
 """Reads do not show it, and it may well still exist."""
-HELD_BACK = frozenset({Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED})
+HELD_BACK = frozenset({Reason.QUOTA_EXCEEDED, Reason.NAMESPACE_NOT_ALLOWED, Reason.NOT_OFFERED})
 """A ClusterProviderConfig lets the object have no more than it has."""
 
 _DETAIL = " Detail: "

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from vmoperator.api.base import Json
 from vmoperator.kube.api import (
     ADDRESS_SOURCES,
-    CLUSTER_SCOPED,
     SERVICE_CIDRS,
     WATCH_SECONDS,
     ApiError,
@@ -122,11 +121,6 @@ class AddressClient(Client):
             if not _is_not_served(kind, error):
                 raise
             return Listing((), "0")
-
-    async def latest_version(self, kind: Kind, namespace: str | None) -> int:
-        # Within a namespace, this reads one key. Across them, it can read every Pod from etcd.
-        within = None if kind in CLUSTER_SCOPED else namespace or "default"
-        return await super().latest_version(kind, within)
 
     async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
         try:

@@ -13,7 +13,15 @@ from yarl import URL
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.kube import nesting
-from vmoperator.kube.api import CRDS, WATCH_SECONDS, ApiError, CrdState, Kind, Listing
+from vmoperator.kube.api import (
+    CLUSTER_SCOPED,
+    CRDS,
+    WATCH_SECONDS,
+    ApiError,
+    CrdState,
+    Kind,
+    Listing,
+)
 from vmoperator.kube.packing import Packed
 
 PAGE = 500
@@ -55,8 +63,9 @@ class Client:
             query["continue"] = cursor
 
     async def latest_version(self, kind: Kind, namespace: str | None) -> int:
-        # No object has this name, which makes the listing empty.
-        page = await self._send("GET", _path(kind, namespace), {"fieldSelector": "metadata.name=-"})
+        # No object has this name. Within one namespace, that costs etcd the read of a single key.
+        path = _path(kind, None if kind in CLUSTER_SCOPED else namespace or "default")
+        page = await self._send("GET", path, {"fieldSelector": "metadata.name=-"})
         return int(page["metadata"]["resourceVersion"])
 
     async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
