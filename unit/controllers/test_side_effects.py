@@ -103,7 +103,6 @@ async def test_the_crds_wait_until_a_new_machine_shows_so_that_it_is_found_again
     assert len(world.provider.records) == 1
 
 
-@pytest.mark.xfail(reason="pools do not mark their members yet")
 async def test_members_keep_their_machines_when_only_the_crd_of_pools_goes(world):
     world.add_pool()
     await world.reaches("MembersReady", "pool", POOLS)

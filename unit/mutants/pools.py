@@ -87,4 +87,19 @@ POOLS = {
         "saved.body(pool, index) if saved else new_member(pool, index)",
         "new_member(pool, index)",
     ),
+    "a stale ownerReference is not corrected": (
+        "core/pool_survey.py",
+        "if member.vm.deleting or member.stale_owner is None:",
+        "if True:",
+    ),
+    "a deleted pool marks its members": (
+        "controllers/pool_deletion.py",
+        'asked = "orphan" not in finalizers',
+        "asked = False",
+    ),
+    "but not when its CRD goes": (
+        "controllers/pool_deletion.py",
+        "await context.deletions.cause(POOLS, pool) is not DeletedBy.CRD",
+        "True",
+    ),
 }

@@ -16,6 +16,7 @@ from unit.releases.losses import lost, may_edit
 from unit.releases.rig import KINDS, Rig, comes_true, is_ours, running
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
+from vmoperator.kube.api import POOLS
 
 MANIFESTS = Path(__file__).with_name("manifests.yaml")
 OBJECTS, MACHINES, STATE = "objects.json", "machines.json", "mock-state.db"
@@ -87,6 +88,7 @@ async def _upgrade(
             if body["kind"] == "VirtualMachine":
                 body = server.patch(KINDS[body["kind"]], Key.of(body), {"spec": _DELETABLE})
             server.delete(KINDS[body["kind"]], body)
+        await comes_true(lambda: not any(kind == POOLS for kind, _ in server.objects), patience)
         server.collect_garbage()  # a pool's members
         await comes_true(lambda: not any(map(_is_awaited, rig.objects())), patience)
         for name in _by_name(list(filter(_is_applied, rig.objects()))):
@@ -152,6 +154,7 @@ def _lasting(body: Json) -> Json:
     if fields := may_edit(body):
         body["spec"] = {key: value for key, value in body["spec"].items() if key not in fields}
         del body["metadata"]["generation"], body["status"]["observedGeneration"]
+        body["status"].pop("readyGeneration", None)
         for condition in body["status"]["conditions"]:
             condition.pop("observedGeneration", None)
     return body

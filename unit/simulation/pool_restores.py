@@ -70,6 +70,7 @@ class PoolRestores:
         # Without its pool, nothing could make a surplus member or a stranger again.
         alone = len(wanted) == len(vms)
         how = {
+            "owners": alone and rng.random() < 0.3,
             "status": rng.random() < 0.3,
         }
         kinds = rng.choice([[POOLS, VIRTUAL_MACHINES]] * 2 + [[VIRTUAL_MACHINES, POOLS]])

@@ -51,7 +51,7 @@ class Deletions:
             return DeletedBy.CRD
         if key.namespace and await self._is_going(key.namespace, seen):
             return DeletedBy.NAMESPACE
-        return DeletedBy.REQUEST
+        return DeletedBy.LOST_OWNER if await self._lost_its_pool(kind, body) else DeletedBy.REQUEST
 
     async def _is_going(self, container: Kind | str, seen: int) -> bool:
         """Of a kind's CRD, or of the namespace with that name."""

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import assert_never
 
+from vmoperator.api import names
 from vmoperator.api.base import Json, Key
 from vmoperator.api.pool import MEMBERS_ANNOTATION, PoolStatus, VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine
-from vmoperator.controllers import replacement
+from vmoperator.controllers import pool_deletion, replacement
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
@@ -26,13 +27,15 @@ _UNKNOWN_RECHECK = 1.0
 
 
 async def reconcile(context: Context, key: Key) -> Result:
-    if (loaded := await context.load(POOLS, VirtualMachinePool, key)) is None:
-        return Done()
-    attempt = _Attempt(context, *loaded)
-    if not loaded[1].deleting:
-        return await attempt.run()
-    await attempt.report_deletion()
-    return Done()
+    cached, held_up = context.cluster.cache[POOLS].get(key), None
+    if cached and "deletionTimestamp" in cached["metadata"]:
+        held_up = await pool_deletion.let_go(context, cached)
+    if loaded := await context.load(POOLS, VirtualMachinePool, key):
+        attempt = _Attempt(context, *loaded)
+        if not loaded[1].deleting:
+            return await attempt.run()
+        await attempt.report_deletion(held_up)
+    return Retry() if held_up else Done()
 
 
 class _Attempt:
@@ -43,9 +46,9 @@ class _Attempt:
         self._pool = pool
         self._found = self._look()
 
-    async def report_deletion(self) -> None:
+    async def report_deletion(self, held_up: Verdict | None) -> None:
         decided = plan(self._pool, self._found, self._context.now())
-        await self._publish(decided.status, decided.verdict)
+        await self._publish(decided.status, held_up or decided.verdict)
 
     async def run(self) -> Result:
         decided, recheck = await self._decide()
@@ -129,6 +132,9 @@ class _Attempt:
     async def _save(self, decided: Plan) -> Verdict | None:
         """Writes to the pool itself. Each is apart, so that the refusal of one costs no other."""
         pool, patches, refusal = self._pool, list[Json](), None
+        if not pool.finalized:
+            finalizers = [*pool.metadata.finalizers, names.CLEANUP_FINALIZER]
+            patches.append({"metadata": {"finalizers": finalizers}})
         if pool.metadata.annotations.get(MEMBERS_ANNOTATION) != decided.record:
             patches.append({"metadata": {"annotations": {MEMBERS_ANNOTATION: decided.record}}})
         if pool.spec.replicas is None:  # the scale subresource fails without it

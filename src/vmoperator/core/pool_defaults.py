@@ -19,7 +19,8 @@ def with_status(pool: VirtualMachinePool, record: Record | None) -> VirtualMachi
     status, found = pool.status, {}
     if is_new(pool):
         restored = record is None and _VELERO_LABEL in pool.metadata.labels
-        old = restored  # version 0.1.0 kept no record
+        # Version 0.1.0 kept no record, and no UID in status.
+        old = restored or (status.selector is not None and status.observed_uid is None)
         restoring = record.indexes if record else []
         if (record and record.partial) or restored:
             restoring = list(range(MAX_REPLICAS))

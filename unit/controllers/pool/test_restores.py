@@ -8,7 +8,9 @@ import pytest
 from unit.controllers.pool.rig import (
     ALL,
     add_user_data,
+    assert_quiet,
     each,
+    edit,
     machines,
     reaches,
     removals,
@@ -61,7 +63,7 @@ async def bring_back(world, saved, order, gap, **how):
 
 @each_order
 @pytest.mark.parametrize("gap", [0.01, 5, 600])
-@pytest.mark.parametrize("kept_too", [None, "status"])
+@pytest.mark.parametrize("kept_too", [None, "owners", "status"])
 async def test_a_restore_loses_no_setting_and_touches_no_machine(varied, order, gap, kept_too):
     saved, before, ids = back_up(varied), settings(varied), each(varied, "id")
     lose(varied, saved)
@@ -139,6 +141,22 @@ async def test_a_backup_with_no_record_of_the_members_waits_longer_for_them(vari
     assert (settings(varied) == before) == members
 
 
+async def test_a_collector_that_deletes_a_member_late_costs_no_machine(varied):
+    """Before 1.34 its delete names only the UID, and so lands whoever owns the member by then."""
+    varied.edit("pool-0", deletionProtection=False)
+    await asyncio.sleep(5)
+    saved, before, ids = back_up(varied), settings(varied), each(varied, "id")
+    lose(varied, saved)
+    await asyncio.sleep(1)
+    varied.server.collect_garbage = lambda: None
+    await bring_back(varied, saved, (VMS, POOLS), 1, owners=True)
+    for name in ALL:
+        varied.delete(name)
+    await asyncio.sleep(60)
+    await reaches(varied, "ReplacementNeeded")
+    assert (settings(varied), each(varied, "id")) == (before, ids)
+
+
 async def test_a_protected_member_that_the_collector_may_not_delete_is_taken_back(varied):
     saved = back_up(varied)
     saved[VMS] = [vm for vm in saved[VMS] if vm["spec"]["deletionProtection"]]
@@ -189,11 +207,48 @@ def as_released(world):
         world.patch(name, metadata={"annotations": {names.MEMBER_ANNOTATION: given}})
 
 
+def policies(world):
+    return [vm["spec"]["missingPolicy"] for vm in world.all(VMS)]
+
+
 @pytest.fixture
 async def released(world):
     world.add_pool(template={"missingPolicy": "Recreate"}, replacePolicy="Replace")
     await reaches(world, "MembersReady")
     return world
+
+
+async def test_the_old_default_of_missing_policy_counts_only_once_it_is_chosen(released):
+    as_released(released)
+    released.start()
+    edit(released, replicas=4)
+    await reaches(released, "MembersReady")
+    await assert_quiet(released)
+    assert (policies(released), released.changes(), removals(released)) == (["Report"] * 4, [], [])
+
+    saved = back_up(released)
+    lose(released, saved)
+    await bring_back(released, saved, (POOLS, VMS), 1)
+    assert policies(released) == ["Report"] * 4
+
+    for policy in ("Report", "Recreate"):
+        released.edit_template(missingPolicy=policy)
+        await reaches(released, "MembersReady")
+    assert policies(released) == ["Recreate"] * 4
+
+
+async def test_the_upgrade_does_not_have_a_refused_resize_tried_again(released):
+    released.edit_template(cpu=512)
+    await reaches(released, "MemberStalled")
+    await asyncio.sleep(30)
+    as_released(released)
+    mark = len(released.calls)
+    released.start()
+    await asyncio.sleep(120)
+    assert released.changes(mark) == []
+    released.edit_template(cpu=2)
+    await reaches(released, "MembersReady")
+    assert policies(released) == ["Report"] * 3
 
 
 async def test_no_member_is_replaced_under_the_crd_of_the_release(released):

@@ -1,0 +1,49 @@
+"""Lets a deleted pool go, once its members know whether their machines are to go with it.
+
+The garbage collector deletes the members however the pool went. A member whose pool is gone keeps
+its machine, unless the pool has left word on it that somebody asked for the deletion.
+"""
+
+from vmoperator.api import names
+from vmoperator.api.base import Json, Key
+from vmoperator.controllers.context import Context
+from vmoperator.core import messages
+from vmoperator.core.observation import DeletedBy
+from vmoperator.core.verdict import Verdict
+from vmoperator.kube.api import POOLS, VIRTUAL_MACHINES, ApiError
+
+_TRIES = 5
+
+
+async def let_go(context: Context, pool: Json) -> Verdict | None:
+    """Returns what holds it up. It takes the body, so that a pool that cannot be read goes too."""
+    cluster, key, finalizers = context.cluster, Key.of(pool), pool["metadata"].get("finalizers", ())
+    if names.CLEANUP_FINALIZER not in finalizers:
+        return None
+    # The API server adds this finalizer for --cascade=orphan.
+    asked = "orphan" not in finalizers
+    if asked and await context.deletions.cause(POOLS, pool) is not DeletedBy.CRD:
+        await cluster.relist(VIRTUAL_MACHINES, key.namespace)  # the cache may lack the newest
+        for member in context.references.vm_pool.sources(key):
+            if refusal := await _mark(context, member, pool["metadata"]["uid"]):
+                return refusal
+    await cluster.set_finalizer(POOLS, pool, names.CLEANUP_FINALIZER, present=False)
+    return None
+
+
+async def _mark(context: Context, key: Key, uid: str, tries: int = _TRIES) -> Verdict | None:
+    if (member := context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
+        return None
+    metadata, mark = member["metadata"], {names.DELETED_WITH_ANNOTATION: uid}
+    owned = any(owner["uid"] == uid for owner in metadata.get("ownerReferences", ()))
+    if not owned or mark.items() <= metadata.get("annotations", {}).items():
+        return None
+    try:
+        await context.cluster.patch(VIRTUAL_MACHINES, member, {"metadata": {"annotations": mark}})
+    except ApiError as error:
+        if error.outdated and tries > 1:  # one that is being deleted changes all the time
+            return await _mark(context, key, uid, tries - 1)
+        if not error.refused:
+            raise
+        return messages.write_refused(VIRTUAL_MACHINES.kind, key.name, str(error))
+    return None
