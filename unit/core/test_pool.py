@@ -9,7 +9,7 @@ import pytest
 from unit.core.given import INTENT, NOW, metadata, table
 from unit.fakes.apiserver import SCHEMAS
 from vmoperator.api import names
-from vmoperator.api.pool import MEMBERS_ANNOTATION, PoolStatus, VirtualMachinePool
+from vmoperator.api.pool import PoolStatus, VirtualMachinePool
 from vmoperator.api.virtualmachine import Claim
 from vmoperator.api.vmspec import VirtualMachineSpec
 from vmoperator.core import pool_record, pool_service, replacement
@@ -458,7 +458,7 @@ def test_a_replacement_that_admission_would_make_a_stranger_is_refused():
 
 def restored(record, **spec):
     obj = pool(**spec)
-    metadata = obj.metadata.model_copy(update={"annotations": {MEMBERS_ANNOTATION: record}})
+    metadata = obj.metadata.model_copy(update={"annotations": {names.MEMBERS_ANNOTATION: record}})
     return obj.model_copy(update={"metadata": metadata})
 
 

@@ -33,8 +33,9 @@ class Administrators:
         self.busy = 0
         """How many of the things that were begun are not finished."""
 
-    def act(self):
-        (act,) = self._rng.choices(list(self.WEIGHTS), self.WEIGHTS.values())
+    def act(self, among=()):
+        acts = among or list(self.WEIGHTS)
+        (act,) = self._rng.choices(acts, [self.WEIGHTS[act] for act in acts])
         if act == "restore_etcd" and not self._etcd:
             act = "back_up_etcd"
         with suppress(ApiError):

@@ -80,6 +80,9 @@ class PoolPromises:
 
     def _on_object(self, kind, key, old, new):
         self._history[kind.kind, key.name].append((now(), new))
+        if self._world.cause == "etcd":  # the pool has forgotten what it did since the backup
+            self.down.clear()
+            self._replaced.clear()
         if kind == POOLS:
             self._on_pool(old, new)
         if kind != VIRTUAL_MACHINES or index_of(key.name) is None:
@@ -94,19 +97,16 @@ class PoolPromises:
 
     def _on_pool(self, old, new):
         before, after = (body["spec"] if body else {} for body in (old, new))
-        call = self._world.acting
-        if call and new and "replicas" not in before and _without_replicas(after) == before:
-            # The one field of a spec that the operator writes.
-            said = f"quiet: {call} wrote the spec"
-            self._promises.broken[:] = (each for each in self._promises.broken if each != said)
-        elif before != after:
+        if new and self._world.cause == "etcd":
+            self._replicas = self._asked[_edition(new)]
+        if before != after and not self._world.acting:
             self._replaced.clear()
             if self._replicas_given and (
                 not old or before.get("replicas") != after.get("replicas")
             ):
                 self._replicas = after.get("replicas", self._replicas)
         if new:
-            self._asked[new["metadata"]["resourceVersion"]] = self._replicas
+            self._asked[_edition(new)] = self._replicas
         # A pool that is lost or shrinks no longer answers for those members.
         replicas = after.get("replicas", math.inf) if new else 0
         self.down = {name for name in self.down if index_of(name) < replicas}
@@ -115,7 +115,7 @@ class PoolPromises:
         require, pools = self._promises.require, self._promises.as_last_read(call, POOLS, POOL)
         self._check_owner(call, vm)
         require(not is_held(vm), f"a held member stays: {call}")
-        if any(index_of(name) >= self._asked[p["metadata"]["resourceVersion"]] for p in pools):
+        if any(index_of(name) >= self._asked[_edition(p)] for p in pools):
             return
         allowed = (p["spec"] for p in pools if p["spec"]["replacePolicy"] == "Replace")
         templates = [t for spec in allowed if needs_replacing(vm, t := spec["template"]["spec"])]
@@ -186,9 +186,9 @@ class PoolPromises:
         )
 
 
+def _edition(pool):
+    return pool["metadata"]["uid"], pool["metadata"]["resourceVersion"]
+
+
 def _shape(vm):
     return {field: value for field, value in vm["spec"].items() if field not in POLICIES}
-
-
-def _without_replicas(spec):
-    return {field: value for field, value in spec.items() if field != "replicas"}

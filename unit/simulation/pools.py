@@ -199,8 +199,12 @@ class Pools:
             await self._world.gone(POOL, POOLS)
             await asyncio.sleep(2 * GARBAGE_DELAY)
 
+    @property
+    def busy(self):
+        return self._typos or self._restores.under_way
+
     def unsettled(self):
-        if self._typos or self._restores.under_way:
+        if self.busy:
             return "a user is not done yet"
         if not (pool := self._pool) or self._is_right(pool):
             return None

@@ -12,7 +12,15 @@ from unit.simulation.excuses import Excuses, has_key, key_of, knows, site_of
 from vmoperator.api import names, units
 from vmoperator.api.machine import Owner
 from vmoperator.core.identity import first_token
-from vmoperator.kube.api import LEASES, OURS, PROVIDER_CONFIGS, SECRETS, SNAPSHOTS, VIRTUAL_MACHINES
+from vmoperator.kube.api import (
+    LEASES,
+    OURS,
+    POOLS,
+    PROVIDER_CONFIGS,
+    SECRETS,
+    SNAPSHOTS,
+    VIRTUAL_MACHINES,
+)
 from vmoperator.kube.lease import RENEW_DEADLINE, NotLeader
 
 STRANGER = {"labels": {"stranger": "true"}}
@@ -217,11 +225,13 @@ class Promises:
         if kind in OURS:
             self._versions[kind, key.name].append((now(), new))
             if call and old and new and "ownerReferences" not in new["metadata"]:  # not a member
-                self.require(old["spec"] == new["spec"], f"quiet: {call} wrote the spec")
+                left_out = {"replicas": new["spec"].get("replicas")} if kind == POOLS else {}
+                self.require(
+                    left_out | old["spec"] == left_out | new["spec"],
+                    f"quiet: {call} wrote the spec",
+                )
             if new and is_deleting(new):
                 self._note_cause(new)
-            elif kind.kind == "VirtualMachinePool" and not new:
-                self._causes[old["metadata"]["uid"], None] = self._world.cause
         if kind not in (VIRTUAL_MACHINES, SNAPSHOTS):
             return
         if not call or call.verb == "delete":
@@ -261,15 +271,16 @@ class Promises:
         if kind == SNAPSHOTS:
             return self._world.was_going(NAMESPACE)
         owners = body["metadata"].get("ownerReferences", ())
-        uids = {each["metadata"]["uid"] for each in self._world.server.objects.values()}
+        # An owner that is still there, or was deleted on purpose, has asked for it.
+        asking = {each["metadata"]["uid"] for each in self._world.all(POOLS)}
+        asking |= {uid for (uid, _), cause in self._causes.items() if cause != "crd"}
         unreachable = not all(
             self._world.get(*each)
             for each in ((body["spec"]["providerRef"], PROVIDER_CONFIGS), ("credentials", SECRETS))
         )
         held = body["spec"]["deletionProtection"] or body["spec"]["management"] == "Paused"
-        unmarked = names.DELETED_WITH_ANNOTATION not in body["metadata"].get("annotations", {})
-        return (self._world.was_going(NAMESPACE) and (held or unreachable)) or (
-            unmarked and any(each["uid"] not in uids for each in owners)
+        return (self._world.was_going(NAMESPACE) and (held or unreachable)) or any(
+            each["uid"] not in asking or self._world.was_going(POOLS) for each in owners
         )
 
     def _check_departure(self, name, vm):

@@ -128,8 +128,8 @@ class Run:
             if self._promises.broken:
                 return
 
-    def _administer(self):
-        if done := self._administrators.act():
+    def _administer(self, *acts):
+        if done := self._administrators.act(acts):
             self._note("administrator", *done)
 
     async def _pool_storm(self):
@@ -140,11 +140,15 @@ class Run:
         for _ in range(rng.randint(4, 12)):
             if rng.random() < episodes:
                 self._faults.episode()
+            elif rng.random() < 0.1 and not self._pools.busy:
+                self._administer("back_up_etcd")
             elif done := self._pools.act():
                 self._note("user", *done)
             await asyncio.sleep(rng.random() * rng.choice([0.02, 0.5, 0.5, 2, 2, 6, 20]))
             if self._promises.broken:
                 return
+        if rng.random() < 0.3 and not self._pools.busy:
+            self._administer("restore_etcd", "delete_crds", "delete_namespace")
 
     async def _calm(self):
         world = self._world

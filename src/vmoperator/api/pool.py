@@ -18,8 +18,6 @@ MAX_TEMPLATE_KIB = 64
 MAX_POOL_MIB = 8
 ENTRY_BYTES = 64
 
-MEMBERS_ANNOTATION = f"{names.GROUP}/members"
-
 
 def _key_rules() -> tuple[Json, Json]:
     return (

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
-from vmoperator.api.pool import MEMBERS_ANNOTATION, PoolStatus, VirtualMachinePool
+from vmoperator.api.pool import PoolStatus, VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.controllers import pool_deletion, replacement
 from vmoperator.controllers.context import Context
@@ -135,8 +135,10 @@ class _Attempt:
         if not pool.finalized:
             finalizers = [*pool.metadata.finalizers, names.CLEANUP_FINALIZER]
             patches.append({"metadata": {"finalizers": finalizers}})
-        if pool.metadata.annotations.get(MEMBERS_ANNOTATION) != decided.record:
-            patches.append({"metadata": {"annotations": {MEMBERS_ANNOTATION: decided.record}}})
+        if pool.metadata.annotations.get(names.MEMBERS_ANNOTATION) != decided.record:
+            patches.append(
+                {"metadata": {"annotations": {names.MEMBERS_ANNOTATION: decided.record}}}
+            )
         if pool.spec.replicas is None:  # the scale subresource fails without it
             patches.append({"spec": {"replicas": decided.status.desired_replicas}})
         for patch in patches:

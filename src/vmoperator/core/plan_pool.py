@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from vmoperator.api import names
 from vmoperator.api.base import Json, Key, Model, timestamp
-from vmoperator.api.pool import MEMBERS_ANNOTATION, VirtualMachinePool
+from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.core import plan_replacement
 from vmoperator.core import pool as decision
 from vmoperator.core.member import member_of
@@ -120,7 +121,7 @@ class _Members:
             # of just their number leaves none for a Ready one.
             down = replicas - self._ready(pool, self._bodies) if self._ready(pool, turn) else 0
             spec = _with(pool.spec, replicas=replicas, max_unavailable=max(budget, down))
-            metadata = _with(pool.metadata, annotations={MEMBERS_ANNOTATION: decided.record})
+            metadata = _with(pool.metadata, annotations={names.MEMBERS_ANNOTATION: decided.record})
             pool = _with(pool, metadata=metadata, spec=spec, status=decided.status)
             decided = self._decide(pool)
         return decided.verdict

@@ -15,7 +15,6 @@ from vmoperator.api.base import Json, Key, Model
 from vmoperator.api.pool import (
     MAX_POOL_MIB,
     MAX_TEMPLATE_KIB,
-    MEMBERS_ANNOTATION,
     TemplateMetadata,
     VirtualMachinePool,
 )
@@ -101,7 +100,9 @@ class Record(Model):
 
 def read(pool: VirtualMachinePool) -> Record | None:
     try:
-        record = Record.model_validate_json(pool.metadata.annotations.get(MEMBERS_ANNOTATION, ""))
+        record = Record.model_validate_json(
+            pool.metadata.annotations.get(names.MEMBERS_ANNOTATION, "")
+        )
     except ValidationError:
         return None
     return record if record.pool == pool.metadata.name else None

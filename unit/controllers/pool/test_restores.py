@@ -21,7 +21,6 @@ from unit.fakes.world import NAMESPACE, key, ready
 from unit.simulation.pool_restores import back_up, lose, restore
 from vmoperator.api import names
 from vmoperator.api.base import Key
-from vmoperator.api.pool import MEMBERS_ANNOTATION
 from vmoperator.kube.api import POOLS, PROVIDER_CONFIGS, SECRETS, VIRTUAL_MACHINES
 
 VMS = VIRTUAL_MACHINES
@@ -200,7 +199,9 @@ def as_released(world):
     status = {"observedUid": None, "desiredReplicas": None}
     world.server.patch(POOLS, key("pool"), {"status": status}, status=True)
     world.patch(
-        "pool", POOLS, metadata={"finalizers": None, "annotations": {MEMBERS_ANNOTATION: None}}
+        "pool",
+        POOLS,
+        metadata={"finalizers": None, "annotations": {names.MEMBERS_ANNOTATION: None}},
     )
     for name in ALL:
         given = json.dumps({"to": str(key(name))})
