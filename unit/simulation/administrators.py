@@ -5,6 +5,7 @@ from contextlib import suppress
 from unit.fakes.apiserver import copy
 from unit.fakes.loop import outside
 from unit.fakes.world import NAMESPACE
+from unit.simulation.pool_promises import index_of
 from unit.simulation.promises import is_deleting
 from vmoperator.api import names
 from vmoperator.api.base import Key
@@ -142,5 +143,6 @@ class Administrators:
 
 
 def _is_generated(body):
-    annotations = body["metadata"].get("annotations", {})
-    return names.OWNER_ANNOTATION in annotations or names.MEMBER_ANNOTATION in annotations
+    metadata, tags = body["metadata"], body.get("spec", {}).get("tags", {})
+    member = index_of(metadata["name"]) is not None and "stranger" not in tags
+    return member or names.OWNER_ANNOTATION in metadata.get("annotations", {})

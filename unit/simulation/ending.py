@@ -5,6 +5,8 @@ import base64
 from unit.fakes.provider import MAX_CPU
 from unit.fakes.world import CLUSTER, ready
 from unit.simulation.excuses import key_of, knows, own_intent
+from unit.simulation.pool_promises import POOL, index_of
+from unit.simulation.pools import TYPOS
 from unit.simulation.promises import STRANGER, as_declared, is_deleting
 from vmoperator.kube.api import (
     ENDPOINT_SLICES,
@@ -123,6 +125,11 @@ class Ending:
                 if here:
                     return "id" in vm["status"] and not any(knows(vm, m) for m in here)
                 return kept_away or "adopt" in spec or "machine" in own_intent(vm)
+            case "ProviderConfigNotFound" | "ProfileNotFound" | "UserDataNotFound":
+                # A pool does not correct the typo in a member that it only waits to remove.
+                pool, index = self._world.get(POOL, POOLS), index_of(vm["metadata"]["name"])
+                surplus = pool and index is not None and index >= pool["spec"].get("replicas", 0)
+                return surplus and any(spec.get(field) == typo for field, typo in TYPOS.items())
             case "AdoptNotFound":
                 return not self._site_of(vm).get(spec["adopt"]["id"])
             case "AdoptRefused":

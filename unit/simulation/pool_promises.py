@@ -24,7 +24,7 @@ CHECKED_WITHIN = 60
 
 def index_of(name):
     stem, _, index = name.rpartition("-")
-    return int(index) if stem == POOL else None
+    return int(index) if stem == POOL and index.isdecimal() else None
 
 
 def is_ready(vm):

@@ -8,7 +8,7 @@ from unit.fakes.shared_world import TENANT
 from unit.fakes.world import CLUSTER, NAMESPACE
 from unit.simulation.ending import Ending
 from unit.simulation.pools import Pools
-from unit.simulation.quotas import Quotas, size, total
+from unit.simulation.quotas import Quotas, claim_of, size, total
 from unit.simulation.users import Users
 from vmoperator.api import units
 from vmoperator.api.changes import Resize
@@ -136,7 +136,11 @@ class SharedEnding(Ending):
 
     def status_due(self):
         # Room that is held for an unanswered request outlasts the objects' own settling.
-        return {CLUSTER_PROVIDER_CONFIGS.kind} if self._wrong_usage() else set()
+        due = {CLUSTER_PROVIDER_CONFIGS.kind} if self._wrong_usage() else set()
+        for vm in self._world.all(VIRTUAL_MACHINES):
+            machines = self._promises.machines_of(vm["metadata"]["name"])
+            due |= {VIRTUAL_MACHINES.kind} if claim_of(vm) != total(map(size, machines)) else set()
+        return due
 
     def _wrong_usage(self):
         counted = self._world.provider.records.keys() - self._quotas.let_off

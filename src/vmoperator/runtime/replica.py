@@ -68,11 +68,8 @@ class Replica:
         return scrape.page(objects if self.leading else None, lease)
 
     async def _work(self, tasks: Tasks) -> None:
-        await asyncio.gather(*map(self._relist_kind, self._watched))
+        await asyncio.gather(*(self._list_and_watch(kind, tasks) for kind in self._watched))
         self.synced = True
-        for kind in self._watched:
-            for namespace in () if kind in self._watched_elsewhere else self._scopes:
-                tasks.spawn(Stream(self._api_for(kind), self.cache[kind], namespace).run())
         log.info("started")
         while True:
             try:
@@ -99,10 +96,13 @@ class Replica:
         parts = self._parts
         return parts.address_api if parts.address_api and kind in ADDRESS_SOURCES else parts.api
 
-    async def _relist_kind(self, kind: Kind) -> None:
+    async def _list_and_watch(self, kind: Kind, tasks: Tasks) -> None:
+        """A watch does not wait for the other kinds: etcd could be restored meanwhile."""
         for namespace in self._scopes:
             while not await self._try_relist(kind, namespace):  # noqa: ASYNC110
                 await asyncio.sleep(RELIST_RETRY)
+            if kind not in self._watched_elsewhere:
+                tasks.spawn(Stream(self._api_for(kind), self.cache[kind], namespace).run())
 
     async def _try_relist(self, kind: Kind, namespace: str | None) -> bool:
         try:
