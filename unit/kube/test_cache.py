@@ -112,3 +112,11 @@ def test_an_event_that_is_held_back_during_a_write_outlasts_the_end_of_its_watch
         store.observe(at(20))
         store.passed(None, 30)
     assert store.get(WEB) == at(20)
+
+
+async def test_discarding_a_version_from_before_a_restore_hides_nothing_that_follows(store):
+    store.observe(at(100))
+    await store.relist(Lists(7, at(6)), None)
+    store.discard(at(100), own=True)
+    store.observe(at(8))
+    assert store.get(WEB) == at(8)

@@ -30,7 +30,7 @@ class Scripted:
         return listing
 
     async def latest_version(self, kind, namespace):
-        return 60
+        return 60 if self.watched_after else 100
 
     async def watch(self, kind, namespace, after):
         self.watched_after.append(after)

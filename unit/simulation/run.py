@@ -176,7 +176,8 @@ class Run:
             # An observed machine with no stamp is in no listing, and is read once.
             reads = (
                 {"get"}
-                if any(
+                if VIRTUAL_MACHINES.kind in due
+                or any(
                     "adopt" in vm["spec"] or vm["spec"].get("management") in ("Observe", "Paused")
                     for vm in vms
                 )

@@ -122,6 +122,10 @@ class AddressClient(Client):
                 raise
             return Listing((), "0")
 
+    async def latest_version(self, kind: Kind, namespace: str | None) -> int:
+        # Versions are the same for all kinds, and this one may not be served.
+        return await super().latest_version(NODES if kind is SERVICE_CIDRS else kind, namespace)
+
     async def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
         try:
             async for event in super().watch(kind, namespace, after):

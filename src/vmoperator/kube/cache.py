@@ -74,6 +74,11 @@ class Store:
                 self._deleted_at[key] = version(body)
             self._set(key, None if deleted else body, own=own)
 
+    def discard(self, body: Json, *, own: bool) -> None:
+        """This version is gone. It may date from before a restore of etcd, and be ahead of all."""
+        if (old := self._packed(Key.of(body))) and old.version == version(body):
+            self.take(body, deleted=True, own=own)
+
     def is_being_written(self, key: Key) -> bool:
         return key in self._held
 

@@ -47,7 +47,7 @@ class Cluster:
         if body is not None:
             store.take(body)
         elif known is not None:
-            store.take(known, deleted=True)
+            store.discard(known, own=False)
         return body
 
     async def confirm(self, kind: Kind, obj: Resource) -> None:
@@ -94,7 +94,7 @@ class Cluster:
     async def delete(self, kind: Kind, found: Json) -> None:
         with self._doubting(kind, found):
             await self._api.delete(kind, found)
-        self.cache[kind].observe(found, deleted=True, own=True)
+        self.cache[kind].discard(found, own=True)
 
     async def request_deletion(self, kind: Kind, obj: Resource) -> None:
         """Delete an object that a finalizer may hold for a while."""
@@ -136,7 +136,7 @@ class Cluster:
             yield
         except ApiError as error:
             if error.outdated and kind.selector:
-                self.cache[kind].observe(found, deleted=True, own=True)
+                self.cache[kind].discard(found, own=True)
             raise
 
     async def _write(

@@ -50,7 +50,7 @@ class Stream:
     async def _follow(self, position: int) -> None:
         """Returns once a watch ends early or late, or the versions have gone back."""
         loop, store = asyncio.get_running_loop(), self._store
-        while True:
+        while await self._api.latest_version(store.kind, self._namespace) >= position:
             due = loop.time() + WATCH_SECONDS
             async for event in self._api.watch(store.kind, self._namespace, position):
                 position = version(event["object"])
@@ -59,8 +59,6 @@ class Stream:
             store.passed(self._namespace, position)
             await asyncio.sleep(REOPEN_AFTER)
             if abs(loop.time() - due) > ON_TIME:
-                return
-            if await self._api.latest_version(store.kind, self._namespace) < position:
                 return
 
     def _report(self, error: ApiError) -> None:
