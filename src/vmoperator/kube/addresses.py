@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from vmoperator.api.base import Json
 from vmoperator.kube.api import (
     ADDRESS_SOURCES,
+    NODES,
     SERVICE_CIDRS,
     WATCH_SECONDS,
     ApiError,
