@@ -112,6 +112,24 @@ def not_replaced(member: str, cause: Verdict) -> Verdict:
     )
 
 
+def refused_in_dry_run(member: str, cause: Verdict) -> Verdict:
+    return Verdict(
+        cause.reason,
+        f'Member "{member}" stays as it is, because its replacement was refused in a dry run.'
+        f" {cause.summary} The pool goes on once spec.template or the provider is put right.",
+        cause.detail,
+    )
+
+
+def awaits_dry_run(member: str, cause: Verdict) -> Verdict:
+    return Verdict(
+        cause.reason,
+        f'Member "{member}" stays as it is until a dry run of its replacement has passed.'
+        f" {cause.summary}",
+        cause.detail,
+    )
+
+
 def not_deletable(member: str, cause: Verdict) -> Verdict:
     return Verdict(
         cause.reason,
