@@ -116,3 +116,27 @@ def test_the_crds_go_nothing_at_the_provider_does_and_applying_again_finds_it_al
     kube.kubectl("wait", "--for=condition=Established", CRDS)
     apply_all()
     assert mock.journal() == changes
+
+
+@pytest.mark.slow
+def test_objects_that_outlive_a_crd_that_was_forced_out_keep_their_machines(
+    own, start_mock, start_operator
+):
+    kube, mock = own.kube.within("default"), start_mock()
+    operator = start_operator(on=own, namespaces=[])
+    kube.create(provider_config(mock.url))
+    kube.create(virtual_machine())
+    kube.wait(VM, "web")
+    before, crd = mock.machines(), "crd/virtualmachines.compute.example.com"
+    operator.terminate()
+    kube.kubectl("delete", crd, "--wait=false")
+    wait_for(lambda: "deletionTimestamp" in kube.get(VM, "web")["metadata"], "the deletion")
+    kube.kubectl("patch", crd, "--type=merge", '--patch={"metadata":{"finalizers":[]}}')
+    kube.kubectl("wait", "--for=delete", crd)
+    kube.kubectl("apply", "--server-side", CRDS)
+    kube.kubectl("wait", "--for=condition=Established", crd)
+    wait_for(lambda: kube.try_kubectl("get", "xvm/web").returncode == 0, "the object to be back")
+
+    start_operator(on=own, namespaces=[])
+    kube.wait_gone(VM, "web")
+    assert mock.machines() == before

@@ -80,7 +80,7 @@ def test_a_key_that_yaml_folded_makes_no_machine_and_can_be_corrected(kube, prov
               {KEY[60:]}
     """
     kube.kubectl("create", "--filename=-", stdin=textwrap.dedent(folded))
-    assert wait_for(lambda: condition(kube.get(VM, "web")), "a status")["reason"] == "InvalidSpec"
+    assert wait_for(lambda: condition(kube.get(VM, "web")), "a status")["reason"] == "SshKeyInvalid"
     assert mock.machines(kube.namespace) == []
     kube.patch(VM, "web", {"spec": {"sshAuthorizedKeys": [KEY]}})
     kube.wait(VM, "web")

@@ -60,3 +60,13 @@ def test_members_restored_with_stale_owners_keep_machines_and_settings(kube, pro
     velero.restore(kube, saved, order=order, keep_owners=True)
     kube.wait(POOL, "web", "ReplacementNeeded")
     assert (ids(kube), settings(kube), mock.machines(kube.namespace)) == before
+
+
+def test_orphan_in_the_template_counts_for_a_deletion_that_follows_at_once(kube, provider, mock):
+    kube.create(pool(replicas=8))
+    kube.wait(POOL, "web")
+    before = {machine["id"] for machine in mock.machines(kube.namespace)}
+    kube.patch(POOL, "web", {"spec": {"template": {"spec": {"deletionPolicy": "Orphan"}}}})
+    kube.delete(POOL, "web")
+    wait_for(lambda: not members(kube), "the members to be collected")
+    assert before <= {machine["id"] for machine in mock.machines()}

@@ -1,14 +1,16 @@
 """etcd snapshots and restores object by object, under a running operator."""
 
 import base64
+import json
 from asyncio import sleep
 from itertools import permutations
 
 import pytest
 
-from unit.fakes.apiserver import copy
+from unit.fakes.apiserver import copy, intent_of
 from unit.fakes.process import Fate
 from unit.fakes.world import ENDPOINT, ready
+from vmoperator.api import names
 from vmoperator.api.base import Key
 from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.kube.api import (
@@ -16,6 +18,7 @@ from vmoperator.kube.api import (
     POOLS,
     PROVIDER_CONFIGS,
     RESTORES,
+    SCHEDULES,
     SECRETS,
     SERVICES,
     SNAPSHOTS,
@@ -97,7 +100,10 @@ def bring_back(world, bodies, kind, namespace):
 
 
 def back_up(world):
-    return {kind: copy(world.all(kind)) for kind in (*KINDS, SERVICES, ENDPOINT_SLICES, RESTORES)}
+    return {
+        kind: copy(world.all(kind))
+        for kind in (*KINDS, SERVICES, ENDPOINT_SLICES, RESTORES, SCHEDULES)
+    }
 
 
 def lose(world):
@@ -229,3 +235,103 @@ async def test_a_snapshot_that_outlives_its_object_on_a_released_machine_is_repo
     ]
     running.provider.tamper(running.machine.id, snapshots=())
     await running.until(lambda: not running.orphans())
+
+
+async def test_an_object_with_no_status_leaves_a_later_machine_alone_too(running):
+    bodies = back_up(running)
+    running.delete()
+    later = await made_anew(running, cpu=8)
+    running.server.erase(VIRTUAL_MACHINES, Key("team", "web"))
+    bring_back(running, bodies, VIRTUAL_MACHINES, "team")
+    assert later in ready(await running.reaches("MachineGone"))["message"]
+    running.delete()
+    await running.gone()
+    assert (running.machine.id, running.machine.cpu) == (later, 8)
+
+
+async def test_and_a_later_snapshot(snapped):
+    bodies = back_up(snapped)
+    snapped.delete("snap", SNAPSHOTS)
+    later = await made_anew(snapped, "snap", SNAPSHOTS)
+    snapped.server.erase(SNAPSHOTS, Key("team", "snap"))
+    bring_back(snapped, bodies, SNAPSHOTS, "team")
+    await snapped.reaches("SnapshotLost", "snap", SNAPSHOTS, within=120)
+    snapped.delete("snap", SNAPSHOTS)
+    await snapped.gone("snap", SNAPSHOTS)
+    assert [snapshot.id for snapshot in snapped.machine.snapshots] == [later]
+
+
+async def test_a_default_keep_spares_snapshots_that_are_restored_after_their_schedule(running):
+    running.add_schedule(schedule="0 * * * *", keep=10)
+    await sleep(3600 * 10 + 60)
+    running.patch("nightly", SCHEDULES, spec={"keep": None})
+    bodies = back_up(running)
+    lose(running)
+    for kind in (PROVIDER_CONFIGS, VIRTUAL_MACHINES, SCHEDULES, SNAPSHOTS):
+        bring_back(running, bodies, kind, "team")
+        await sleep(30)
+    assert (
+        len(running.machine.snapshots) == running.get("nightly", SCHEDULES)["status"]["keep"] == 10
+    )
+
+
+async def test_the_old_default_of_missing_policy_is_no_choice_in_a_copy_either(running):
+    old = {field: value for field, value in intent_of(running.get()).items() if field != "format"}
+    annotations = {names.INTENT_ANNOTATION: json.dumps(old)}
+    running.add_vm("copy", missingPolicy="Recreate")
+    running.patch("copy", metadata={"annotations": annotations})
+    running.provider.vanish((await running.reaches("Running", "copy"))["status"]["id"])
+    assert (
+        "by default" in ready(await running.reaches("MachineGone", "copy", within=120))["message"]
+    )
+
+
+@pytest.fixture
+async def snapped(running):
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    running.provider.write(running.machine.id, "orders")
+    return running
+
+
+async def assert_outdated(world):
+    await world.reaches("RestoreOutdated", "undo", RESTORES, within=400)
+    await world.reaches("Running")
+    await sleep(60)
+    assert world.provider.contents[world.machine.id] == ("orders",)
+
+
+async def test_a_restore_that_was_called_off_does_not_run_when_it_comes_back(snapped):
+    snapped.add_restore()
+    await snapped.until(lambda: "annotations" in snapped.get("undo", RESTORES)["metadata"])
+    bodies = back_up(snapped)
+    snapped.delete("undo", RESTORES)
+    await sleep(60)
+    bring_back(snapped, bodies, RESTORES, "team")
+    await assert_outdated(snapped)
+
+
+async def test_nor_one_that_git_applies_again_with_everything_else(snapped):
+    lose(snapped)
+    snapped.add_config(), snapped.add_vm(), snapped.add_snapshot(), snapped.add_restore()
+    await assert_outdated(snapped)
+    snapped.delete("undo", RESTORES)
+    snapped.add_restore()
+    await snapped.reaches("Restored", "undo", RESTORES)
+    assert snapped.provider.contents[snapped.machine.id] == ()
+
+
+async def test_nor_one_that_has_waited_for_an_hour(snapped):
+    snapped.edit(management="Paused")
+    snapped.add_restore()
+    await sleep(3601)
+    snapped.edit(management="Full")
+    await assert_outdated(snapped)
+
+
+async def test_a_restore_outlasts_a_lapse_of_its_machine(snapped):
+    snapped.provider.lapse([snapped.machine.id], 200)
+    await snapped.reaches("MachineGone", within=150)
+    snapped.add_restore()
+    await snapped.reaches("Restored", "undo", RESTORES, within=300)
+    assert snapped.provider.contents[snapped.machine.id] == ()

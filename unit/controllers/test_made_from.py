@@ -84,7 +84,7 @@ async def test_a_bare_manifest_with_other_keys_does_not_pass_for_the_machines(of
 
 async def test_a_broken_key_makes_no_machine_and_can_be_corrected(world):
     world.add_vm(sshAuthorizedKeys=[KEY, f"{KEY[:52]} {KEY[52:]}"])
-    assert "sshAuthorizedKeys[1]" in ready(await world.reaches("InvalidSpec"))["message"]
+    assert "sshAuthorizedKeys[1]" in ready(await world.reaches("SshKeyInvalid"))["message"]
     assert world.provider.records == {}
     world.edit(sshAuthorizedKeys=[KEY])
     await world.reaches("Running")

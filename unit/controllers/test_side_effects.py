@@ -46,6 +46,11 @@ async def emptied(world, within=60):
     await world.until(lambda: not world.server.terminating, within)
 
 
+def reported_as_kept(world):
+    told = (e["message"] for e in world.all(EVENTS) if e["involvedObject"]["name"] == NAMESPACE)
+    return sorted(message.split('"')[1].removeprefix(f"{NAMESPACE}/") for message in told)
+
+
 def changes(world, since):
     return set(world.provider_calls(since)) - {"info", "list", "get"}
 
@@ -118,11 +123,8 @@ async def test_a_namespace_takes_only_its_unprotected_machines_and_their_snapsho
     await emptied(full)
     left = {m.name: (bool(m.owner), len(m.snapshots)) for m in full.provider.machines}
     assert left == {"a-protected": (True, 1), "c-released": (False, 1), "d-paused": (True, 1)}
-    told = [e["message"] for e in full.all(EVENTS) if e["involvedObject"]["name"] == NAMESPACE]
-    assert sorted(message.split('"')[1] for message in told) == [
-        "team/a-protected",
-        "team/d-paused",
-    ]
+    kept = ["a-protected", "d-paused", "of-a-protected", "of-c-released", "of-d-paused"]
+    assert reported_as_kept(full) == kept
     full.add_config()
     await full.until(lambda: len(full.orphans()) == 4)
 
@@ -136,7 +138,7 @@ async def test_many_deletions_share_the_reads_that_say_why(world):
         world.delete(f"vm-{number}")
     await world.until(lambda: not world.all(VIRTUAL_MACHINES))
     assert world.provider.machines == []
-    assert sum(call.verb == "crd_state" for call in world.calls[mark:]) <= 3
+    assert sum(call.verb == "crd" for call in world.calls[mark:]) <= 3
 
 
 async def test_a_config_says_that_its_secret_is_being_deleted_and_works_on(full):
@@ -150,3 +152,39 @@ async def test_a_config_says_that_its_secret_is_being_deleted_and_works_on(full)
     full.patch("default", PROVIDER_CONFIGS, spec={"credentialsSecretRef": {"name": "newer"}})
     await full.reaches("Reachable", "default", PROVIDER_CONFIGS)
     await full.gone("credentials", SECRETS)
+
+
+@pytest.mark.parametrize("container", [VIRTUAL_MACHINES, NAMESPACE], ids=["CRD", "namespace"])
+async def test_an_object_that_was_terminating_before_its_container_was_made_again(
+    running, container
+):
+    running.running[0].kill()
+    running.edit(management="Full" if container == VIRTUAL_MACHINES else "Paused")
+    await sleep(5)
+    running.delete()
+    running.server.created[container] = running.get()["metadata"]["deletionTimestamp"]
+    running.start()
+    await running.gone()
+    assert running.machine.owner
+
+
+async def test_a_namespace_reports_a_machine_that_was_only_observed(running):
+    running.edit(management="Observe")
+    running.delete_namespace()
+    await emptied(running)
+    assert reported_as_kept(running) == ["web"]
+
+
+@pytest.mark.parametrize("mishap", ["vanish", "strip_stamp"])
+async def test_a_namespace_waits_ten_minutes_for_machines_that_are_out_of_reach(world, mishap):
+    for name in "abc":
+        world.add_vm(name)
+    await sleep(10)
+    for machine in world.provider.machines:
+        getattr(world.provider, mishap)(machine.id)
+    await sleep(60)
+    world.delete_namespace()
+    await sleep(590)
+    assert len(world.all(VIRTUAL_MACHINES)) == 3
+    await emptied(world)
+    assert reported_as_kept(world) == ["a", "b", "c"]

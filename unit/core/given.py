@@ -95,7 +95,9 @@ def snapshot_object(name="nightly", *, status=None, **meta):
 
 
 def restore_object(name="undo", snapshot="nightly"):
-    return VirtualMachineRestore(metadata=metadata(name), spec={"snapshotRef": snapshot})
+    return VirtualMachineRestore(
+        metadata=metadata(name, creation_timestamp=NOW.isoformat()), spec={"snapshotRef": snapshot}
+    )
 
 
 def snapshot(id="snap-1", phase="Ready", *, owner=NIGHTLY):

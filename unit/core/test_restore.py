@@ -113,13 +113,13 @@ def test_running(obj, observation, expected):
          Reason.RESTORING),
 }, ("source", "obj", "found", "expected"))
 def test_reporting(source, obj, found, expected):
-    assert restore.verdict(UNDO, source, obj, found).reason == expected
+    assert restore.verdict(UNDO, source, obj, found, NOW).reason == expected
 # fmt: on
 
 
 def test_a_restore_waits_with_a_machine_that_may_not_grow():
     held = conditions(Verdict(Reason.QUOTA_EXCEEDED, "No room."), (), 1, NOW)
-    verdict = restore.verdict(UNDO, taken(), vm(status={"conditions": held}), machine())
+    verdict = restore.verdict(UNDO, taken(), vm(status={"conditions": held}), machine(), NOW)
     assert verdict.reason == Reason.QUOTA_EXCEEDED
     assert "may not grow" in verdict.message
 

@@ -4,6 +4,8 @@ A subclass supplies the fixtures `api` (an `Api`), `namespace`, and `watch`: a f
 the (resourceVersion, deleted) of each event of a kind since a version.
 """
 
+from datetime import datetime
+
 import pytest
 
 from vmoperator.api import names
@@ -59,7 +61,9 @@ class ApiContract:
     async def test_a_crd_and_a_namespace_that_stay_are_not_terminating(self, api, namespace):
         found = await api.get(NAMESPACES, Key("", namespace), metadata_only=True)
         assert "deletionTimestamp" not in found["metadata"]
-        assert await api.crd_state(VMS) == "Established"
+        crd = await api.crd(VMS)
+        assert crd.state == "Established"
+        assert datetime.fromisoformat(crd.created).tzinfo
 
     async def test_what_is_absent_reads_as_none_and_refuses_a_patch(self, api, key):
         assert await api.get(VMS, key) is None

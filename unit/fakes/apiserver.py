@@ -11,13 +11,15 @@ from unit.fakes.loop import wall_clock
 from vmoperator.api import names
 from vmoperator.api.base import Key, timestamp
 from vmoperator.api.crds import crds
-from vmoperator.kube.api import NAMESPACES, SECRETS, VIRTUAL_MACHINES, ApiError, Listing
+from vmoperator.kube.api import NAMESPACES, SECRETS, VIRTUAL_MACHINES, ApiError, Crd, Listing
 
 SCHEMAS = {
     crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     for crd in crds()
 }
 _FIRST_BOOT = ("profile", "sshAuthorizedKeys", "userDataSecretRef")
+_IN_ETCD = ("objects", "_log", "terminating", "uninstalled", "created")
+_LONG_AGO = "2020-01-01T00:00:00Z"
 _SERVER_OWNED = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 
 
@@ -56,6 +58,8 @@ class ApiServer:
         self.terminating = set()
         """The namespaces and the kinds, by their CRD, that are being deleted."""
         self.uninstalled = set()
+        self.created = {}
+        """When a namespace or a kind's CRD was created again."""
         self._log = []
         self._uids = count(1)
 
@@ -63,15 +67,17 @@ class ApiServer:
         self._require_crd(kind)
         body = self.objects.get((kind, key))
         if kind == NAMESPACES and metadata_only:  # a test need not make its namespace
-            body = {"metadata": {"name": key.name}}
+            created = self.created.get(key.name, _LONG_AGO)
+            body = {"metadata": {"name": key.name, "creationTimestamp": created}}
             if key.name in self.terminating:
                 body["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
         return body and _reply(body, metadata_only)
 
-    def crd_state(self, kind):
+    def crd(self, kind):
         if kind in self.uninstalled:
-            return "Absent"
-        return "Terminating" if kind in self.terminating else "Established"
+            return Crd("Absent")
+        state = "Terminating" if kind in self.terminating else "Established"
+        return Crd(state, self.created.get(kind, _LONG_AGO))
 
     def latest_version(self, kind, namespace):
         self._require_crd(kind)
@@ -146,12 +152,12 @@ class ApiServer:
 
     def back_up(self):
         """A snapshot of etcd. No stored object is ever changed in place."""
-        return dict(self.objects), list(self._log), set(self.terminating), set(self.uninstalled)
+        return {part: getattr(self, part).copy() for part in _IN_ETCD}
 
     def restore(self, backup):
         """Versions go back too. Returns (kind, key, old, new) for each object that differs."""
         before = self.objects
-        self.objects, self._log, self.terminating, self.uninstalled = (b.copy() for b in backup)
+        vars(self).update({part: saved.copy() for part, saved in backup.items()})
         self.version = len(self._log)
         both = ((*at, before.get(at), self.objects.get(at)) for at in before | self.objects)
         return [change for change in both if change[2] is not change[3]]

@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from random import Random
 
 from unit.fakes.apiserver import ApiServer, copy
-from unit.fakes.loop import now, outside
+from unit.fakes.loop import now, outside, wall_clock
 from unit.fakes.process import NORMAL, Process
 from unit.fakes.provider import FakeProvider
 from vmoperator.api import names
-from vmoperator.api.base import Key
+from vmoperator.api.base import Key, timestamp
 from vmoperator.controllers.context import Policy
 from vmoperator.kube.api import (
     EVENTS,
@@ -168,6 +168,7 @@ class World:
         return container in self.server.terminating or now() - self._emptied_at[container] < within
 
     def install_crds(self):
+        self.server.created |= dict.fromkeys(self.server.uninstalled, timestamp(wall_clock()))
         self.server.uninstalled.clear()
 
     def restore_etcd(self, backup):

@@ -48,12 +48,37 @@ DATA = {
     ),
     "a restored object leaves a later machine alone": (
         "core/observation.py",
-        "if not self.recorded or any(",
-        "if True or any(",
+        'if any(m.id == self.recorded and m.phase != "Deleting" for m in named):',
+        "if True:",
+    ),
+    "also if it has no status": (
+        "core/observation.py",
+        "if self.intent is None or not self.uid:",
+        "if True:",
+    ),
+    "an object can outlive its CRD": (
+        "controllers/deletions.py",
+        "return self.going or (older and",
+        "return self.going or (False and",
+    ),
+    "a restore from a backup does not run": (
+        "core/restore.py",
+        " and not _was_brought_back(wish, snapshot)",
+        "",
+    ),
+    "a protection in the template counts for a deletion": (
+        "core/member_update.py",
+        "if not update.protects or",
+        "if True or",
+    ),
+    "an earlier pool's members are not scaled away": (
+        "core/pool_survey.py",
+        "if m.index >= replicas and not m.owned)",
+        "if False)",
     ),
     "a CRD takes no machine": (
         "controllers/deletions.py",
-        "if await self._is_going(kind, seen):",
+        'if (await self._ask(kind, seen)).took(body["metadata"]):',
         "if False:",
     ),
     "a namespace takes no snapshot of a machine that stays": (

@@ -102,7 +102,7 @@ class Ending:
                 return len(machines) > 1 and any(
                     self._promises.excuses.has(key_of(m)) for m in machines
                 )
-            case "InvalidSpec":
+            case "SshKeyInvalid":
                 return not bound and any(key.count(" ") > 2 for key in spec["sshAuthorizedKeys"])
             case "ManyMachinesMissing":
                 gone = sum(not r.machine for p in self._sites.values() for r in p.records.values())

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from vmoperator.api.base import Json, Key, Resource, Status
-from vmoperator.api.snapshots import VirtualMachineRestore
+from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.controllers.connections import Connections
 from vmoperator.controllers.deletions import Deletions
 from vmoperator.controllers.references import References
@@ -16,10 +16,10 @@ from vmoperator.controllers.tenants import Tenants
 from vmoperator.core import messages, tenancy_messages
 from vmoperator.core.notices import Notice, transition
 from vmoperator.core.owned import IP, Network
-from vmoperator.core.restore import outcome
+from vmoperator.core.restore import may_run
 from vmoperator.core.verdict import Verdict, conditions
 from vmoperator.kube.addresses import ClusterAddresses
-from vmoperator.kube.api import RESTORES, Kind
+from vmoperator.kube.api import RESTORES, SNAPSHOTS, Kind
 from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.events import Events
 
@@ -69,10 +69,14 @@ class Context:
             return None
 
     def unfinished_restores(self, snapshots: Iterable[Key]) -> tuple[VirtualMachineRestore, ...]:
-        keys = (k for s in snapshots for k in self.references.restore_snapshot.sources(s))
-        found = (self.peek(RESTORES, VirtualMachineRestore, key) for key in keys)
-        unfinished = (r for r in found if r and not (r.status.finished or r.deleting or outcome(r)))
-        return tuple(sorted(unfinished, key=lambda r: (r.metadata.creation_timestamp, r.key)))
+        """Those that may still run, oldest first."""
+        found = []
+        for key in snapshots:
+            for wanted in self.references.restore_snapshot.sources(key):
+                wish = self.peek(RESTORES, VirtualMachineRestore, wanted)
+                snapshot = self.peek(SNAPSHOTS, VirtualMachineSnapshot, key)
+                found += [wish] if wish and snapshot and may_run(wish, snapshot, self.now()) else []
+        return tuple(sorted(found, key=lambda r: (r.metadata.creation_timestamp, r.key)))
 
     def report_withheld(self, kind: Kind, metadata: Json, addresses: Iterable[IP]) -> None:
         why = {str(ip): self.addresses.holder(ip) for ip in addresses}

@@ -23,8 +23,14 @@ RECHECK = 10.0
 
 class _Answer(NamedTuple):
     going: bool
+    created: str
     number: int
     time: float
+
+    def took(self, metadata: Json) -> bool:
+        """What was Terminating when a CRD or namespace was forced out comes back with the next."""
+        older = metadata["creationTimestamp"] < self.created
+        return self.going or (older and metadata["deletionTimestamp"] <= self.created)
 
 
 class Deletions:
@@ -47,29 +53,31 @@ class Deletions:
         """For an object that is Terminating."""
         key = Key.of(body)
         seen = self._seen.get((kind, key), 0)
-        if await self._is_going(kind, seen):
+        if (await self._ask(kind, seen)).took(body["metadata"]):
             return DeletedBy.CRD
-        if key.namespace and await self._is_going(key.namespace, seen):
+        if key.namespace and (await self._ask(key.namespace, seen)).took(body["metadata"]):
             return DeletedBy.NAMESPACE
         return DeletedBy.LOST_OWNER if await self._lost_its_pool(kind, body) else DeletedBy.REQUEST
 
-    async def _is_going(self, container: Kind | str, seen: int) -> bool:
+    async def _ask(self, container: Kind | str, seen: int) -> _Answer:
         """Of a kind's CRD, or of the namespace with that name."""
         async with self._readers.setdefault(container, asyncio.Lock()):
             now, known = asyncio.get_running_loop().time(), self._answers.get(container)
             if known and known.number > seen and now - known.time < RECHECK:
-                return known.going
+                return known
             number = next(self._numbers)
-            answer = _Answer(await self._read(container), number, now)
+            answer = _Answer(*await self._read(container), number, now)
             recent = {k: a for k, a in self._answers.items() if now - a.time < RECHECK}
             self._answers = recent | {container: answer}
-            return answer.going
+            return answer
 
-    async def _read(self, container: Kind | str) -> bool:
+    async def _read(self, container: Kind | str) -> tuple[bool, str]:
         if isinstance(container, Kind):
-            return await self._cluster.crd_state(container) != "Established"
-        found = await self._cluster.read_metadata(NAMESPACES, Key("", container))
-        return found is None or "deletionTimestamp" in found["metadata"]
+            crd = await self._cluster.crd(container)
+            return crd.state != "Established", crd.created
+        if (found := await self._cluster.read_metadata(NAMESPACES, Key("", container))) is None:
+            return True, ""
+        return "deletionTimestamp" in found["metadata"], found["metadata"]["creationTimestamp"]
 
     async def _lost_its_pool(self, kind: Kind, body: Json) -> bool:
         """A pool that is deleted on purpose says so on each member before it goes."""

@@ -118,7 +118,7 @@ class _Attempt:
         bodies = (self._found.get(name_of(pool, i)) for i in wanted if i not in expected)
         if all(body and "deletionTimestamp" not in body["metadata"] for body in bodies):
             return False
-        return await self._cluster.crd_state(VIRTUAL_MACHINES) != "Established"
+        return (await self._cluster.crd(VIRTUAL_MACHINES)).state != "Established"
 
     async def _confirm_former_claims(self, decided: Plan) -> None:
         """A cache older than a claim shows a member that is Ready, and of another version."""

@@ -6,8 +6,11 @@ its machine, unless the pool has left word on it that somebody asked for the del
 
 from vmoperator.api import names
 from vmoperator.api.base import Json, Key
+from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.controllers.context import Context
 from vmoperator.core import messages
+from vmoperator.core.member import member_of, pool_named
+from vmoperator.core.member_update import last_holds
 from vmoperator.core.observation import DeletedBy
 from vmoperator.core.verdict import Verdict
 from vmoperator.kube.api import POOLS, VIRTUAL_MACHINES, ApiError
@@ -25,24 +28,46 @@ async def let_go(context: Context, pool: Json) -> Verdict | None:
     if asked and await context.deletions.cause(POOLS, pool) is not DeletedBy.CRD:
         await cluster.relist(VIRTUAL_MACHINES, key.namespace)  # the cache may lack the newest
         for member in context.references.vm_pool.sources(key):
-            if refusal := await _mark(context, member, pool["metadata"]["uid"]):
+            if refusal := await _mark(context, member, pool):
                 return refusal
     await cluster.set_finalizer(POOLS, pool, names.CLEANUP_FINALIZER, present=False)
     return None
 
 
-async def _mark(context: Context, key: Key, uid: str, tries: int = _TRIES) -> Verdict | None:
+async def pass_on_holds(context: Context, member: Json) -> None:
+    """For a Terminating VirtualMachine, which may be a member that its pool has not reached yet."""
+    if not (name := pool_named(member)):
+        return
+    key = Key.of(member)._replace(name=name)
+    if key in context.cluster.cache[POOLS]:
+        await context.cluster.refresh_spec(POOLS, key)
+        if patch := _holds(context, key, member):
+            await context.cluster.patch(VIRTUAL_MACHINES, member, patch)
+
+
+def _holds(context: Context, key: Key, body: Json) -> Json:
+    pool = context.peek(POOLS, VirtualMachinePool, key)
+    member = member_of(pool, body) if pool else None
+    return last_holds(pool, member) if pool and member and member.owned else {}
+
+
+async def _mark(context: Context, key: Key, pool: Json, tries: int = _TRIES) -> Verdict | None:
     if (member := context.cluster.cache[VIRTUAL_MACHINES].get(key)) is None:
         return None
+    uid = pool["metadata"]["uid"]
     metadata, mark = member["metadata"], {names.DELETED_WITH_ANNOTATION: uid}
     owned = any(owner["uid"] == uid for owner in metadata.get("ownerReferences", ()))
     if not owned or mark.items() <= metadata.get("annotations", {}).items():
         return None
+    patch = _holds(context, Key.of(pool), member)
+    annotations = patch.get("metadata", {}).get("annotations", {}) | mark
     try:
-        await context.cluster.patch(VIRTUAL_MACHINES, member, {"metadata": {"annotations": mark}})
+        await context.cluster.patch(
+            VIRTUAL_MACHINES, member, patch | {"metadata": {"annotations": annotations}}
+        )
     except ApiError as error:
         if error.outdated and tries > 1:  # one that is being deleted changes all the time
-            return await _mark(context, key, uid, tries - 1)
+            return await _mark(context, key, pool, tries - 1)
         if not error.refused:
             raise
         return messages.write_refused(VIRTUAL_MACHINES.kind, key.name, str(error))

@@ -7,7 +7,7 @@ from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.api.vmspec import config_key
 from vmoperator.controllers.connections import Connection
 from vmoperator.controllers.context import Context
-from vmoperator.controllers.result import Done, Result
+from vmoperator.controllers.result import Again, Done, Result
 from vmoperator.core import restore
 from vmoperator.core.observation import Provider
 from vmoperator.core.verdict import Reason, judged
@@ -23,10 +23,16 @@ async def reconcile(context: Context, key: Key) -> Result:
     body, wish = found
     status = wish.status if wish.status.finished else _next_status(context, wish)
     body = await context.publish(RESTORES, body, wish.status, status)
-    if status.finished and status.ready and not restore.outcome(wish):
+    if not status.finished:
+        annotations = restore.uid_annotation(wish)
+    elif status.ready and not restore.outcome(wish):
         annotations = restore.outcome_annotation(wish, status.ready.reason)
+    else:
+        return Done()
+    if annotations:
         await context.cluster.patch(RESTORES, body, {"metadata": {"annotations": annotations}})
-    return Done()
+    left = (restore.created(wish) + restore.FAILS_AFTER - context.now()).total_seconds()
+    return Again(left) if left > 0 and not status.finished else Done()
 
 
 def _next_status(context: Context, wish: VirtualMachineRestore) -> RestoreStatus:
@@ -37,7 +43,7 @@ def _next_status(context: Context, wish: VirtualMachineRestore) -> RestoreStatus
         vm_key = Key(key.namespace, snapshot.spec.virtual_machine_ref)
         vm = context.peek(VIRTUAL_MACHINES, VirtualMachine, vm_key)
         machine = _machine(context, snapshot)
-    verdict = restore.verdict(wish, snapshot, vm, machine)
+    verdict = restore.verdict(wish, snapshot, vm, machine, context.now())
     status = wish.status.model_copy(update={"phase": _PHASES.get(verdict.reason, "Pending")})
     return judged(status, verdict, wish, context.now())
 

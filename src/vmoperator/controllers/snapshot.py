@@ -9,8 +9,8 @@ from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.result import Done, Result
 from vmoperator.core import identity, snapshot_messages
-from vmoperator.core.observation import DeletedBy, Expected
-from vmoperator.core.snapshot import SnapshotView, next_status, next_step
+from vmoperator.core.observation import Expected
+from vmoperator.core.snapshot import SnapshotView, is_left_behind, next_status, next_step
 from vmoperator.core.steps import Action, Release, Step, Update
 from vmoperator.core.verdict import Verdict
 from vmoperator.kube.api import SNAPSHOTS, VIRTUAL_MACHINES
@@ -47,8 +47,9 @@ class SnapshotAttempt(Attempt[VirtualMachineSnapshot]):
         return next_step(self.obj, self.view())
 
     async def _perform(self, step: Action) -> None:
+        leaves = isinstance(step, Release) and is_left_behind(self.view())
         await super()._perform(step)
-        if isinstance(step, Release) and self.deleted_by is DeletedBy.CRD:
+        if leaves:
             self._report_what_is_kept()
 
     async def _confirm(self) -> None:

@@ -1,9 +1,12 @@
 """Reconciles a VirtualMachine: follow the core's steps until it rests, then say how things are."""
 
+from datetime import datetime
+
 from vmoperator.api.base import Json, Key
 from vmoperator.api.machine import Owner
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import VirtualMachine
+from vmoperator.controllers import pool_deletion
 from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
@@ -25,6 +28,9 @@ CONFLICT_RECHECK = 10.0
 
 
 async def reconcile(context: Context, key: Key) -> Result:
+    cached = context.cluster.cache[VIRTUAL_MACHINES].get(key)
+    if cached and "deletionTimestamp" in cached["metadata"]:
+        await pool_deletion.pass_on_holds(context, cached)
     if (found := await context.load(VIRTUAL_MACHINES, VirtualMachine, key)) is None:
         return Done()
     attempt = MachineAttempt(context, *found)
@@ -92,11 +98,13 @@ class MachineAttempt(Attempt[VirtualMachine]):
         revision = self._revision(provider.revision) if isinstance(provider, Provider) else None
         intent = identity.own_intent(vm, self._machine_owner, self._dropped)
         others = dict.fromkeys((adopted, intent.machine if intent else None), Expected.NOTHING)
+        now, deleted = self._context.now(), vm.metadata.deletion_timestamp
         seen = self._observe(
             intent,
             others | {recorded: expectation(vm)},
             uid=vm.metadata.uid,
             deleted_by=self.deleted_by,
+            deleted_for=now - (datetime.fromisoformat(deleted) if deleted else now),
             recorded=recorded,
             watched=None if spec.management == "Full" else recorded or adopted,
             refusals=(*standing_refusals(vm, revision), *self._refusals),
@@ -116,7 +124,7 @@ class MachineAttempt(Attempt[VirtualMachine]):
         if self._shared is None:
             await self._perform_and_tell(step)
             return
-        ledger, seen = self._context.tenants.ledger(self._shared), self.observe()
+        ledger, vm, seen = self._context.tenants.ledger(self._shared), self.obj, self.observe()
         # Before the first await, so that the next reconcile to decide finds the room taken.
         ledger.take(self._vm, size := tenancy.size_of_step(seen, step))
         try:
@@ -124,13 +132,16 @@ class MachineAttempt(Attempt[VirtualMachine]):
         except (ProviderError, Superseded):
             ledger.hold(self._vm, size)
             raise
-        if isinstance(step, Release) and tenancy.leaves_nothing(self.obj, seen):
+        if isinstance(step, Release) and tenancy.leaves_nothing(vm, seen):
             ledger.release(self._vm, seen.intent.token if seen.intent else None)
 
     async def _perform_and_tell(self, step: Action) -> None:
         if not isinstance(step, Create | Update):
+            leaves = isinstance(step, Release) and teardown.leaves_its_machine(
+                self.obj, self.observe()
+            )
             await super()._perform(step)
-            if isinstance(step, Release) and teardown.is_side_effect(self.obj, self.observe()):
+            if leaves:
                 self._report_what_is_kept()
             return
         drift = None if self.has_acted else notices.drift(self.obj, self.observe(), step)

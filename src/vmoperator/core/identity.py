@@ -69,6 +69,11 @@ def has_sent(latest: str, token: str | None) -> bool:
     return lineage(token) == lineage(latest) and attempt(token) <= attempt(latest)
 
 
+def is_anothers(token: str | None, intent: Intent) -> bool:
+    """Whether another object of the same name made something with this token."""
+    return _is_token_of(token, intent.owner) and lineage(token) != lineage(intent.token)
+
+
 def came_from_elsewhere(intent: Intent, uid: str) -> bool:
     """An earlier object chose its token: this one came from a backup, or took a machine over."""
     return lineage(intent.token) != lineage(first_token(intent.owner, uid))

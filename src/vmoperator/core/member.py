@@ -34,6 +34,7 @@ _NEVER_MADE = {
     Reason.PROFILE_NOT_FOUND,
     Reason.USER_DATA_NOT_FOUND,
     Reason.USER_DATA_INVALID,
+    Reason.SSH_KEY_INVALID,
 }
 # The provider cannot be asked, or its reads miss the machine, which says nothing against that.
 _OUT_OF_SIGHT = {
@@ -88,6 +89,8 @@ class Member:
     metadata: Json
     stale_owner: str | None
     """The UID of an earlier pool of this name, if the ownerReference still names that."""
+    owned: bool
+    """Its ownerReference names this very pool."""
 
     @property
     def name(self) -> str:
@@ -142,12 +145,13 @@ class Member:
 
     @property
     def serving(self) -> bool:
-        """It runs, and was Ready when it was last seen, or only waited to grow."""
+        """It runs, and was Ready when it was last seen, or only a change of it has to wait."""
         status, last = self.vm.status, self.vm.status.ready
         if self.vm.deleting or status.phase != "Running" or last is None:
             return False
         unseen = self._is_out_of_sight(last) and status.ready_generation is not None
-        return last.status == "True" or last.reason in HELD_BACK or unseen
+        unchanged = last.reason in HELD_BACK or last.reason == Reason.SPEC_MISMATCH
+        return last.status == "True" or unchanged or unseen
 
     @property
     def bare(self) -> bool:
@@ -218,9 +222,9 @@ def member_of(
     given = given or given_by(pool, vm.key).model_copy(update={"fixed": None})
     if given.restored_with and (vm.status.id or given.restored_with != template_hash(pool)):
         given = given.model_copy(update={"restored_with": None})
-    owners = (r["uid"] for r in body["metadata"].get("ownerReferences", ()) if r.get("controller"))
+    owners = [r["uid"] for r in body["metadata"].get("ownerReferences", ()) if r.get("controller")]
     stale = next((uid for uid in owners if uid != pool.metadata.uid), None)
-    return Member(found[1], vm, given, body["metadata"], stale)
+    return Member(found[1], vm, given, body["metadata"], stale, pool.metadata.uid in owners)
 
 
 def fields(spec: VirtualMachineSpec | Adjustable) -> Json:

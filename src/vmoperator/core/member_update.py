@@ -7,7 +7,7 @@ change of the latter is a reason to replace it, so no mutating webhook can cause
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from vmoperator.api import units
+from vmoperator.api import names, units
 from vmoperator.api.base import Json
 from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.core.member import (
@@ -23,6 +23,8 @@ from vmoperator.core.member import (
     ssh_keys_of,
 )
 from vmoperator.core.messages import COST_A_RESTART
+
+_DESTROYS = {"management": "Full", "deletionPolicy": "Delete", "deletionProtection": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,21 @@ class Update:
     def holds(self) -> Json:
         """The part of `at_once` that decides what a deletion does."""
         return {f: v for f, v in self.at_once.get("spec", {}).items() if f in HOLDS}
+
+    @property
+    def protects(self) -> bool:
+        """Whether one of those keeps a deletion from destroying the machine."""
+        return not self.holds.items() <= _DESTROYS.items()
+
+
+def last_holds(pool: VirtualMachinePool, member: Member) -> Json:
+    """The patch for a member that is deleted before a protection in the template has reached it."""
+    update = update_for(pool, member)
+    if not update.protects or member.vm.status.phase == "Deleting":
+        return {}
+    spec = Adjustable.model_validate(fields(member.given.spec) | update.holds)
+    given = member.given.model_copy(update={"spec": spec}).model_dump_json(exclude_defaults=True)
+    return {"metadata": {"annotations": {names.MEMBER_ANNOTATION: given}}, "spec": update.holds}
 
 
 def update_for(pool: VirtualMachinePool, member: Member, undone: Collection[str] = ()) -> Update:

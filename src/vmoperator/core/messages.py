@@ -108,7 +108,7 @@ def made_from_other(machine: str, fields: Sequence[str]) -> Verdict:
 
 def broken_key(position: int, problem: str) -> Verdict:
     return Verdict(
-        Reason.INVALID_SPEC,
+        Reason.SSH_KEY_INVALID,
         f"The key in spec.sshAuthorizedKeys[{position}] {problem}, so no machine is made. Copy it"
         " again from its .pub file, on one line.",
     )
@@ -182,8 +182,11 @@ def nothing_to_observe(management: str) -> Verdict:
     )
 
 
+def _which(machine: str | None) -> str:
+    return f'Machine "{machine}"' if machine else "The machine that this object once had"
+
+
 def not_recreated(machine: str | None, why: str) -> Verdict:
-    which = f'Machine "{machine}"' if machine else "The machine that this object once had"
     way_out = {
         "adopted": "An object that adopts gets no new one.",
         "policy": "For a new one with empty disks, set spec.missingPolicy to Recreate, without"
@@ -194,14 +197,14 @@ def not_recreated(machine: str | None, why: str) -> Verdict:
     }[why]
     return Verdict(
         Reason.MACHINE_GONE,
-        f"{which} is not at the provider. If it comes back, it is used again. {way_out}",
+        f"{_which(machine)} is not at the provider. If it comes back, it is used again. {way_out}",
     )
 
 
-def succeeded_by(machine: str, successor: str) -> Verdict:
+def succeeded_by(machine: str | None, successor: str) -> Verdict:
     return Verdict(
         Reason.MACHINE_GONE,
-        f'Machine "{machine}" is not at the provider. Machine "{successor}" was made for another'
+        f'{_which(machine)} is not at the provider. Machine "{successor}" was made for another'
         " object of this name, as after a restore from an older backup, and is left alone. To take"
         " it over, delete this object, which does not touch it, and apply the newer manifest.",
     )

@@ -49,6 +49,6 @@ def kept(obj: VirtualMachine | VirtualMachineSnapshot, cause: DeletedBy) -> Noti
     }[cause]
     message = (
         f'{type(obj).__name__} "{obj.key}" goes because {why}. That leaves "{obj.status.id}" at the'
-        " provider as it is. An object of the same name takes it back."
+        " provider as it is. If it still has our tags, an object of the same name takes it back."
     )
     return Notice("KeptAtProvider", message, warning=True)

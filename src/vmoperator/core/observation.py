@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import Enum, auto
 
 from vmoperator.api.base import Json
@@ -94,6 +95,7 @@ class Observation:
     uid: str = ""
     deleted_by: DeletedBy | None = None
     """Set while the VirtualMachine is Terminating."""
+    deleted_for: timedelta = timedelta()
     intent: Intent | None = None
     recorded: str | None = None
     """The id in status."""
@@ -145,10 +147,15 @@ class Observation:
         if self.deleted_by:
             token = self.token
             return [m for m in named if m.id == self.recorded or identity.has_sent(token, m.token)]
-        if not self.recorded or any(m.id == self.recorded and m.phase != "Deleting" for m in named):
+        if self.recorded:
+            if any(m.id == self.recorded and m.phase != "Deleting" for m in named):
+                return named
+            ours = identity.lineage(self.token)
+            return [m for m in named if m.id == self.recorded or identity.lineage(m.token) == ours]
+        if self.intent is None or not self.uid:  # a snapshot's intent says nothing of machines
             return named
-        ours = identity.lineage(self.token)
-        return [m for m in named if m.id == self.recorded or identity.lineage(m.token) == ours]
+        own = [m for m in named if not identity.is_anothers(m.token, self.intent)]
+        return named if any(m.phase != "Deleting" for m in own) else own
 
     @property
     def successor(self) -> Machine | None:

@@ -52,7 +52,7 @@ def _restore(edit: Edit, facts: Facts) -> Outcome:
     namespace = wish.key.namespace
     snapshot = facts.find(VirtualMachineSnapshot, Key(namespace, wish.spec.snapshot_ref))
     key = Key(namespace, snapshot.spec.virtual_machine_ref if snapshot else "")
-    verdict = restore.verdict(wish, snapshot, facts.find(VirtualMachine, key), None)
+    verdict = restore.verdict(wish, snapshot, facts.find(VirtualMachine, key), None, facts.now)
     target = facts.objects.get((VirtualMachine.__name__, key))
     if verdict.reason is Reason.WAITING_FOR_SNAPSHOT:
         then = f'Once it is, this stops the machine of "{key.name}" and rolls its disks back.'

@@ -247,7 +247,7 @@ def _waiting_restore(
     for body in facts.restores.get(vm.key, ()) if old.spec.management != "Full" else ():
         wish = parse(VirtualMachineRestore, body)
         snapshot = facts.find(VirtualMachineSnapshot, vm.key._replace(name=wish.spec.snapshot_ref))
-        if restore_verdict(wish, snapshot, vm, None).reason is Reason.RESTORING:
+        if restore_verdict(wish, snapshot, vm, None, facts.now).reason is Reason.RESTORING:
             return wish
     return None
 

@@ -20,8 +20,6 @@ from vmoperator.core.pool_survey import Survey
 from vmoperator.core.replacement import Refusal
 from vmoperator.core.verdict import Reason, Verdict, conditions
 
-_DESTROYS = {"management": "Full", "deletionPolicy": "Delete", "deletionProtection": False}
-
 
 @dataclass(frozen=True, slots=True)
 class Add:
@@ -244,10 +242,9 @@ class _Rollout:
 
     def _lacks_holds(self, member: Member) -> bool:
         """A member first gets the template's holds, so that they count for its deletion."""
-        holds = self._updates[member.name].holds
-        protective = not holds.items() <= _DESTROYS.items()
-        futile = self._survey.is_futile(member.name, {"spec": holds})
-        return bool(holds) and (protective or not futile)
+        update = self._updates[member.name]
+        futile = self._survey.is_futile(member.name, {"spec": update.holds})
+        return bool(update.holds) and (update.protects or not futile)
 
     def _patches(self, removed: set[str]) -> Iterator[tuple[str, Json]]:
         survey = self._survey
@@ -326,6 +323,8 @@ class _Rollout:
         for member in survey.current:
             if fields := self._updates[member.name].mutated:
                 return messages.mutated_at_birth(member.name, fields)
+        if survey.left_out:
+            return messages.too_few_replicas(survey.left_out[::-1], survey.replicas)
         if not (behind := survey.out_of_date):
             return messages.members_ready(survey.replicas)
         if self._pool.spec.replace_policy == "Never":

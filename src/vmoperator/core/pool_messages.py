@@ -194,6 +194,15 @@ def restoring(members: Sequence[str]) -> Verdict:
     )
 
 
+def too_few_replicas(members: Sequence[str], replicas: int) -> Verdict:
+    return Verdict(
+        Reason.TOO_FEW_REPLICAS,
+        f"spec.replicas is {replicas}, which leaves no place for these members of an earlier pool"
+        f" of this name: {_listed(members)}. Raise it to take them back. Or delete them, which"
+        " destroys their machines.",
+    )
+
+
 def name_taken(name: str) -> Verdict:
     return Verdict(
         Reason.NAME_CONFLICT,

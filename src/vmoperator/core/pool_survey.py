@@ -34,6 +34,10 @@ class Survey:
         ours = filter(None, map(self._member, found.values()))
         self.members = {m.name: m for m in sorted(ours, key=lambda m: -m.index)}
         self.replicas = replicas = pool_defaults.replicas(pool, record, self.members.values())
+        beyond = (m for m in self.members.values() if m.index >= replicas and not m.owned)
+        self.left_out = [m.name for m in beyond if not self._is_leaving(m)]
+        """An earlier pool's members for which this one has no place. Nobody scaled them away."""
+        self.members = {name: m for name, m in self.members.items() if name not in self.left_out}
         self.wanted = [m for m in self.members.values() if m.index < replicas]
         self.surplus = [m for m in self.members.values() if m.index >= replicas]
         self.leaving = {name for name, m in self.members.items() if self._is_leaving(m)}

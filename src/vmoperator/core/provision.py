@@ -20,7 +20,7 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
         return step
     if seen.lost and (vm.status.adopted or not (spec.adopt and spec.adopt.id == seen.lost.id)):
         return guards.ownership_lost(seen, seen.lost)
-    if seen.recorded and seen.successor:
+    if seen.successor:
         return Rest(messages.succeeded_by(seen.recorded, seen.successor.id))
     if intent and intent.config != vm.config and spec.management == "Full":
         return _leave_provider(vm, seen, intent)
@@ -126,6 +126,8 @@ def record_intent(vm: VirtualMachine, seen: Observation, provider: Provider) -> 
     adopted = vm.spec.adopt.id if vm.spec.adopt else None
     found = next(iter(seen.alive), None)
     intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, adopted, found)
+    if (copied := identity.annotated_intent(vm)) and copied.format is None:
+        intent = intent.model_copy(update={"format": None})  # its Recreate is the old default too
     if found:
         intent = intent.model_copy(update={"made_from": found.tags.get(names.MADE_FROM_TAG)})
     elif not adopted:

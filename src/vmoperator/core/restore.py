@@ -4,13 +4,16 @@ The provider records each restore that has run, which is what makes a name run o
 lost. A VirtualMachineRestore's controller only reports.
 """
 
+from datetime import datetime, timedelta
+
 from vmoperator.api import names
+from vmoperator.api.base import Resource
 from vmoperator.api.changes import Restore
 from vmoperator.api.machine import Machine
 from vmoperator.api.snapshots import VirtualMachineRestore, VirtualMachineSnapshot
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import snapshot_messages as messages
-from vmoperator.core.identity import digest
+from vmoperator.core.identity import came_from_elsewhere, digest
 from vmoperator.core.messages import failed
 from vmoperator.core.observation import Observation
 from vmoperator.core.steps import operation
@@ -22,7 +25,13 @@ FINAL = {
     Reason.RESTORE_NAME_USED: "Failed",
     Reason.PROVIDER_REJECTED: "Failed",
     Reason.SNAPSHOT_UNUSABLE: "Failed",
+    Reason.RESTORE_OUTDATED: "Failed",
 }
+BEGINS_WITHIN = timedelta(hours=1)
+"""Later, it would roll back data that nobody had in mind when they asked."""
+FAILS_AFTER = BEGINS_WITHIN + timedelta(minutes=5)
+"""A request that was sent at the last moment has landed by then."""
+_APPLIED_TOGETHER = timedelta(seconds=2)
 
 
 def outcome_annotation(wish: VirtualMachineRestore, reason: str) -> dict[str, str]:
@@ -33,6 +42,34 @@ def outcome_annotation(wish: VirtualMachineRestore, reason: str) -> dict[str, st
 def outcome(wish: VirtualMachineRestore) -> Reason | None:
     annotated = wish.metadata.annotations.items()
     return next((r for r in FINAL if outcome_annotation(wish, r).items() <= annotated), None)
+
+
+def uid_annotation(wish: VirtualMachineRestore) -> dict[str, str]:
+    """Empty if it has one. The name is in it so that a copy under another name is a new request."""
+    name, annotations = wish.metadata.name, wish.metadata.annotations
+    if annotations.get(names.OBSERVED_UID_ANNOTATION, "").startswith(f"{name}/"):
+        return {}
+    return {names.OBSERVED_UID_ANNOTATION: f"{name}/{wish.metadata.uid}"}
+
+
+def may_run(wish: VirtualMachineRestore, snapshot: VirtualMachineSnapshot, now: datetime) -> bool:
+    if wish.status.finished or wish.deleting or outcome(wish) or not snapshot.status.id:
+        return False
+    return now < created(wish) + BEGINS_WITHIN and not _was_brought_back(wish, snapshot)
+
+
+def created(obj: Resource) -> datetime:
+    return datetime.fromisoformat(obj.metadata.creation_timestamp)
+
+
+def _was_brought_back(wish: VirtualMachineRestore, snapshot: VirtualMachineSnapshot) -> bool:
+    """From a backup, or from Git together with the object of a snapshot that already existed."""
+    annotations = wish.metadata.annotations | uid_annotation(wish)
+    if not annotations[names.OBSERVED_UID_ANNOTATION].endswith(f"/{wish.metadata.uid}"):
+        return True
+    intent = snapshot.status.intent
+    taken_over = intent is not None and came_from_elsewhere(intent, snapshot.metadata.uid)
+    return taken_over and created(wish) < created(snapshot) + _APPLIED_TOGETHER
 
 
 def next_restore(seen: Observation, machine: Machine) -> Restore | None:
@@ -51,6 +88,7 @@ def verdict(
     snapshot: VirtualMachineSnapshot | None,
     vm: VirtualMachine | None,
     machine: Machine | None,
+    now: datetime,
 ) -> Verdict:
     name = wish.spec.snapshot_ref
     if ended := outcome(wish):
@@ -60,15 +98,15 @@ def verdict(
     if snapshot.status.id is None:
         return messages.snapshot_not_ready(name, snapshot.status.phase)
     change = _change(wish, snapshot.status.id)
-    if machine and change.name in machine.restores:
-        return messages.restored(machine.id, name)
-    if machine and _has_run(wish, machine):
-        return messages.restore_name_used(machine.id)
+    if machine and (end := _end(wish, snapshot, machine, change, now)):
+        return end
+    if vm and vm.status.phase == "Missing" and _is_of_its_machine(snapshot, vm):
+        return messages.no_machine(vm.metadata.name)
     if snapshot.status.phase not in ("Ready", "Deleting"):
         return messages.snapshot_not_ready(name, snapshot.status.phase)
     if vm is None:
         return messages.vm_not_found(snapshot.spec.virtual_machine_ref)
-    if snapshot.status.intent and vm.status.id not in (None, snapshot.status.intent.machine):
+    if not _is_of_its_machine(snapshot, vm):
         return messages.snapshot_not_ready(name, "Lost")
     if refusal := next((r for r in vm.status.refusals if r.operation == operation(change)), None):
         return messages.refused("restore", refusal.message)
@@ -81,6 +119,29 @@ def verdict(
     if ready and ready.reason == Reason.SPEC_MISMATCH:
         return messages.vm_mismatched(vm.metadata.name)
     return messages.restoring(vm.metadata.name)
+
+
+def _end(
+    wish: VirtualMachineRestore,
+    snapshot: VirtualMachineSnapshot,
+    machine: Machine,
+    change: Restore,
+    now: datetime,
+) -> Verdict | None:
+    if change.name in machine.restores:
+        return messages.restored(machine.id, wish.spec.snapshot_ref)
+    if _has_run(wish, machine):
+        return messages.restore_name_used(machine.id)
+    if machine.phase == "Updating":  # which may be this very rollback
+        return None
+    if _was_brought_back(wish, snapshot):
+        return messages.restore_brought_back()
+    return messages.restore_too_late() if now >= created(wish) + FAILS_AFTER else None
+
+
+def _is_of_its_machine(snapshot: VirtualMachineSnapshot, vm: VirtualMachine) -> bool:
+    intent = snapshot.status.intent
+    return intent is None or vm.status.id in (None, intent.machine)
 
 
 def _prefix(wish: VirtualMachineRestore) -> str:

@@ -44,7 +44,9 @@ def label(schedule: str) -> str:
 
 def keep(obj: VirtualMachineSnapshotSchedule, snapshots: Sequence[VirtualMachineSnapshot]) -> int:
     """A default never deletes anything, as it would if `keep` left a manifest that had more."""
-    return obj.spec.keep or max(DEFAULT_KEEP, obj.status.keep or len(snapshots))
+    created = _digits(obj.metadata.creation_timestamp)[:12]
+    inherited = sum(_moment(s)[:12] <= created for s in snapshots)  # a restore may bring them later
+    return obj.spec.keep or max(DEFAULT_KEEP, obj.status.keep or len(snapshots), inherited)
 
 
 def plan(
@@ -89,10 +91,10 @@ def to_prune(
 
     A failed one stays while it is the newest.
     """
-    mine, pruned, good = _newest_first(snapshots), [], 0
+    mine, pruned, good, enough = _newest_first(snapshots), [], 0, keep(obj, snapshots)
     for snapshot in mine:
         phase, ready = snapshot.status.phase, snapshot.status.ready
-        old = phase in ("Ready", "Lost") and good >= keep(obj, snapshots)
+        old = phase in ("Ready", "Lost") and good >= enough
         if old or (phase == "Failed" and snapshot is not mine[0]):
             pruned.append(snapshot)
         good += phase == "Ready" and not (ready and ready.reason in MISSING)
@@ -106,7 +108,11 @@ def _newest_first(snapshots: Sequence[VirtualMachineSnapshot]) -> list[VirtualMa
 def _moment(snapshot: VirtualMachineSnapshot) -> str:
     """The time in the name survives a restore from backup. One that a user labelled has none."""
     named = re.search("-[0-9]{8}-[0-9]{4}$", snapshot.metadata.name)
-    return re.sub("[^0-9]", "", named[0] if named else snapshot.metadata.creation_timestamp)
+    return _digits(named[0] if named else snapshot.metadata.creation_timestamp)
+
+
+def _digits(time: str) -> str:
+    return re.sub("[^0-9]", "", time)
 
 
 def _around(schedule: str, zone: ZoneInfo, now: datetime) -> tuple[datetime, datetime]:

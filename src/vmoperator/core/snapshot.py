@@ -58,6 +58,12 @@ class SnapshotView:
             return [
                 s for s in named if s.id == self.recorded or (intent and s.token == intent.token)
             ]
+        if (
+            intent
+            and not self.recorded
+            and all(identity.is_anothers(s.token, intent) for s in named)
+        ):
+            return []
         return named
 
 
@@ -132,6 +138,20 @@ def _before_deleting(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step | 
     if view.source and management == "Paused":
         return Rest(messages.vm_not_managed(view.source))
     return None
+
+
+def is_left_behind(view: SnapshotView) -> bool:
+    """For an object that is released: its snapshot stays, though nobody asked for that."""
+    if view.deleted_by is not DeletedBy.NAMESPACE:
+        return view.deleted_by is DeletedBy.CRD
+    if spec := view.source and view.source.spec:
+        return (
+            spec.deletion_protection
+            or spec.deletion_policy == "Orphan"
+            or spec.management != "Full"
+        )
+    staying = (m for m in view.seen.machines if m.phase != "Deleting")
+    return any(s.id == view.recorded for machine in staying for s in machine.snapshots)
 
 
 def _without_machine(obj: VirtualMachineSnapshot, view: SnapshotView) -> Step:

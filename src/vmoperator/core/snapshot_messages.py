@@ -50,8 +50,8 @@ def lost() -> Verdict:
 def lost_with_machine() -> Verdict:
     return Verdict(
         Reason.SNAPSHOT_LOST,
-        "The snapshot's machine was deleted, or released together with its snapshots. Delete"
-        " this object.",
+        "The snapshot's machine is gone, or was released together with its snapshots. Unless the"
+        " machine may come back, delete this object.",
     )
 
 
@@ -137,6 +137,22 @@ def ended_earlier(reason: Reason) -> Verdict:
         reason,
         "This restore had ended before it came back from a backup, and does not run again. To roll"
         " back, create a restore of another name.",
+    )
+
+
+def restore_brought_back() -> Verdict:
+    return Verdict(
+        Reason.RESTORE_OUTDATED,
+        "This restore came back from a backup, or was applied again together with its snapshot, so"
+        " it does not run. If you do want to roll back now, delete it and create it again.",
+    )
+
+
+def restore_too_late() -> Verdict:
+    return Verdict(
+        Reason.RESTORE_OUTDATED,
+        "This restore could not begin within an hour, so it does not run. If you still want to roll"
+        " back, delete it and create it again.",
     )
 
 

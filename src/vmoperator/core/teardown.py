@@ -1,5 +1,7 @@
 """The way to let an object go: only when nothing of it is left, or it is kept on purpose."""
 
+from datetime import timedelta
+
 from vmoperator.api import names
 from vmoperator.api.changes import Retag
 from vmoperator.api.machine import Machine
@@ -10,13 +12,36 @@ from vmoperator.core.steps import Delete, Release, Rest, Step, Update
 from vmoperator.core.verdict import Reason, Verdict
 
 _NOT_FOUND = (Reason.PROVIDER_CONFIG_NOT_FOUND, Reason.CREDENTIALS_NOT_FOUND)
+_OUT_OF_REACH = (Reason.MANY_MACHINES_MISSING, Reason.OWNERSHIP_LOST, Reason.PROVIDER_CHANGED)
+NAMESPACE_WAITS = timedelta(minutes=10)
+"""For a machine that cannot be found, or is not provably ours. Then that is left and reported."""
 
 
 def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
+    step = _next_step(vm, seen)
+    return Release() if _gives_up(step, seen) else step
+
+
+def leaves_its_machine(vm: VirtualMachine, seen: Observation) -> bool:
+    """For an object that is released: its machine stays, though nobody deleted it to keep that."""
+    return vm.deleting and (
+        _is_side_effect(vm, seen)
+        or (seen.deleted_by is DeletedBy.NAMESPACE and vm.spec.management == "Observe")
+        or _gives_up(_next_step(vm, seen), seen)
+    )
+
+
+def _gives_up(step: Step, seen: Observation) -> bool:
+    stuck = isinstance(step, Rest) and step.verdict and step.verdict.reason in _OUT_OF_REACH
+    overdue = seen.deleted_by is DeletedBy.NAMESPACE and seen.deleted_for >= NAMESPACE_WAITS
+    return bool(stuck) and overdue
+
+
+def _next_step(vm: VirtualMachine, seen: Observation) -> Step:
     spec = vm.spec
     if not vm.finalized:
         return Rest()
-    if is_side_effect(vm, seen):
+    if _is_side_effect(vm, seen):
         return _leave_as_it_is(seen)
     if spec.deletion_protection or spec.management == "Paused":
         return Rest(messages.deletion_held(protected=spec.deletion_protection))
@@ -38,7 +63,7 @@ def tear_down(vm: VirtualMachine, seen: Observation) -> Step:
     return _release(seen) if keep else _confirm_gone(vm, seen)
 
 
-def is_side_effect(vm: VirtualMachine, seen: Observation) -> bool:
+def _is_side_effect(vm: VirtualMachine, seen: Observation) -> bool:
     """Nobody asked for this machine to go. A namespace takes only its unprotected machines."""
     if seen.deleted_by is DeletedBy.NAMESPACE:
         # Nothing can be created in it any more, so a config or a Secret that it lacks stays away.

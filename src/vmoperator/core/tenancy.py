@@ -135,7 +135,7 @@ def size_of_step(seen: Observation, step: Action) -> Share:
 def leaves_nothing(vm: VirtualMachine, seen: Observation) -> bool:
     """Whether a Release proves that the object has no machine, and can get none."""
     deletes = (vm.spec.management, vm.spec.deletion_policy) == ("Full", "Delete")
-    return deletes and not teardown.is_side_effect(vm, seen)
+    return deletes and not teardown.leaves_its_machine(vm, seen)
 
 
 def settle_claim(seen: Observation, rest: Rest) -> Step:

@@ -105,7 +105,10 @@ class Listing:
     resource_version: str
 
 
-CrdState = Literal["Established", "Terminating", "Absent"]
+class Crd(NamedTuple):
+    state: Literal["Established", "Terminating", "Absent"]
+    created: str = ""
+    """Its creationTimestamp, if we may read that."""
 
 
 class Api(Protocol):
@@ -121,7 +124,7 @@ class Api(Protocol):
     def watch(self, kind: Kind, namespace: str | None, after: int) -> AsyncIterator[Json]:
         """The events after that version, bookmarks included, for WATCH_SECONDS."""
 
-    async def crd_state(self, kind: Kind) -> CrdState:
+    async def crd(self, kind: Kind) -> Crd:
         """As of the call or later."""
 
     async def create(self, kind: Kind, body: Json) -> Json: ...

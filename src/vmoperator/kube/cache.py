@@ -104,7 +104,7 @@ class Store:
             listing = await api.list(self.kind, namespace)
         except ApiError as error:
             # An API server that is starting may answer 404 too.
-            if error.status != 404 or await api.crd_state(self.kind) != "Absent":
+            if error.status != 404 or (await api.crd(self.kind)).state != "Absent":
                 raise
             if self.installed:
                 log.warning(f"the CRD {self.kind.crd} is not installed. Run: {INSTALL_CRDS}")

@@ -18,7 +18,7 @@ from vmoperator.kube.api import (
     CRDS,
     WATCH_SECONDS,
     ApiError,
-    CrdState,
+    Crd,
     Kind,
     Listing,
 )
@@ -89,19 +89,20 @@ class Client:
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError) as error:
             raise _no_answer(error) from error
 
-    async def crd_state(self, kind: Kind) -> CrdState:
+    async def crd(self, kind: Kind) -> Crd:
         try:
             if self._may_read_crds:
                 if (crd := await self.get(CRDS, kind.crd, metadata_only=True)) is None:
-                    return "Absent"
-                return "Terminating" if "deletionTimestamp" in crd["metadata"] else "Established"
+                    return Crd("Absent")
+                going = "deletionTimestamp" in (metadata := crd["metadata"])
+                return Crd("Terminating" if going else "Established", metadata["creationTimestamp"])
         except ApiError as error:
             if error.status != 403:
                 raise
             self._may_read_crds = False
         return await self._discover(kind)
 
-    async def _discover(self, kind: Kind) -> CrdState:
+    async def _discover(self, kind: Kind) -> Crd:
         """For a namespaced install, which has no ClusterRole."""
         await asyncio.sleep(DISCOVERY_LAG)
         try:
@@ -109,9 +110,11 @@ class Client:
         except ApiError as error:
             if error.status != 404:
                 raise
-            return "Absent"
+            return Crd("Absent")
         verbs = next((each["verbs"] for each in served if each["name"] == kind.plural), None)
-        return "Absent" if verbs is None else "Established" if "create" in verbs else "Terminating"
+        if verbs is None:
+            return Crd("Absent")
+        return Crd("Established" if "create" in verbs else "Terminating")
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, body["metadata"].get("namespace"))

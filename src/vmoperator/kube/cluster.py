@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from vmoperator.api.base import Json, Key, Resource, Status
-from vmoperator.kube.api import Api, ApiError, CrdState, Kind
+from vmoperator.kube.api import Api, ApiError, Crd, Kind
 from vmoperator.kube.cache import Cache
 
 AT_ONCE = 64
@@ -68,8 +68,8 @@ class Cluster:
         """Look at an object that the watches may not see, without reading what it holds."""
         return await self._api.get(kind, key, metadata_only=True)
 
-    async def crd_state(self, kind: Kind) -> CrdState:
-        return await self._api.crd_state(kind)
+    async def crd(self, kind: Kind) -> Crd:
+        return await self._api.crd(kind)
 
     async def relist(self, kind: Kind, namespace: str) -> None:
         await self.cache[kind].relist(self._api, namespace or None)

@@ -87,6 +87,10 @@ class Inventory:
                 entry.want(name, now)
                 entry.expected |= expected is not Expected.NOTHING
         ids = dict.fromkeys([*wanted, *self._by_name.get(name, ())])
+        if len(ids) > 1 and any(self._is_stamped(i, name) for i in ids):
+            # As after a restore of etcd: we may have replaced the others, which is no lapse.
+            maybe = Expected.MAYBE_DELETED
+            wanted = {i: maybe if e is Expected.EXISTS else e for i, e in wanted.items()}
         return [self._sighting(i, wanted.get(i, Expected.NOTHING), now) for i in ids]
 
     def last_seen(self, machine_id: str) -> Machine | None:
@@ -225,6 +229,11 @@ class Inventory:
         self._file(machine.id, entry, self._stamped_name(machine) or asker or former)
         self._set_proof(machine.id, entry, Proof.LISTED)
         self._wake(former, entry.name, *entry.wanted_by, asker=asker)
+
+    def _is_stamped(self, machine_id: str, name: str) -> bool:
+        entry = self._entries.get(machine_id)
+        listed = entry.machine if entry and entry.proof is Proof.LISTED else None
+        return listed is not None and self._stamped_name(listed) == name
 
     def _stamped_name(self, machine: Machine) -> str | None:
         return scope.stamped_name(self._namespace, machine.tags)

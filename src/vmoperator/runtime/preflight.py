@@ -137,7 +137,7 @@ async def _check_permissions(api: Api, settings: Settings, lease: Key) -> None:
 
 async def _check_crds(api: Api, settings: Settings) -> None:
     needed = kinds.within_reach(kinds.OURS, settings.namespaces)
-    states = await asyncio.gather(*map(api.crd_state, needed))
+    states = [crd.state for crd in await asyncio.gather(*map(api.crd, needed))]
     # While the CRDs are being deleted, the objects of those that remain wait for us.
     if "Absent" in states and "Terminating" not in states:
         missing = needed[states.index("Absent")].crd

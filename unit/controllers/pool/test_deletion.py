@@ -125,3 +125,31 @@ async def test_a_member_of_a_living_pool_does_not_keep_the_mark_of_its_deletion(
     three.delete_crds(POOLS)
     await all_gone(three)
     assert list(machines(three)) == ALL
+
+
+@pytest.mark.parametrize("hold", [{"deletionPolicy": "Orphan"}, {"deletionProtection": True}])
+@pytest.mark.parametrize("what", ["pool", "namespace", "member"])
+async def test_a_protection_counts_that_has_only_reached_the_template(three, hold, what):
+    before = set(each(three, "id"))
+    three.running[0].kill()
+    three.edit_template(**hold)
+    {
+        "pool": lambda: three.delete("pool", POOLS),
+        "namespace": three.delete_namespace,
+        "member": lambda: three.delete("pool-1"),
+    }[what]()
+    await asyncio.sleep(5)
+    three.start()
+    await asyncio.sleep(120)
+    assert before <= {machine.id for machine in three.provider.machines}
+
+
+async def test_and_can_be_lifted_on_the_member(three):
+    three.running[0].kill()
+    three.edit_template(deletionProtection=True)
+    three.delete("pool-1")
+    doomed = machines(three)["pool-1"].id
+    three.start()
+    await three.reaches("DeletionProtected", "pool-1")
+    three.edit("pool-1", deletionProtection=False)
+    await three.until(lambda: doomed not in each(three, "id"))

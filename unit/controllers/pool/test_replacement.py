@@ -82,7 +82,7 @@ CAUSES = {
         {"userDataSecretRef": {"name": "init", "key": "other"}},
         lambda world: world.patch("init", SECRETS, data={"other": "YQ=="}),
     ),
-    "InvalidSpec": (
+    "SshKeyInvalid": (
         nothing,
         {"sshAuthorizedKeys": [f"{KEY[:40]} {KEY[40:]}"]},
         lambda world: world.edit_template(sshAuthorizedKeys=[KEY]),

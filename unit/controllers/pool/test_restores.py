@@ -15,6 +15,7 @@ from unit.controllers.pool.rig import (
     reaches,
     removals,
     replace_with,
+    served,
 )
 from unit.fakes.apiserver import ApiServer, copy
 from unit.fakes.world import NAMESPACE, key, ready
@@ -268,3 +269,42 @@ async def test_no_member_is_replaced_under_the_crd_of_the_release(released):
     del released.server.patch
     await reaches(released, "MembersReady")
     assert removals(released) == ALL[::-1]
+
+
+async def test_members_that_come_back_to_a_smaller_pool_are_not_scaled_away(world):
+    world.add_pool()
+    await reaches(world, "MembersReady")
+    before, saved = each(world, "id"), back_up(world)
+    lose(world, saved)
+    world.add(POOLS, "pool", spec={"template": saved[POOLS][0]["spec"]["template"]})
+    await reaches(world, "MembersReady")
+    await bring_back(world, saved, (POOLS, VMS), 0)
+    await reaches(world, "TooFewReplicas")
+    assert "pool-1, pool-2" in ready(world.get("pool", POOLS))["message"]
+    edit(world, replicas=3)
+    await reaches(world, "MembersReady")
+    assert each(world, "id") == before
+
+
+async def test_etcd_restored_to_before_a_rollout_names_each_later_machine(world):
+    world.add_pool()
+    await reaches(world, "MembersReady")
+    backup = world.server.back_up()
+    replace_with(world)
+    await asyncio.sleep(3600)
+    later = machines(world)
+    world.restore_etcd(backup)
+    for name in ALL:
+        assert (
+            later[name].id in ready(await world.reaches("MachineGone", name, within=120))["message"]
+        )
+    assert machines(world) == later
+
+
+async def test_members_that_were_made_from_an_earlier_template_go_on_serving(world):
+    world.add_pool()
+    await reaches(world, "MembersReady")
+    lose(world, back_up(world))
+    world.add_pool(template={"image": "debian-13"})
+    await world.reaches("SpecMismatch", "pool-0")
+    await world.until(lambda: served(world) == ALL)

@@ -18,6 +18,7 @@ from unit.controllers.pool.rig import (
     replace_with,
     served,
 )
+from unit.core.given import KEY
 from unit.fakes.apiserver import ApiServer, copy
 from unit.fakes.loop import now
 from unit.fakes.process import TIMEOUT, Fate
@@ -411,3 +412,11 @@ async def test_a_refused_scale_down_that_was_taken_back_unseen_deletes_nothing(t
     await asyncio.sleep(60)
     await reaches(three, "MembersReady")
     assert each(three, "id") == ids
+
+
+async def test_a_broken_key_is_corrected_in_the_template(world):
+    world.add_pool(template={"sshAuthorizedKeys": [f"{KEY[:60]} {KEY[60:]}"]})
+    await world.reaches("SshKeyInvalid", "pool-0")
+    world.edit_template(sshAuthorizedKeys=[KEY])
+    await reaches(world, "MembersReady")
+    assert len(world.provider.machines) == 3
