@@ -110,7 +110,7 @@ class Administrators:
             (kind, copy(body))
             for (kind, key), body in stored
             if (key.namespace == NAMESPACE and kind in WATCHED) or kind == CLUSTER_PROVIDER_CONFIGS
-            if not is_deleting(body)
+            if not (is_deleting(body) or _is_unmarked_member(body))
         ]
 
     def _bring_back(self, saved, keep=None):
@@ -146,3 +146,9 @@ def _is_generated(body):
     metadata, tags = body["metadata"], body.get("spec", {}).get("tags", {})
     member = index_of(metadata["name"]) is not None and "stranger" not in tags
     return member or names.OWNER_ANNOTATION in metadata.get("annotations", {})
+
+
+def _is_unmarked_member(body):
+    """Just after `kubectl replace`, a backup of it would be a stranger to its pool."""
+    unmarked = names.MEMBER_ANNOTATION not in body["metadata"].get("annotations", {})
+    return unmarked and "image" in body.get("spec", {}) and _is_generated(body)

@@ -1,5 +1,6 @@
 """Snapshots, restores and schedules: what users do with them, and the promises that cover them."""
 
+from collections import defaultdict
 from contextlib import suppress
 
 from unit.fakes.loop import now
@@ -42,6 +43,9 @@ class Backups:
         self._world = world
         self._promises = promises
         self._providers = providers
+        self._uids = defaultdict(set)
+        """Of the objects that each snapshot's name has had."""
+        world.server.watchers.append(self._note_uid)
         world.server.watchers.append(self._on_object)
         for provider in providers:
             provider.watchers.append(self._on_machine)
@@ -156,6 +160,12 @@ class Backups:
         match reason:
             case "Restored" | "RestoreNameUsed":
                 return any(r.startswith(f"{name}.") for machine in past for r in machine.restores)
+            case "RestoreOutdated":
+                first = body["metadata"]["annotations"].get(names.OBSERVED_UID_ANNOTATION)
+                from_backup = first and not first.endswith(body["metadata"]["uid"])
+                return from_backup or len(self._uids[body["spec"]["snapshotRef"]]) > 1
+            case "WaitingForMachine":
+                return vm and vm["status"].get("phase") == "Missing"
             case "SnapshotNotFound":
                 return snapshot is None
             case "WaitingForSnapshot":
@@ -169,6 +179,10 @@ class Backups:
             case "NotManaged":
                 return vm and vm["spec"]["management"] != "Full"
         return reason in ("SnapshotUnusable", "ProviderRejected")
+
+    def _note_uid(self, kind, key, old, new):
+        if kind == SNAPSHOTS and new:
+            self._uids[key.name].add(new["metadata"]["uid"])
 
     def _stamped(self, name):
         """Snapshots on a machine that was released are no longer ours."""

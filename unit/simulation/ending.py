@@ -123,7 +123,7 @@ class Ending:
                 # A stray at another site is an orphan, which `_out_of_sight` judges.
                 here = [m for m in machines if m in self._sites[own_intent(vm)["site"]].machines]
                 if here:
-                    return "id" in vm["status"] and not any(knows(vm, m) for m in here)
+                    return not any(knows(vm, m) for m in here)
                 return kept_away or "adopt" in spec or "machine" in own_intent(vm)
             case "ProviderConfigNotFound" | "ProfileNotFound" | "UserDataNotFound":
                 # A pool does not correct the typo in a member that it only waits to remove.

@@ -229,6 +229,9 @@ class Pools:
         match found.get("reason"):
             case "NameConflict":
                 return named and "stranger" in named["spec"].get("tags", {})
+            case "TooFewReplicas":
+                strays = (vm for vm in vms if vm not in members)
+                return any(vm["metadata"]["name"] in found["message"] for vm in strays)
             case "MemberStalled":
                 return ready(named).get("reason") in STALLED
             case "QuotaExceeded":
@@ -286,7 +289,8 @@ class Pools:
         untouched = [each["name"] for each in status.get("mutated", ())]
         in_turn = [c["name"] for c in status.get("updating", ()) if c["name"] not in untouched]
         up = [vm for vm in wanted if is_ready(vm) and vm["metadata"]["name"] not in in_turn]
-        up += (vm for vm in wanted if is_held_back(vm) and vm["status"]["phase"] == "Running")
+        running = (vm for vm in wanted if vm["status"].get("phase") == "Running")
+        up += (vm for vm in running if is_held_back(vm) or ready(vm)["reason"] == "SpecMismatch")
         addresses = {vm["status"]["addresses"][0]["address"] for vm in up}
         endpoints = (self._world.get(f"{POOL}-pool-ipv4", ENDPOINT_SLICES) or {}).get(
             "endpoints", ()

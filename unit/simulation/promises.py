@@ -327,13 +327,15 @@ class Promises:
     def _check_status(self, name, vm):
         status = vm["status"]
         if "id" not in status:
-            self.require(ready(vm)["status"] != "True", f"status is true: {name} has no machine")
+            self.require(
+                ready(vm).get("status") != "True", f"status is true: {name} has no machine"
+            )
             return
         records = [p.records[status["id"]] for p in self._providers if status["id"] in p.records]
         owners = (owner(name), None)  # an observed machine needs no stamp
         past = [m for record in records for _, m in record.history if m and m.owner in owners]
         self.require(past, f"status is true: {status['id']} never was the machine of {name}")
-        if ready(vm)["status"] == "True":
+        if ready(vm).get("status") == "True":
             was = any(as_declared(vm["spec"], machine) for machine in past)
             self.require(was, f"status is true: {name} is Ready but never was as declared")
             got = any(self.got_what_it_says(vm["spec"], machine) for machine in past)

@@ -7,7 +7,7 @@ from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import NAMESPACE, ready
-from unit.simulation.excuses import LAPSED, LATE, key_of
+from unit.simulation.excuses import KEPT, LAPSED, LATE, key_of
 from unit.simulation.promises import owner
 from vmoperator.api import names, units
 from vmoperator.core.quota import account_tag
@@ -176,6 +176,8 @@ class Quotas:
         excuses, key = self._promises.excuses, self._keys[machine.id]
         if excuses.was_denied_for_long(machine.id):
             return excuses.note(LAPSED, key)
+        if excuses.was_unlisted(machine, now()) and excuses.use(key, only=KEPT):
+            return True  # no object claims it, and no listing shows it
         new_leader = any(sent <= began <= sent + IN_FLIGHT for began in self._terms.values())
         if new_leader and lost:
             return excuses.note("the claim was lost, and the leader changed", machine.id)

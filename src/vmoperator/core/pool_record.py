@@ -78,10 +78,13 @@ class Record(Model):
     def indexes(self) -> list[int]:
         return list(self._group_of)
 
+    def has(self, index: int, uid: str) -> bool:
+        group = self._group_of.get(index)
+        return group is not None and group.members[index] == uid[-_UID:]
+
     def given_to(self, index: int, uid: str) -> Given | None:
         """None unless this very object was the member."""
-        group = self._group_of.get(index)
-        saved = self.saved([index]) if group and group.members[index] == uid[-_UID:] else {}
+        saved = self.saved([index]) if self.has(index, uid) else {}
         return saved[index].given if saved else None
 
     def saved(self, indexes: Iterable[int]) -> dict[int, Saved]:

@@ -35,7 +35,7 @@ class Survey:
         self.members = {m.name: m for m in sorted(ours, key=lambda m: -m.index)}
         self.replicas = replicas = pool_defaults.replicas(pool, record, self.members.values())
         beyond = (m for m in self.members.values() if m.index >= replicas and not m.owned)
-        self.left_out = [m.name for m in beyond if not self._is_leaving(m)]
+        self.left_out = [m.name for m in beyond if not (self._is_leaving(m) or self._knows(m))]
         """An earlier pool's members for which this one has no place. Nobody scaled them away."""
         self.members = {name: m for name, m in self.members.items() if name not in self.left_out}
         self.wanted = [m for m in self.members.values() if m.index < replicas]
@@ -57,6 +57,9 @@ class Survey:
             _, index = place(metadata["name"]) or ("", -1)
             remembered = self._record.given_to(index, metadata["uid"])
         return member_of(self.pool, body, remembered)
+
+    def _knows(self, member: Member) -> bool:
+        return self._record is not None and self._record.has(member.index, member.vm.metadata.uid)
 
     def _is_leaving(self, member: Member) -> bool:
         """One with a stale ownerReference is left to the garbage collector, and then made again.

@@ -12,6 +12,7 @@ from typing import Any, cast
 from vmoperator.api.base import Json, Key, Resource, Status
 from vmoperator.kube.api import Api, ApiError, Crd, Kind
 from vmoperator.kube.cache import Cache
+from vmoperator.kube.packing import version
 
 AT_ONCE = 64
 
@@ -44,7 +45,9 @@ class Cluster:
         store = self.cache[kind]
         known = store.get(key)
         body = await self._api.get(kind, key)
-        if body is not None:
+        if body is not None and known is not None and version(body) < version(known):
+            await self.relist(kind, key.namespace)  # etcd was restored, and no watch broke
+        elif body is not None:
             store.take(body)
         elif known is not None:
             store.discard(known, own=False)
