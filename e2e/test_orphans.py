@@ -126,6 +126,10 @@ def test_it_learns_the_operators_id_and_deletes_only_its_orphans(
     assert left(site, kube) == ["theirs", "web"]
     assert "No orphans found" in vmoperator(kube, "orphans", *DELETE).stderr
 
+    # Left to the namespace's deletion, this would reach the mock in the middle of a later test.
+    kube.delete(VM, "web")
+    kube.wait_gone(VM, "web")
+
 
 def test_the_default_id_is_good_enough_to_list_by_but_not_to_delete(cluster, kube, site, stray):
     stray("lost", cluster.kube.get("Namespace", "kube-system")["metadata"]["uid"])
