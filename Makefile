@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COVERAGE := $(BIN)/coverage
-# `make test` sets MEASURE, so that every process of the live suites counts towards coverage.
-RUN := $(if $(MEASURE),$(COVERAGE) run,$(BIN)/python)
+# One process for each core. A file stays in one of them, so that its fixtures are made once.
+PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile
+MEASURED := --cov --cov-report=
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 
@@ -41,12 +42,14 @@ lock: | $(BIN)/uv ## Lock the dependencies again after a change to pyproject.tom
 	$(LOCK) --all-extras --group dev --no-emit-package libvirt-python --output-file requirements/dev.txt
 	$(LOCK) --extra ec2 --extra libvirt --extra proxmox --constraint requirements/dev.txt --output-file requirements/runtime.txt
 
-# The live suites mostly wait, so the others run beside them.
+# Each suite waits for much of its time, so two run at once, the longest first.
+# Coverage follows the tests' own processes and kuttl's operator and mock. Following every child
+# process would make each start half as slow again.
 .PHONY: test
-test: lint lint-config ## Run the linters, then the unit, kuttl and e2e suites on the sandbox
+test: setup ## Run the linters and the unit, kuttl and e2e suites, on the sandbox
 	@$(COVERAGE) erase
 	@CLUSTER=embedded $(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
-		SIDE_BY_SIDE=1 MEASURE=1 test-e2e test-unit test-kuttl
+		SIDE_BY_SIDE=1 test-e2e lint lint-config test-unit test-kuttl
 	@$(COVERAGE) combine --quiet
 	$(COVERAGE) report --fail-under=90 $(if $(wildcard .venv/.libvirt),,--omit='*/libvirt*')
 
@@ -56,11 +59,12 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
-	$(RUN) -m pytest e2e --ignore=e2e/libvirt -m 'not slow'
+	COVERAGE_FILE=.coverage.e2e $(BIN)/pytest e2e --ignore=e2e/libvirt -m 'not slow' \
+		$(if $(SIDE_BY_SIDE),$(PARALLEL) $(MEASURED))
 
 .PHONY: test-slow
-test-slow: setup ## Run the tests in e2e/ that are too slow for make test
-	$(BIN)/pytest e2e --ignore=e2e/libvirt -m slow
+test-slow: setup ## Run the tests that are too slow for make test
+	$(BIN)/pytest unit e2e --ignore=e2e/libvirt -m slow
 
 .PHONY: test-libvirt
 test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-libvirt.sh first
@@ -68,7 +72,8 @@ test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-li
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
-	$(RUN) -m harness.scenarios $(SCENARIOS)
+	$(if $(SIDE_BY_SIDE),COVERAGE_PROCESS_START=$(CURDIR)/pyproject.toml) \
+		$(BIN)/python -m harness.scenarios $(SCENARIOS)
 
 .PHONY: sweep
 sweep: setup ## Kill the operator at each write and provider call, or ONLY=resize; takes minutes
@@ -150,12 +155,11 @@ lint: setup ## Run ruff, mypy and import-linter, and check for stale generated f
 
 .PHONY: test-unit
 test-unit: setup ## Run unit/, which needs no cluster
-	@rm -f .coverage.unit .coverage.unit.*
-	COVERAGE_FILE=$(CURDIR)/.coverage.unit $(COVERAGE) run -m pytest unit --quiet --ignore=unit/simulation
-	@COVERAGE_FILE=.coverage.unit $(COVERAGE) combine --quiet
+	COVERAGE_FILE=.coverage.unit $(BIN)/pytest unit --quiet --ignore=unit/simulation -m 'not slow' \
+		$(PARALLEL) $(MEASURED)
 	$(COVERAGE) report --data-file=.coverage.unit --include='src/vmoperator/core/*' --fail-under=100
 	@# Coverage would make the simulation three times slower, and the core is covered without it.
-	$(BIN)/pytest unit/simulation --quiet
+	$(BIN)/pytest unit/simulation --quiet -m 'not slow'
 
 .PHONY: simulate
 simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEED

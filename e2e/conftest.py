@@ -163,7 +163,7 @@ def supervise(evidence):
 
         def keep(process):
             evidence.processes.append(process)
-            stack.callback(process.terminate)  # Not killed, so that it saves its coverage.
+            stack.callback(process.terminate)
             return process
 
         yield keep

@@ -14,6 +14,7 @@ def version(obj):
     return int(obj["metadata"]["resourceVersion"])
 
 
+@pytest.mark.slow
 def test_a_restore_of_etcd_takes_objects_and_resource_versions_back(start_cluster):
     cluster = start_cluster()
     kube = cluster.kube.within("default")

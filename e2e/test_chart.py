@@ -86,6 +86,7 @@ def test_a_release_upgrades_its_crds_works_with_roles_alone_and_leaves_the_machi
     helm("install", "vmoperator", CHART)
 
 
+@pytest.mark.slow
 def test_shards_work_side_by_side_and_an_upgrade_moves_a_namespace_between_them(
     admin, helm, tmp_path, supervise, start_mock
 ):

@@ -11,6 +11,7 @@ def recording(cluster):
     return record(cluster, mock_backend)
 
 
+@pytest.mark.slow
 def test_a_kill_on_either_side_of_the_create_call_changes_no_end_state(cluster, recording):
     points = [point for point in recording.points if point.split()[1:3] == ["provider", "POST"]]
     assert [point.split()[0] for point in points] == ["before", "after"]

@@ -49,6 +49,7 @@ def test_once_runs_on_an_emulator(start_demo, tmp_path, provider):
     assert list((tmp_path / "tmp").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_printed_commands_work_and_ctrl_c_leaves_nothing(start_demo, tmp_path):
     demo = start_demo()
     demo.wait_until(lambda: "Ctrl-C ends the demo" in demo.logs(), "invite commands", timeout=240)

@@ -20,7 +20,12 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    ("ending", "exit_code"), [("SIGTERM", 0), ("SIGKILL", -signal.SIGKILL), ("etcd dies", 1)]
+    ("ending", "exit_code"),
+    [
+        ("SIGKILL", -signal.SIGKILL),
+        pytest.param("SIGTERM", 0, marks=pytest.mark.slow),
+        pytest.param("etcd dies", 1, marks=pytest.mark.slow),
+    ],
 )
 def test_no_process_outlives_the_sandbox(tmp_path, supervise, ending, exit_code):
     command = [sys.executable, "-m", "vmoperator.sandbox"]
@@ -55,6 +60,7 @@ def test_the_control_plane_listens_on_loopback_only(control_plane):
     assert hosts == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_a_cluster_without_crds_keeps_its_objects_and_tokens_over_a_restart(start_cluster):
     cluster = start_cluster(install_crds=False)
     kube = cluster.kube.within("default")

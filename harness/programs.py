@@ -6,6 +6,9 @@ from harness.waiting import wait_for
 from vmoperator.api import names
 from vmoperator.sandbox.programs import MockProcess, OperatorProcess
 
+# Without `verify`, each client would first load every certificate authority.
+_PLAIN_HTTP = {"timeout": 30, "trust_env": False, "verify": False}
+
 
 class Operator(OperatorProcess):
     @property
@@ -14,7 +17,7 @@ class Operator(OperatorProcess):
 
     def get(self, path):
         """The response of one of its probes."""
-        return httpx.get(self.url + path, timeout=30, trust_env=False)
+        return httpx.get(self.url + path, **_PLAIN_HTTP)
 
 
 class MockClient:
@@ -22,7 +25,7 @@ class MockClient:
 
     def __init__(self, url):
         self.url = url
-        self.http = httpx.Client(base_url=url, timeout=30, trust_env=False)
+        self.http = httpx.Client(base_url=url, **_PLAIN_HTTP)
 
     def machines(self, namespace=None):
         """The machines that exist: all, or those stamped with that namespace."""

@@ -133,7 +133,7 @@ async def test_other_names_for_owned_objects_are_caught(recorded, monkeypatch):
 
 async def test_machines_that_the_mock_drops_are_caught(recorded, monkeypatch):
     monkeypatch.setattr(statefile, "MIGRATIONS", (*statefile.MIGRATIONS, "DELETE FROM machines"))
-    found = await findings(recorded)
+    found = await findings(recorded, patience=1)
     assert "upgrade: machine vm-" in found
     assert "stamps alone: the operator sent a request to create" in found
 
