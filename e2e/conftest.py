@@ -103,7 +103,7 @@ def new_namespace(cluster, evidence):
 
     yield new
     for name in made:
-        cluster.namespaces.delete(name)
+        cluster.done_with(name)
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def kube(request, cluster, new_namespace, evidence):
     kube = cluster.kube.within(request.getfixturevalue("_pool").take())
     evidence.kubes.append(kube)
     yield kube
-    cluster.namespaces.delete(kube.namespace)
+    cluster.done_with(kube.namespace)
 
 
 @pytest.fixture

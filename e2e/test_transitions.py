@@ -84,7 +84,7 @@ def edit(cluster):
         path = f"/apis/{names.API_VERSION}/namespaces/{kube.namespace}/virtualmachines/{name}"
         kube.client.request("put", f"{path}/status", body=made | {"status": status})
     yield lambda name, spec: kube.patch(VM, name, {"spec": spec}, dry_run="All")
-    cluster.namespaces.delete(kube.namespace)
+    cluster.done_with(kube.namespace)
 
 
 @pytest.mark.parametrize(("name", "spec", "text"), REFUSED, ids=label)

@@ -298,7 +298,7 @@ def dry_run(cluster):
     """Has the API server judge a manifest, and store nothing."""
     kube = cluster.kube.within(cluster.namespaces.create())
     yield lambda manifest: kube.create(manifest, dry_run="All")
-    cluster.namespaces.delete(kube.namespace)
+    cluster.done_with(kube.namespace)
 
 
 def rule_messages(node):

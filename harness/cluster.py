@@ -36,6 +36,15 @@ class Cluster:
         )
         self._serial = itertools.count(1)
 
+    def done_with(self, namespace):
+        """Delete a test's namespace, unless the whole cluster is thrown away in the end.
+
+        With no operator left to remove finalizers it would stay Terminating, and the namespace
+        controller's retries would be most of the API server's work.
+        """
+        if self.supplied:
+            self.namespaces.delete(namespace)
+
     def start_mock(self, *args):
         return Mock(self._log("mock"), args)
 
