@@ -3,6 +3,9 @@ BIN := .venv/bin
 COVERAGE := $(BIN)/coverage
 # One process for each core. A file stays in one of them, so that its fixtures are made once.
 PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile
+# These cut a call off at each of its steps, with a new guest each time. make test-libvirt runs them.
+CUT_OFFS := unit/libvirt/test_cut_offs.py \
+	unit/libvirt/test_kept_disks.py::test_a_detached_disk_stays_wherever_the_delete_is_cut_off
 MEASURED := --cov --cov-report=
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
@@ -69,6 +72,7 @@ test-slow: setup ## Run the tests that are too slow for make test
 .PHONY: test-libvirt
 test-libvirt: setup ## Boot real guests on a private libvirtd; run ci/install-libvirt.sh first
 	$(BIN)/pytest e2e/libvirt e2e/test_one_manifest.py -k libvirt --timeout=1800 --verbose
+	$(BIN)/pytest $(CUT_OFFS)
 
 .PHONY: test-kuttl
 test-kuttl: setup ## Run kuttl-tests/, or only SCENARIOS; the cluster is picked as for test-e2e
@@ -156,7 +160,7 @@ lint: setup ## Run ruff, mypy and import-linter, and check for stale generated f
 .PHONY: test-unit
 test-unit: setup ## Run unit/, which needs no cluster
 	COVERAGE_FILE=.coverage.unit $(BIN)/pytest unit --quiet --ignore=unit/simulation -m 'not slow' \
-		$(PARALLEL) $(MEASURED)
+		$(addprefix --deselect=,$(CUT_OFFS)) $(PARALLEL) $(MEASURED)
 	$(COVERAGE) report --data-file=.coverage.unit --include='src/vmoperator/core/*' --fail-under=100
 	@# Coverage would make the simulation three times slower, and the core is covered without it.
 	$(BIN)/pytest unit/simulation --quiet -m 'not slow'

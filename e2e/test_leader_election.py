@@ -85,12 +85,13 @@ def test_a_standby_is_ready_and_silent_until_the_leader_hands_over(
     assert holds(leases, standby)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "lease_seconds", "creates_sent"),
     [
         # Past the fence only the token protects, however long ago the Lease ended.
         pytest.param("HttpDriver", 1, 2, id="past the fence"),
-        pytest.param("Gateway", None, 1, id="before the fence", marks=pytest.mark.slow),
+        pytest.param("Gateway", None, 1, id="before the fence"),
     ],
 )
 def test_a_leader_that_freezes_before_a_create_and_wakes_late_makes_no_second_machine(

@@ -1,22 +1,23 @@
-"""What 200 objects cost, as the API server's audit log and the provider count it."""
+"""What many objects cost, as the API server's audit log and the provider count it."""
 
 import json
+import math
 import time
 from collections import Counter
+
+import pytest
 
 from harness.kube import condition
 from harness.manifests import provider_config, virtual_machine
 from harness.waiting import wait_for
 from vmoperator.api import names
 
-COUNT = 200
-# Machines in transition twice a second, 100 to a call; and the inventory every 10 s.
-POLLS_PER_SECOND = 2 * COUNT / 100 + 2 / 10
 VM = "VirtualMachine"
 
 
-def test_200_objects_cost_little_then_nothing_and_leave_nothing(
-    kube, audit, start_mock, start_operator, capsys
+@pytest.mark.parametrize("count", [30, pytest.param(200, marks=pytest.mark.slow)])
+def test_objects_cost_little_then_nothing_and_leave_nothing(
+    count, kube, audit, start_mock, start_operator, capsys
 ):
     def calls():
         return Counter(mock.stats()["requests"])
@@ -32,35 +33,37 @@ def test_200_objects_cost_little_then_nothing_and_leave_nothing(
     operator, mock = start_operator(), start_mock()
     began = time.monotonic()
     kube.apply(provider_config(mock.url, rateLimit={"qps": 1000}))
-    wanted = [f"vm-{n:03}" for n in range(COUNT)]
+    wanted = [f"vm-{n:03}" for n in range(count)]
     manifests = json.dumps(
         {"apiVersion": "v1", "kind": "List", "items": [virtual_machine(name) for name in wanted]}
     )
     kube.kubectl("apply", "-f-", stdin=manifests)
-    wait_for(lambda: len(kube.list("Secret")) == COUNT, "all Secrets", 240)
+    wait_for(lambda: len(kube.list("Secret")) == count, "all Secrets", 240)
     wait_for(lambda: all(condition(vm)["status"] == "True" for vm in kube.list(VM)), "all Ready")
 
     creation, seconds = calls(), time.monotonic() - began
     machines = {m["tags"][names.NAME_TAG]: m["id"] for m in mock.machines()}
     assert {vm["metadata"]["name"]: vm["status"]["id"] for vm in kube.list(VM)} == machines
-    assert mock.stats()["created"] == len(machines) == COUNT
+    assert mock.stats()["created"] == len(machines) == count
     # Each object's name starts the names of what it owns.
     writes = Counter(w.name[:6] for w in audit.writes(kube.namespace) if w.name.startswith("vm-"))
     with capsys.disabled():
         print(
-            f"\n{COUNT} objects in {seconds:.1f} s: {writes.total() / COUNT:.2f} API writes each"
-            f" (at most {max(writes.values())}), {creation.total() / COUNT:.3f} provider calls"
+            f"\n{count} objects in {seconds:.1f} s: {writes.total() / count:.2f} API writes each"
+            f" (at most {max(writes.values())}), {creation.total() / count:.3f} provider calls"
             f" each {dict(+creation)}"
         )
     assert sorted(writes) == wanted
     assert max(writes.values()) <= 6
     polls = creation["info"] + creation["list"]
-    assert creation.total() - polls == COUNT
-    # That is 1.1 calls each. But polls go by the clock, so a slow run is allowed its share.
-    assert polls <= max(COUNT / 10, POLLS_PER_SECOND * seconds)
+    assert creation.total() - polls == count
+    # Machines in transition twice a second, 100 to a call; and the inventory every 10 s.
+    polls_per_second = 2 * math.ceil(count / 100) + 2 / 10
+    # For 200 that is 1.1 calls each. But polls go by the clock, so a slow run gets its share.
+    assert polls <= max(20, polls_per_second * seconds)
 
     poll_every("200ms")
-    wait_for(lambda: sum(e["reason"] == "Running" for e in kube.list("Event")) == COUNT, "Events")
+    wait_for(lambda: sum(e["reason"] == "Running" for e in kube.list("Event")) == count, "Events")
     mock.wait_polls(3)
     settled, calls_before = attempts_to_write(), calls()
     mock.wait_polls(5)
@@ -78,4 +81,4 @@ def test_200_objects_cost_little_then_nothing_and_leave_nothing(
     for kind in (VM, "Secret", "Service", "EndpointSlice"):
         wait_for(lambda kind=kind: not kube.list(kind), f"every {kind} to be gone", 240)
     assert mock.machines() == []
-    assert mock.stats()["created"] == COUNT
+    assert mock.stats()["created"] == count
