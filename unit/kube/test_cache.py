@@ -7,6 +7,7 @@ import pytest
 from vmoperator.api.base import Key
 from vmoperator.kube.api import VIRTUAL_MACHINES, Listing
 from vmoperator.kube.cache import Cache
+from vmoperator.kube.cluster import Cluster
 from vmoperator.kube.packing import version
 
 WEB = Key("team", "web")
@@ -120,3 +121,14 @@ async def test_discarding_a_version_from_before_a_restore_hides_nothing_that_fol
     store.discard(at(100), own=True)
     store.observe(at(8))
     assert store.get(WEB) == at(8)
+
+
+async def test_a_direct_read_of_an_older_version_has_everything_listed_again():
+    class Restored(Lists):
+        async def get(self, kind, key):
+            return at(6)
+
+    cluster = Cluster(Restored(7, at(6), at(7, "db")), Cache(), fence=lambda: None)
+    cluster.cache[VIRTUAL_MACHINES].observe(at(100))
+    await cluster.read_live(VIRTUAL_MACHINES, WEB)
+    assert [body for _, body in cluster.cache[VIRTUAL_MACHINES].items()] == [at(6), at(7, "db")]

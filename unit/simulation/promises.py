@@ -340,7 +340,7 @@ class Promises:
             self.require(was, f"status is true: {name} is Ready but never was as declared")
             got = any(self.got_what_it_says(vm["spec"], machine) for machine in past)
             self.require(got, f"status is true: {name} is Ready with input that it never got")
-        elif ready(vm)["reason"] == "MachineGone" and (there := records[0].machine):
+        elif ready(vm).get("reason") == "MachineGone" and (there := records[0].machine):
             denied = self.excuses.was_denied_for_long(there.id)
             self.require(
                 there.phase == "Deleting"
