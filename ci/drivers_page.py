@@ -19,6 +19,7 @@ ALLOWS = {
     Capability.SSH_KEYS: "`sshAuthorizedKeys`",
     Capability.USER_DATA: "`userDataSecretRef`",
     Capability.SNAPSHOTS: "Snapshots, schedules and restores",
+    Capability.DRY_RUN: "A dry run before a pool replaces a member",
 }
 
 

@@ -17,6 +17,7 @@ CAPABILITIES = (
     "sshAuthorizedKeys",
     "userData",
     "snapshots",
+    "dryRun",
 )
 
 

@@ -90,6 +90,30 @@ paths:
         "422": {$ref: "#/components/responses/Invalid"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/dry-runs:
+    parameters: [$ref: "#/components/parameters/ExpectedSite"]
+    post:
+      operationId: dryRun
+      summary: Say whether a create would be accepted, and change nothing
+      description: >-
+        Needs the capability dryRun. It is refused as the create would be. A client asks before it
+        deletes the machine that the new one replaces, so the one with the same name and the same
+        tags vmoperator-cluster, vmoperator-namespace and vmoperator-name counts as gone.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Create"}}}
+      responses:
+        "200":
+          description: Nothing is known to stand in the create's way.
+          content:
+            application/json:
+              schema: {type: object, required: [site], properties: {site: {type: string}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/SiteMismatch"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/vms/{id}:
     parameters:
       - {name: id, in: path, required: true, schema: {type: string}}
@@ -419,7 +443,7 @@ components:
           items: {type: string}
           description: >-
             Any of liveResize, disk, dataDisks, networks, staticAddresses, rewire, zone, profile,
-            sshAuthorizedKeys, userData and snapshots. A client uses only what is listed.
+            sshAuthorizedKeys, userData, snapshots and dryRun. A client uses only what is listed.
         consistencyWindowSeconds:
           type: number
           minimum: 0

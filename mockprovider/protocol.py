@@ -39,6 +39,7 @@ class ProtocolRoutes:
             web.get("/v1/info", self.info, name="info"),
             web.get("/v1/vms", self.page, name="list"),
             web.post("/v1/vms", self.create, name="create"),
+            web.post("/v1/dry-runs", self.dry_run, name="dryRun"),
             web.get(vm, self.get, name="get"),
             web.patch(vm, self.update, name="update"),
             web.delete(vm, self.delete, name="delete"),
@@ -69,6 +70,10 @@ class ProtocolRoutes:
         if machine := self._provider.replay(key):
             return reply(machine)
         return reply(self._provider.create(key, Create.parse(body)), 201)
+
+    async def dry_run(self, request: web.Request) -> web.Response:
+        self._provider.dry_run(Create.parse(await request.read()))
+        return reply({"site": self._site})
 
     async def get(self, request: web.Request) -> web.Response:
         return reply(self._provider.get(self._id(request)))

@@ -46,8 +46,12 @@ class Provider:
                 raise Problem(410, "KeySpent", f'The key "{key}" {cause}. Use a new key.')
             return record.machine
 
+    def dry_run(self, wanted: Create) -> None:
+        require({"dryRun"}, self._offered)
+        self._check(wanted)
+
     def create(self, key: str, wanted: Create) -> Machine:
-        require(needs(wanted), self._offered)
+        self._check(wanted)
         with self._timeline.present() as now:
             address = self._store.reserve_address()
             if address is None:
@@ -125,6 +129,10 @@ class Provider:
             record.outcome, record.due_at = {}, None
             self._store.save(record)
             return record.machine
+
+    def _check(self, wanted: Create) -> None:
+        require(needs(wanted), self._offered)
+        check_size(_new(wanted), {})
 
     def _delete(self, record: Record, operation: str, now: float) -> Machine:
         # A repeat must not push the deadline back, or a client that polls this way never ends.

@@ -14,6 +14,7 @@ Operation = Literal[
     "list",
     "get",
     "create",
+    "dryRun",
     "update",
     "delete",
     "cancel",

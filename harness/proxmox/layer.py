@@ -54,6 +54,8 @@ class Layer(Front):
         """The node of each machine that is not where fakepve has it."""
         self.unfinished = set()
         """Snapshots that are listed as still being prepared."""
+        self.bridges = {"vmbr0", "vmbr1"}
+        """Those of each node."""
         self.offline = set()
         self.unreachable = set()
         """Nodes that do not answer, though the cluster has not noticed."""
@@ -154,6 +156,10 @@ class Layer(Front):
                 return [{"type": "cluster", "quorate": 0}]
             case ["cluster", "nextid"] if int(values["vmid"]) in self.placeholders:
                 raise Refusal(400, "Parameter verification failed.", {"vmid": "already exists"})
+            case ["nodes", _, "network"]:
+                paths = {name: f"/sdn/zones/localnetwork/{name}" for name in self.bridges}
+                usable = (name for name in paths if self.role.allows(paths[name], "SDN.Use"))
+                return [{"iface": name, "type": "bridge"} for name in usable]
             case ["nodes", node, "tasks"]:
                 return self.tasks.active(node) if values.get("source") == "active" else []
             case ["nodes", node, "tasks", upid, "status"]:

@@ -26,7 +26,7 @@ from vmoperator.api.machine import (
     SnapshotPhase,
 )
 from vmoperator.providers.allowlist import AllowList
-from vmoperator.providers.driver import Driver, Info, Page
+from vmoperator.providers.driver import Driver, DryRunDriver, Info, Page
 from vmoperator.providers.errors import (
     CredentialsInvalid,
     CredentialsRejected,
@@ -52,6 +52,7 @@ __all__ = [
     "DeleteSnapshot",
     "Disk",
     "Driver",
+    "DryRunDriver",
     "EndpointNotAllowed",
     "GrowDisks",
     "Info",

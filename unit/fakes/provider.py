@@ -52,7 +52,9 @@ class FakeProvider:
         """How far listings are behind. The protocol allows up to the window."""
         self.page = page
         self.live_resize = live_resize
+        self.dry_runs = True
         self.lacks = set()
+        self.unknown_images = set()
         self.cancels = True
         """If not, it forgets a token along with its machine, as a hypervisor does."""
         self.lapsed = {}
@@ -77,6 +79,7 @@ class FakeProvider:
 
     def info(self):
         lacks = self.lacks | (set() if self.live_resize else {Capability.LIVE_RESIZE})
+        lacks |= set() if self.dry_runs else {Capability.DRY_RUN}
         timeout = 0 if self.cancels else TIMEOUT
         return Info(self.site, self.window, frozenset(Capability) - lacks, timeout)
 
@@ -97,13 +100,18 @@ class FakeProvider:
         record = self.records.get(machine_id)
         return record.machine if record and self._visible(record) else None
 
+    def dry_run(self, blueprint):
+        _check_size(blueprint.cpu)
+        if blueprint.image in self.unknown_images:
+            raise errors.Rejected("The provider refused the request.", f"no {blueprint.image}")
+
     def create(self, blueprint):
         if self.cancels and blueprint.token in self.cancelled:
             return None
         known = self.machine_for(blueprint.token)
         if known or (blueprint.token in self.keys and self.cancels):
             return known
-        _check_size(blueprint.cpu)
+        self.dry_run(blueprint)
         number = len(self.records) + 1
         machine = Machine(
             id=f"{self.site}-{number}",

@@ -263,3 +263,47 @@ async def test_an_image_with_a_backing_file_never_reaches_the_host(rig, site, pa
 async def test_a_file_that_was_copied_into_the_pool_is_found(rig):
     rig.file("copied.qcow2").write_bytes(rig.file(IMAGE).read_bytes())
     assert (await rig.driver.create(blueprint(image="copied.qcow2"))).disk_mib == 16
+
+
+async def test_a_dry_run_checks_the_download_and_gives_the_host_nothing(rig, site, patient):
+    image = site.image()
+    await rig.driver.dry_run(blueprint(image=image))
+    with pytest.raises(Rejected, match="at least 16Mi"):
+        await rig.driver.dry_run(blueprint(image=image, disk_mib=8))
+    site.body = bytes(512)
+    with pytest.raises(Rejected, match="another checksum"):
+        await rig.driver.dry_run(blueprint(image=image))
+    with pytest.raises(Rejected, match="not in the format"):
+        await rig.driver.dry_run(blueprint(image=site.image()))
+    assert rig.volumes() == []
+
+
+async def test_a_dry_run_counts_on_no_image_that_goes_with_the_old_machine(rig, site, patient):
+    site.body = rig.file(IMAGE).read_bytes()
+    order = blueprint(image=site.image())
+    await rig.driver.create(blueprint(image=order.image))
+    site.status = 404
+    with pytest.raises(Rejected, match="HTTP 404"):
+        await rig.driver.dry_run(order)
+
+    await rig.open(images={"debian": order.image}).dry_run(order)
+    await rig.driver.create(blueprint(image=order.image, name="other", tags={}))
+    await rig.driver.dry_run(order)
+    assert site.requests == 2
+
+
+async def test_a_slow_download_is_not_repeated_for_each_dry_run(rig, site, monkeypatch):
+    monkeypatch.setattr("vmoperator.providers.libvirt.fetcher.WAIT_SECONDS", 0)
+    order = blueprint(image=site.image())
+    site.body += b"more"
+    site.open.clear()
+    with pytest.raises(ProviderError, match="being fetched"):
+        await rig.driver.dry_run(order)
+    site.open.set()
+    refusals = 0
+    async with asyncio.timeout(60):
+        while refusals < 3:
+            with pytest.raises(ProviderError) as error:
+                await rig.driver.dry_run(order)
+            refusals += error.type is Rejected
+    assert site.requests == 1

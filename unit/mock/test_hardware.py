@@ -89,6 +89,16 @@ async def test_a_withheld_capability_is_not_announced_and_not_allowed(start, cap
     assert (await mock.post("key", **fields)).error == (422, "Unsupported")
 
 
+async def test_a_dry_run_is_refused_as_its_create_is_and_makes_nothing(start):
+    mock = await start(without=["zone"])
+    order = {"image": "debian-12", "cpu": 1, "memoryMiB": 512}
+    for wrong in ({"cpu": 257}, {"zone": "north"}, {"colour": "red"}):
+        tried = await mock.call("POST", "/v1/dry-runs", order | wrong)
+        assert (tried.status, tried.body) == (422, (await mock.post("key", **wrong)).body)
+    await mock.ok("POST", "/v1/dry-runs", order)
+    assert (await mock.ok("GET", "/_mock/journal"))["entries"] == []
+
+
 async def test_rewiring_and_snapshots_can_be_withheld(start):
     mock = await start(delay=0, without=["rewire", "snapshots"])
     machine = await mock.create(powerState="Stopped", networks=[STATIC])

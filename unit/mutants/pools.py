@@ -56,6 +56,16 @@ POOLS = {
         "if not await _is_cache_current(context, replacement.successor(pool, members[0])):",
         "if False:",
     ),
+    "the provider is asked in a dry run": (
+        "controllers/replacement.py",
+        "return await _check_provider(context, pool, members[0]) or refusal",
+        "return refusal",
+    ),
+    "a dry run with no answer has not passed": (
+        "providers/dry_runs.py",
+        "            raise Unanswered",
+        "            pass",
+    ),
     "a replacement needs room in the quota": (
         "core/replacement.py",
         "if not allowance.limits.exceeded(used, size):",

@@ -43,6 +43,23 @@ class ForgetsCancels(HttpDriver):
         return None
 
 
+class PassesEveryDryRun(HttpDriver):
+    async def dry_run(self, blueprint):
+        pass
+
+
+class CreatesInADryRun(HttpDriver):
+    async def dry_run(self, blueprint):
+        await self.create(blueprint)
+
+
+class RefusesATakenName(HttpDriver):
+    async def dry_run(self, blueprint):
+        await super().dry_run(blueprint)
+        if any(m.name == blueprint.name for m in (await self.list({}, (), None)).machines):
+            raise api.Rejected("The name is taken.")
+
+
 class Crashes(HttpDriver):
     async def update(self, machine_id, change):
         raise KeyError(machine_id)
@@ -57,7 +74,11 @@ def bends(kind, bend):
     return Bent
 
 
+DRY_RUN = "a-dry-run-only-judges-a-create"
 BROKEN = {
+    "idle dry run": (PassesEveryDryRun, DRY_RUN, "was not refused"),
+    "dry run that creates": (CreatesInADryRun, DRY_RUN, "the listing"),
+    "dry run that counts the old machine": (RefusesATakenName, DRY_RUN, "name is taken"),
     "doubles": (Doubles, "create-makes-one-machine-for-a-token", "the machine for a repeat"),
     "doubles in a race": (Doubles, "racing-creates-make-one-machine", "the listing"),
     "no filters": (IgnoresFilters, "list-filters-by-tags-and-ids", "the listing"),

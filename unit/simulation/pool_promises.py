@@ -39,6 +39,10 @@ def is_held(vm):
     return vm["spec"]["deletionProtection"] or vm["spec"]["management"] != "Full"
 
 
+def is_refused(template):
+    return template["cpu"] > MAX_CPU
+
+
 def size_of(spec):
     return 1, spec["cpu"], units.mebibytes(spec["memory"])
 
@@ -54,6 +58,8 @@ class PoolPromises:
     """A member is down by our doing from our write to it until its name is Ready again."""
 
     def __init__(self, world, promises):
+        # A pool has more to get right without a dry run, so a test that wants one turns it on.
+        world.provider.dry_runs = False
         self._world = world
         self._promises = promises
         self.down = set()
@@ -123,7 +129,7 @@ class PoolPromises:
         possible = any(self._can_be_made(template, name, call) for template in templates)
         require(possible, f"no member goes for a replacement that cannot be made: {call}")
         require(name not in self._replaced, f"a template replaces a member once: {call}")
-        refused = all(template["cpu"] > MAX_CPU for template in templates)
+        refused = all(map(is_refused, templates))
         require(not (refused and self._replaced), f"a template that fails costs one member: {call}")
         if pools and pools[0]["spec"] == (self._world.get(POOL, POOLS) or {}).get("spec"):
             self._replaced.append(name)
@@ -131,6 +137,8 @@ class PoolPromises:
 
     def _can_be_made(self, template, name, call):
         """As far as the cluster's objects and the provider's own record tell."""
+        if self._world.provider.dry_runs and is_refused(template):
+            return False
         since = call.time - CHECKED_WITHIN
         configs = self._versions(template["providerKind"], template["providerRef"], since)
         if profile := template.get("profile"):

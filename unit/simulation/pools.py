@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from unit.fakes.apiserver import copy
 from unit.fakes.loop import outside
-from unit.fakes.provider import MAX_CPU
 from unit.fakes.shared_world import TENANT
 from unit.fakes.world import GARBAGE_DELAY, NAMESPACE, ready
 from unit.simulation.pool_promises import (
@@ -15,6 +14,7 @@ from unit.simulation.pool_promises import (
     is_held,
     is_held_back,
     is_ready,
+    is_refused,
     needs_replacing,
     size_of,
 )
@@ -75,6 +75,7 @@ class Pools:
 
     def apply(self):
         rng = self._rng
+        self._provider.dry_runs = rng.random() < 0.6
         if rng.random() < 0.4:
             self.toggle_webhook(f"{POOL}-1")
         self._world.add_pool(
@@ -100,7 +101,7 @@ class Pools:
         return self._edit(memory=memory, **more)
 
     def spoil_template(self, name):
-        return self._edit(cpu=512)
+        return self._edit(cpu=512, **self._rng.choice([{}, {"image": "debian-14"}]))
 
     def reimage_pool(self, name):
         image, disk = f"debian-{self._rng.randint(11, 14)}", self._rng.choice(["2Gi", "8Gi"])
@@ -240,12 +241,14 @@ class Pools:
             case "NamespaceNotAllowed":
                 labels = self._world.get(NAMESPACE, NAMESPACES)["metadata"].get("labels")
                 return to_replace and labels != TENANT
+            case "ProviderRejected":
+                return to_replace and self._provider.dry_runs and is_refused(template)
             case "DeletionProtected":
                 return named and is_held(named)
             case "MutatedByAdmission":
                 return self._is_mutated(named, spec["template"])
         fixed = sorted(vm["metadata"]["name"] for vm in wanted if needs_replacing(vm, template))
-        failed = spec["replacePolicy"] == "Replace" and template["cpu"] > MAX_CPU
+        failed = spec["replacePolicy"] == "Replace" and is_refused(template)
         labels = spec["template"]["metadata"]["labels"].items()
         behind = [
             vm

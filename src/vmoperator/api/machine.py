@@ -27,6 +27,7 @@ class Capability(StrEnum):
     SSH_KEYS = "sshAuthorizedKeys"
     USER_DATA = "userData"
     SNAPSHOTS = "snapshots"
+    DRY_RUN = "dryRun"
 
 
 class Owner(NamedTuple):

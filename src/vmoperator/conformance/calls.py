@@ -2,13 +2,24 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from vmoperator.conformance.ledger import Ledger
 from vmoperator.conformance.looks import now
 from vmoperator.conformance.outcomes import Failed, expect, same
 from vmoperator.conformance.subject import Subject
-from vmoperator.driver import Blueprint, Change, Driver, Info, Machine, Page, Rejected, Throttled
+from vmoperator.driver import (
+    Blueprint,
+    Change,
+    Driver,
+    DryRunDriver,
+    Info,
+    Machine,
+    Page,
+    Rejected,
+    Throttled,
+)
+from vmoperator.providers.driver import info_of
 
 T = TypeVar("T")
 
@@ -20,7 +31,7 @@ class Calls:
         self._ledger = ledger
 
     async def info(self) -> Info:
-        return await self._call("info", self._driver.info)
+        return await self._call("info", lambda: info_of(self._driver))
 
     async def get(self, machine_id: str) -> Machine | None:
         return await self._about(machine_id, "get", lambda: self._driver.get(machine_id))
@@ -37,6 +48,10 @@ class Calls:
         if machine:
             self._ledger.created(blueprint.token, machine)
         return machine
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        self._ledger.tokens.add(blueprint.token)  # in case it makes a machine after all
+        await self._call("dry_run", lambda: cast(DryRunDriver, self._driver).dry_run(blueprint))
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
         verb = type(change).__name__

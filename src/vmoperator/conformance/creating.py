@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
+from vmoperator.api import names
 from vmoperator.conformance.calls import Calls
 from vmoperator.conformance.check import check
 from vmoperator.conformance.outcomes import expect, given, refused, same
@@ -66,6 +67,27 @@ async def a_rejection_uses_up_no_token(t: Trial) -> None:
     await t.outwait_window()
     await t.lists([], t.ours)
     same("the CPUs of the corrected machine", (await t.build(blueprint)).cpu, blueprint.cpu)
+
+
+@check(Capability.DRY_RUN)
+async def a_dry_run_only_judges_a_create(t: Trial) -> None:
+    blueprint = t.blueprint()
+    impossible = replace(blueprint, cpu=t.subject.impossible_cpu)
+    await refused(
+        f"a dry run of {impossible.cpu} CPUs",
+        t.once_free(lambda: t.driver.dry_run(impossible)),
+        for_good=True,
+    )
+    await t.once_free(lambda: t.driver.dry_run(blueprint))
+    await t.outwait_window()
+    await t.lists([], t.ours)
+
+    # As a pool asks: while the machine that is to be replaced still has the name.
+    machine, (token, _) = await t.build(blueprint), t.stamp()
+    successor = replace(blueprint, token=token, tags={**blueprint.tags, names.TOKEN_TAG: token})
+    await t.once_free(lambda: t.driver.dry_run(successor))
+    await t.outwait_window()
+    await t.lists([machine], t.ours)
 
 
 @check(Capability.ZONE)

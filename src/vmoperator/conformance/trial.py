@@ -2,10 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from vmoperator.api import names
 from vmoperator.api.machine import Owner
@@ -24,6 +24,8 @@ from vmoperator.driver import (
     ProviderError,
     Stop,
 )
+
+T = TypeVar("T")
 
 
 class Trial:
@@ -77,7 +79,7 @@ class Trial:
 
     async def build(self, blueprint: Blueprint) -> Machine:
         """Create the machine, and wait until it is as ordered."""
-        made = await self._create(blueprint)
+        made = await self.once_free(lambda: self.driver.create(blueprint))
         if made is None:
             raise Failed("create says that a token is spent which was never used up")
         carries("a new machine's tags", made.tags, blueprint.tags)
@@ -164,12 +166,12 @@ class Trial:
         """Before this, that something is absent proves nothing."""
         await asyncio.sleep(self._end_of_window() - now())
 
-    async def _create(self, blueprint: Blueprint) -> Machine | None:
+    async def once_free(self, call: Callable[[], Awaitable[T]]) -> T:
         """A provider may be busy for a while: with a long clone, or with no capacity."""
         deadline = now() + self.subject.timeout
         while True:
             try:
-                return await self.driver.create(blueprint)
+                return await call()
             except ProviderError as error:
                 pause = max(error.retry_after, self.subject.poll)
                 if error.reason is not ProviderError.reason or now() + pause > deadline:

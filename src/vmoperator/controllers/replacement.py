@@ -16,6 +16,7 @@ from vmoperator.core.replacement import Candidate, Refusal
 from vmoperator.core.verdict import Reason, Verdict
 from vmoperator.kube.api import NAMESPACES, SECRETS, VIRTUAL_MACHINES, ApiError, config_kind
 from vmoperator.kube.packing import version
+from vmoperator.providers.dry_runs import Unanswered
 
 
 async def check(
@@ -23,13 +24,20 @@ async def check(
 ) -> Refusal | None:
     """The cache is asked first, since a pool that has stalled asks again and again."""
     refusal = _check_cache(context, pool, members)
-    if not (members := [m for m in members if refusal is None or m.name in refusal.cleared]):
+    if not (members := _cleared(members, refusal)):
         return refusal
     if cause := await _check_api_server(context, pool, members):
         return Refusal(pool_messages.not_replaced(members[0].name, cause))
     if not await _is_cache_current(context, replacement.successor(pool, members[0])):
         return Refusal(replacement.unknown(pool, members[0].name))
-    return _check_cache(context, pool, members) or refusal
+    refusal = _check_cache(context, pool, members) or refusal
+    if not (members := _cleared(members, refusal)):
+        return refusal
+    return await _check_provider(context, pool, members[0]) or refusal
+
+
+def _cleared(members: Sequence[Member], refusal: Refusal | None) -> list[Member]:
+    return [m for m in members if refusal is None or m.name in refusal.cleared]
 
 
 def _check_cache(
@@ -86,6 +94,22 @@ async def _dry_run(context: Context, pool: VirtualMachinePool, index: int) -> Js
         if not error.refused:
             raise
         return messages.write_refused(VIRTUAL_MACHINES.kind, name_of(pool, index), str(error))
+
+
+async def _check_provider(
+    context: Context, pool: VirtualMachinePool, first: Member
+) -> Refusal | None:
+    """The first member stands for its turn, since the new ones differ only in their names."""
+    candidate = _candidate(context, pool, first)
+    if (order := replacement.for_dry_run(candidate)) is None:
+        return None
+    used = context.connections.get(candidate.new.config)
+    assert isinstance(used, Connection), "a candidate that is cleared has a connection"
+    try:
+        cause = await used.gateway.dry_runs.objection(pool.key, first.vm.metadata.uid, order)
+    except Unanswered:
+        return Refusal(replacement.unknown(pool, first.name))
+    return Refusal(replacement.failed_dry_run(first.name, cause)) if cause else None
 
 
 async def _is_cache_current(context: Context, new: VirtualMachine) -> bool:

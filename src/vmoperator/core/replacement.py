@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from vmoperator.api.base import Json
+from vmoperator.api.machine import Blueprint, Capability
 from vmoperator.api.pool import VirtualMachinePool
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.core import guards, identity, merge_patch, tenancy, tenancy_messages
@@ -77,10 +78,28 @@ def _cannot_be_made(
         return messages.takes_no_machines(vm.spec.provider_kind, vm.spec.provider_ref)
     if provider.many_missing:
         return creates_held_up()
-    intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, None)
-    order = blueprint(vm, intent, provider, seen.user_data)
+    order = _order(vm, seen, provider)
     unmade = order if isinstance(order, Verdict) else None
     return provider.hold_refusal or tenancy.not_selected(seen) or unmade
+
+
+def _order(vm: VirtualMachine, seen: Observation, provider: Provider) -> Blueprint | Verdict:
+    intent = identity.first_intent(vm, seen.owner, vm.config, provider.site, None)
+    return blueprint(vm, intent, provider, seen.user_data)
+
+
+def for_dry_run(cleared: Candidate) -> Blueprint | None:
+    """The create of a candidate that `check` has cleared. None if its provider has no dry run."""
+    provider = cleared.seen.provider
+    assert isinstance(provider, Provider), "a candidate that is cleared has a provider"
+    order = _order(cleared.new, cleared.seen, provider)
+    assert isinstance(order, Blueprint), "a candidate that is cleared can be ordered"
+    return order if Capability.DRY_RUN in provider.capabilities else None
+
+
+def failed_dry_run(member: str, cause: Verdict) -> Verdict:
+    refused = cause.reason is Reason.PROVIDER_REJECTED
+    return (messages.refused_in_dry_run if refused else messages.awaits_dry_run)(member, cause)
 
 
 def _no_room(

@@ -1,7 +1,7 @@
 """What the operator needs from a type of provider."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from vmoperator.api.changes import Change
@@ -66,3 +66,21 @@ class Driver(Protocol):
         """
 
     async def close(self) -> None: ...
+
+
+class DryRunDriver(Driver, Protocol):
+    """A driver that claims the capability dryRun."""
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        """Raise what `create` would, as far as that can be known. Change nothing at the provider.
+
+        A pool asks this before it deletes a member. So a machine with the same name and owner may
+        exist, and should count as gone. The token is neither looked up nor used up.
+        """
+
+
+async def info_of(driver: Driver) -> Info:
+    """A driver that claims `frozenset(Capability)` may be older than some of them."""
+    info = await driver.info()
+    lacking = set() if hasattr(driver, "dry_run") else {Capability.DRY_RUN}
+    return replace(info, capabilities=frozenset(info.capabilities) - lacking)

@@ -8,7 +8,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import structlog
 from aiolimiter import AsyncLimiter
@@ -19,7 +19,8 @@ from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.core.observation import Expected, Sighting
 from vmoperator.metrics.providers import CALL_TIME, CALLS, ERRORS, RATE_LIMIT_WAIT
 from vmoperator.providers import scope
-from vmoperator.providers.driver import Driver, Info, Page
+from vmoperator.providers.driver import Driver, DryRunDriver, Info, Page, info_of
+from vmoperator.providers.dry_runs import DryRuns
 from vmoperator.providers.errors import (
     InvalidReply,
     ProviderError,
@@ -73,6 +74,7 @@ class Gateway:
         self._closed = False
         self._opened_at = now()
         self._unanswered: dict[str, float] = {}
+        self.dry_runs = DryRuns(self._dry_run)
         self.info: Info | None = None
         self.inventory = Inventory(namespace, Info(""), on_change)
         self.shows_all_before = -math.inf
@@ -140,7 +142,7 @@ class Gateway:
         return self._unanswered.get(token, self._opened_at) + patience - now()
 
     async def identify(self) -> None:
-        info = await self._call("info", self._driver.info)
+        info = await self._call("info", lambda: info_of(self._driver))
         if self.info is None:
             self.info = info
             self.inventory = self._new_inventory(self._namespace, info)
@@ -175,7 +177,11 @@ class Gateway:
 
     async def close(self) -> None:
         self._closed = True
+        self.dry_runs.close()
         await self._driver.close()
+
+    async def _dry_run(self, blueprint: Blueprint) -> None:
+        await self._call("dry_run", lambda: cast(DryRunDriver, self._driver).dry_run(blueprint))
 
     async def _page(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         # Without another try at a later page, a long listing would never finish on a flaky link.

@@ -72,6 +72,12 @@ class Creator:
                 await made.read_volumes()
         return made
 
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        request = (await launch.plan(self._account, self._catalog, blueprint)).request
+        # AWS does not say whether a dry run uses a token up. Without ours, the SDK makes one.
+        del request["ClientToken"]
+        await self._account.write("RunInstances", unless="DryRunOperation", DryRun=True, **request)
+
     async def _run(self, blueprint: Blueprint, looked_at: float) -> Instance | None:
         """None if the token is spent."""
         account, token = self._account, blueprint.token

@@ -34,7 +34,7 @@ from vmoperator.providers.plugin import Setup
 
 
 class Ec2Driver:
-    """Implements `Driver`."""
+    """Implements `DryRunDriver`."""
 
     def __init__(self, setup: Setup) -> None:
         settings = Ec2Settings.model_validate(setup.settings)
@@ -65,6 +65,9 @@ class Ec2Driver:
     async def create(self, blueprint: Blueprint) -> Machine | None:
         view = await self._creator.create(blueprint)
         return await self._report(view) if view else None
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        await self._creator.dry_run(blueprint)
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
         async with self._locks.setdefault(machine_id, asyncio.Lock()):

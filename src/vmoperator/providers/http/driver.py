@@ -23,7 +23,7 @@ M = TypeVar("M", bound=Model)
 
 
 class HttpDriver:
-    """Implements `Driver`."""
+    """Implements `DryRunDriver`."""
 
     def __init__(
         self,
@@ -93,6 +93,10 @@ class HttpDriver:
         if self._site_says(reply, 410, "KeySpent"):
             return None
         return self._parse(wire.WireMachine, reply, blueprint.user_data).machine(self._redact)
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        reply = await self._send(requests.dry_run(blueprint))
+        self._check_site(self._parse(wire.WireDryRun, reply, blueprint.user_data).site)
 
     async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
         reply = await self._send(requests.cancel(token, stamp))

@@ -35,7 +35,16 @@ def delete(machine_id: str) -> Request:
 
 
 def create(blueprint: Blueprint) -> Request:
-    body = {
+    return Request("POST", "/v1/vms", _order(blueprint), key=blueprint.token)
+
+
+def dry_run(blueprint: Blueprint) -> Request:
+    """A route of its own, since a provider that did not know a flag would make the machine."""
+    return Request("POST", "/v1/dry-runs", _order(blueprint))
+
+
+def _order(blueprint: Blueprint) -> Json:
+    return {
         "name": blueprint.name,
         "image": blueprint.image,
         "cpu": blueprint.cpu,
@@ -51,7 +60,6 @@ def create(blueprint: Blueprint) -> Request:
         sshAuthorizedKeys=blueprint.ssh_authorized_keys,
         userData=blueprint.user_data,
     )
-    return Request("POST", "/v1/vms", body, key=blueprint.token)
 
 
 def cancel(token: str, stamp: Mapping[str, str], under: str = "/v1") -> Request:

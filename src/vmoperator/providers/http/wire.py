@@ -97,6 +97,10 @@ class WirePage(Model):
     next: Annotated[str, Field(min_length=1, max_length=4096)] | None
 
 
+class WireDryRun(Model):
+    site: Name
+
+
 class WireCancellation(Model):
     site: Name
     machine: WireMachine | None

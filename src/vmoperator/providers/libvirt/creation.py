@@ -1,6 +1,7 @@
 """Creating a machine: every check, then the volumes, and last the domain that makes it visible."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from io import BytesIO
 
 import libvirt
@@ -10,6 +11,7 @@ from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import (
     documents,
+    download,
     images,
     leftovers,
     naming,
@@ -19,9 +21,17 @@ from vmoperator.providers.libvirt import (
     sharing,
     volumes,
 )
-from vmoperator.providers.libvirt.documents import MIB, Backing, Paths
+from vmoperator.providers.libvirt.documents import MIB, Paths
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain, Host
+
+
+@dataclass(frozen=True, slots=True)
+class _Checked:
+    nics: Sequence[Nic]
+    settings: profile.Profile
+    disc: bytes
+    kvm: bool
 
 
 def create(host: Host, blueprint: Blueprint) -> None:
@@ -33,8 +43,23 @@ def create(host: Host, blueprint: Blueprint) -> None:
             raise ProviderError("libvirt cannot start the new machine.", str(error)) from None
 
 
-def _define(host: Host, blueprint: Blueprint) -> Domain:
-    machine = naming.machine_id(blueprint.token)
+def dry_run(host: Host, blueprint: Blueprint) -> download.Source | None:
+    """Returns the image's source if the create may have to fetch it, which is still to be tried."""
+    for nic in _check(host, blueprint).nics:
+        # A create would make the machine, and then fail to start it.
+        starts = blueprint.power_state == "Running"
+        if starts and not host.api.networkLookupByName(nic.network).isActive():
+            raise Rejected(f'The network "{nic.network}" is not active. Run virsh net-start.')
+    source = download.source(blueprint.image)
+    if source and not images.outlasts(host, source.sha256, blueprint.tags):
+        return source
+    uses = sharing.uses(host, but=naming.machine_id(blueprint.token))
+    root_size(blueprint, images.base(host, blueprint.image, uses).capacity)
+    return None
+
+
+def _check(host: Host, blueprint: Blueprint) -> _Checked:
+    """All that needs neither the image nor the machine's own volumes."""
     nics = blueprint.networks or (Nic(host.settings.network),)
     if blueprint.zone:
         raise Rejected("A libvirt host has no zones. Remove spec.zone.")
@@ -46,6 +71,11 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     host.check_size(blueprint.cpu, blueprint.memory_mib, "kvm" if kvm else "qemu")
     _check_networks(host, nics)
     host.require_pool()
+    return _Checked(nics, settings, disc, kvm)
+
+
+def _define(host: Host, blueprint: Blueprint) -> Domain:
+    machine, checked = naming.machine_id(blueprint.token), _check(host, blueprint)
     uses = sharing.uses(host, but=machine)
     if any(naming.volume_prefix(machine) in path for path in uses.attached | uses.backing):
         raise Rejected("Another domain uses this machine's volumes. Detach them from it.")
@@ -55,17 +85,17 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     if left and not leftovers.are_unfinished(host, machine, left):
         raise _disks_remain(host, machine, left)
     base = images.base(host, blueprint.image, uses)
-    root_size = _root_size(blueprint, base)
+    size = root_size(blueprint, base.capacity)
 
     leftovers.discard(host, machine, left)
-    root = volumes.make(host, naming.root_volume(machine), root_size, "qcow2", base)
+    root = volumes.make(host, naming.root_volume(machine), size, "qcow2", base)
     images.require_fetched(host, blueprint.image)  # It may have been pruned as the root was made.
-    seed_volume = volumes.make(host, naming.seed_volume(machine), len(disc), "raw")
-    volumes.upload(host, seed_volume, BytesIO(disc))
+    seed_volume = volumes.make(host, naming.seed_volume(machine), len(checked.disc), "raw")
+    volumes.upload(host, seed_volume, BytesIO(checked.disc))
     data = {d.name: volumes.data_volume(host, machine, d).path() for d in blueprint.data_disks}
     paths = Paths(root.path(), seed_volume.path(), data)
-    xml = documents.text(documents.domain(blueprint, nics, paths, settings, kvm=kvm))
-    domain = Domain(host, host.mutate(host.api.defineXML, xml))
+    xml = documents.domain(blueprint, checked.nics, paths, checked.settings, kvm=checked.kvm)
+    domain = Domain(host, host.mutate(host.api.defineXML, documents.text(xml)))
     leftovers.mark_as_defined(host, seed_volume)
     return domain
 
@@ -95,8 +125,8 @@ def _check_networks(host: Host, nics: Sequence[Nic]) -> None:
             )
 
 
-def _root_size(blueprint: Blueprint, base: Backing) -> int:
-    least = max(1, -(-base.capacity // MIB))
+def root_size(blueprint: Blueprint, image_bytes: int) -> int:
+    least = max(1, -(-image_bytes // MIB))
     if (blueprint.disk_mib or least) < least:
         raise Rejected(f"The image needs a disk of at least {least}Mi. Raise spec.disk.")
     return (blueprint.disk_mib or least) * MIB

@@ -69,6 +69,14 @@ async def download(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
         raise Rejected("The image that was fetched has another checksum. Correct its #sha256=.")
 
 
+def size_of(file: IO[bytes]) -> int:
+    """Leaves the file at its start."""
+    file.seek(0)
+    header = file.read(HEADER_BYTES)
+    file.seek(0)
+    return virtual_size(header)
+
+
 def virtual_size(header: bytes) -> int:
     """The size of a qcow2 disk that is safe to use. QEMU would open any file that it names."""
     try:

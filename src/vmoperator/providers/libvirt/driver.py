@@ -21,7 +21,7 @@ an empty volume, or to define a domain. Either takes a fraction of a second."""
 
 
 class LibvirtDriver:
-    """Implements `Driver`."""
+    """Implements `DryRunDriver`."""
 
     def __init__(self, setup: Setup) -> None:
         target = endpoint.parse(setup.endpoint)
@@ -60,6 +60,14 @@ class LibvirtDriver:
         if machine is None:
             raise ProviderError("The machine or its image was deleted while it was being made.")
         return machine
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        # As a change, since libvirt may have to look through its pool for the image.
+        source = await self._session.change(
+            naming.machine_id(blueprint.token), lambda host: creation.dry_run(host, blueprint)
+        )
+        if source:
+            creation.root_size(blueprint, await self._fetcher.try_out(source))
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
         def work(host: Host) -> Machine | None:

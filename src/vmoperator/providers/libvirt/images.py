@@ -1,12 +1,14 @@
 """The base volumes that root disks are layered on."""
 
 import time
+from collections.abc import Mapping
 from typing import IO
 from xml.etree.ElementTree import fromstring
 
 import libvirt
 import structlog
 
+from vmoperator.api import names
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import download, naming, sharing, volumes
 from vmoperator.providers.libvirt.documents import Backing
@@ -58,9 +60,7 @@ def store(host: Host, sha256: str, file: IO[bytes]) -> None:
     Whoever writes to this volume writes the same bytes. So an upload that was cut off is simply
     written over, and two at once do no harm.
     """
-    file.seek(0)
-    size = download.virtual_size(file.read(download.HEADER_BYTES))
-    file.seek(0)
+    size = download.size_of(file)
     if _fetched(host, sha256):
         return
     name, receipt = naming.image_volume(sha256), naming.image_receipt(sha256)
@@ -77,13 +77,27 @@ def prune(host: Host, machine: str, its_image: str = "") -> None:
         sha256: volume
         for volume in host.pool.listAllVolumes()
         if (sha256 := naming.image_checksum(volume.name()))
-        if sha256 not in " ".join(host.setup.images.values()).lower()
+        if not _has_alias(host, sha256)
         if sha256 in its_image.lower() or unless_missing(_is_old, volume)
     }
     in_use = " ".join(sharing.uses(host, but=machine).images).lower() if unused else ""
     for sha256, volume in unused.items():
         if sha256 not in in_use:
             unless_missing(_remove, host, machine, sha256, volume)
+
+
+def outlasts(host: Host, sha256: str, tags: Mapping[str, str]) -> bool:
+    """Whether the image is here, and `prune` would leave it if the tags' owner lost its machine."""
+    owner = {tag: tags.get(tag) for tag in (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)}
+    records = (domain.record for domain in map(host.domain, host.domain_ids()) if domain)
+    others = (record for record in records if not owner.items() <= record.tags.items())
+    return bool(_fetched(host, sha256)) and (
+        _has_alias(host, sha256) or any(sha256 in record.image.lower() for record in others)
+    )
+
+
+def _has_alias(host: Host, sha256: str) -> bool:
+    return sha256 in " ".join(host.setup.images.values()).lower()
 
 
 def _remove(host: Host, machine: str, sha256: str, volume: libvirt.virStorageVol) -> None:

@@ -14,6 +14,7 @@ CAPABILITIES = frozenset(
         Capability.SSH_KEYS,
         Capability.USER_DATA,
         Capability.SNAPSHOTS,
+        Capability.DRY_RUN,
     }
 )
 

@@ -15,7 +15,7 @@ from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.providers import nocloud
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.proxmox import naming, wire
-from vmoperator.providers.proxmox.api import path
+from vmoperator.providers.proxmox.api import Api, path
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.config import Config
 from vmoperator.providers.proxmox.failures import Busy
@@ -46,26 +46,25 @@ def seed_volume(storage: str, token: str) -> str:
     return f"{storage}:iso/{naming.seed_file(token)}"
 
 
-async def upload_seed(
-    cluster: Cluster,
-    node: str,
-    storage: str,
-    blueprint: Blueprint,
-    nics: Sequence[Nic],
-    nameservers: Sequence[str],
-) -> None:
+def require_storage(cluster: Cluster, node: str, storage: str) -> None:
     # A disc on a storage that we cannot see could not be found again to be removed.
-    if not any((line.node, line.storage) == (node, storage) for line in cluster.storages):
+    if not cluster.has_storage(node, storage):
         raise ProviderError(
             f'The API token sees no storage "{storage}" on the node "{node}". Correct'
             " spec.proxmox.seedStorage of the ProviderConfig, or grant Datastore.Audit on it."
         )
-    api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
+
+
+def disc(blueprint: Blueprint, nics: Sequence[Nic], nameservers: Sequence[str]) -> bytes:
+    token, vmid = blueprint.token, naming.vmid(blueprint.token)
     by_mac = {naming.mac(vmid, n): nic for n, nic in enumerate(nics)}
     host_name = blueprint.name.partition(".")[0][:63].rstrip("-")
-    disc = nocloud.disc(nocloud.files(blueprint, token, host_name, by_mac, nameservers))
+    return nocloud.disc(nocloud.files(blueprint, token, host_name, by_mac, nameservers))
+
+
+async def upload_seed(api: Api, node: str, storage: str, token: str, seed: bytes) -> None:
     where = path("nodes", node, "storage", storage, "upload")
-    task = await api.write("POST", where, {"content": "iso"}, (naming.seed_file(token), disc))
+    task = await api.write("POST", where, {"content": "iso"}, (naming.seed_file(token), seed))
     if not await api.finish(task):
         raise Busy("the upload of the user data runs")
 

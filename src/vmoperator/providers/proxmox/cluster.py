@@ -41,6 +41,9 @@ class Cluster:
     def is_up(self, node: str) -> bool:
         return node not in self._down
 
+    def has_storage(self, node: str, storage: str) -> bool:
+        return any((line.node, line.storage) == (node, storage) for line in self.storages)
+
     def give_up_on(self, node: str) -> None:
         self._down.add(node)
 

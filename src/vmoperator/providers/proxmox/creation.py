@@ -5,6 +5,7 @@ cut off after that, whichever change comes next can finish the machine.
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from vmoperator.api.machine import Blueprint
 from vmoperator.api.proxmox import ProxmoxSettings
@@ -27,6 +28,15 @@ from vmoperator.providers.proxmox.guest import Guest
 from vmoperator.providers.proxmox.record import Order, Record
 
 
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    place: placement.Placement
+    storage: str | None
+    record: Record
+    order: Order
+    seed: bytes | None
+
+
 async def create(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Guest | None:
     """None if another guest has the token's vmid. The operator then takes the next token."""
     token, vmid = blueprint.token, naming.vmid(blueprint.token)
@@ -41,6 +51,19 @@ async def create(cluster: Cluster, settings: ProxmoxSettings, blueprint: Bluepri
     return guest
 
 
+async def dry_run(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> None:
+    """Proxmox has none, so this also looks for what only the clone or the start would refuse."""
+    plan = await _plan(cluster, settings, blueprint)
+    node = plan.place.target
+    if plan.storage and not cluster.has_storage(node, plan.storage):
+        raise Rejected(
+            "Correct the storage in the ProviderConfig, or grant Datastore.Audit on it.",
+            f'the API token sees no storage "{plan.storage}" on the node "{node}"',
+        )
+    hardware.check_memory(cluster.nodes[node], blueprint.memory_mib)
+    await networks.check_bridges(cluster.api, node, blueprint.networks)
+
+
 async def finish(guest: Guest) -> None:
     """Carry out the order, if there still is one."""
     if order := guest.config.record.order:
@@ -48,33 +71,37 @@ async def finish(guest: Guest) -> None:
         await guest.amend(order=None)
 
 
-async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Cluster:
-    """Returns the cluster as it is once the vmid is taken, be it by someone who was faster."""
-    api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
+async def _plan(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> _Plan:
+    token, vmid = blueprint.token, naming.vmid(blueprint.token)
     chosen = profile.Profile.parse(blueprint.profile)
     storage = chosen.storage or settings.storage
     place = await placement.choose(cluster, blueprint, storage)
     record = Record(vmid=vmid, token=token, image=blueprint.image, tags=dict(blueprint.tags))
     record.require_room()
     order = _order(place, settings, blueprint, chosen)
+    seed = None
+    if settings.seed_storage and order.seed:
+        cloudinit.require_storage(cluster, place.target, settings.seed_storage)
+        seed = cloudinit.disc(blueprint, order.networks, settings.nameservers)
+    return _Plan(place, storage, record, order, seed)
+
+
+async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Cluster:
+    """Returns the cluster as it is once the vmid is taken, be it by someone who was faster."""
+    api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
+    plan = await _plan(cluster, settings, blueprint)
+    place, order = plan.place, plan.order
     parameters = {
         "newid": str(vmid),
         "name": blueprint.name,
-        "description": record.model_copy(update={"order": order}).within(),
+        "description": plan.record.model_copy(update={"order": order}).within(),
         "pool": settings.pool,
         "target": place.target if place.target != place.source else None,
-        "storage": storage,
-        "full": "1" if storage else None,
+        "storage": plan.storage,
+        "full": "1" if plan.storage else None,
     }
-    if settings.seed_storage and order.seed:
-        await cloudinit.upload_seed(
-            cluster,
-            place.target,
-            settings.seed_storage,
-            blueprint,
-            order.networks,
-            settings.nameservers,
-        )
+    if settings.seed_storage and plan.seed:
+        await cloudinit.upload_seed(api, place.target, settings.seed_storage, token, plan.seed)
 
     failure: ProviderError = Busy("the task qmclone runs")
     try:

@@ -28,7 +28,7 @@ from vmoperator.providers.proxmox.plugin import CAPABILITIES
 
 
 class ProxmoxDriver:
-    """Implements `Driver`."""
+    """Implements `DryRunDriver`."""
 
     def __init__(self, setup: Setup) -> None:
         self._settings = ProxmoxSettings.model_validate(setup.settings)
@@ -61,6 +61,9 @@ class ProxmoxDriver:
         with self._listing.changing(naming.vmid(blueprint.token)):
             guest = await creation.create(cluster, self._settings, blueprint)
         return await self._listing.describe(cluster, guest) if guest else None
+
+    async def dry_run(self, blueprint: Blueprint) -> None:
+        await creation.dry_run(await self._survey(), self._settings, blueprint)
 
     async def update(self, machine_id: str, change: changes.Change) -> Machine | None:
         cluster = await self._survey()

@@ -41,6 +41,14 @@ def check_size(node: wire.Resource | None, cpu: int, memory_mib: int) -> None:
         raise Rejected("Raise spec.memory.", f"Proxmox needs at least {LEAST_MEMORY_MIB}Mi")
 
 
+def check_memory(node: wire.Resource, memory_mib: int) -> None:
+    if 0 < (most := node.maxmem // 2**20) < memory_mib:
+        raise Rejected(
+            "A machine cannot have more memory than its node. Lower spec.memory.",
+            f'{memory_mib}Mi are more than the {most}Mi of the node "{node.node}"',
+        )
+
+
 async def resize(guest: Guest, cpu: int, memory_mib: int) -> None:
     config = guest.config
     if (config.cpu, config.memory_mib) == (cpu, memory_mib):

@@ -6,7 +6,8 @@ from ipaddress import ip_address, ip_interface
 
 from vmoperator.api.machine import Nic
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import naming
+from vmoperator.providers.proxmox import naming, wire
+from vmoperator.providers.proxmox.api import Api, path
 from vmoperator.providers.proxmox.config import Config, properties
 from vmoperator.providers.proxmox.guest import Guest
 
@@ -37,6 +38,18 @@ def check(nics: Sequence[Nic], config: Config, *, seeded: bool) -> None:
         raise Rejected(
             "Only cloud-init can tell a guest its address.",
             "a static address needs a CloudInit drive, and no network in cicustom",
+        )
+
+
+async def check_bridges(api: Api, node: str, nics: Sequence[Nic]) -> None:
+    """The list has the SDN's VNets too, and leaves out what the token may not use."""
+    if not nics:
+        return
+    listed = await api.get(list[wire.Interface], path("nodes", node, "network"), type="any_bridge")
+    if unknown := {_attachment(nic)["bridge"] for nic in nics} - {each.iface for each in listed}:
+        raise Rejected(
+            "Correct spec.networks or its alias, or grant SDN.Use on the bridge.",
+            f'the API token sees no bridge "{min(unknown)}" on the node "{node}"',
         )
 
 

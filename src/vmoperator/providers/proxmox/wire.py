@@ -58,6 +58,10 @@ class Resource(Wire):
     shared: bool = False
 
 
+class Interface(Wire):
+    iface: str
+
+
 class Power(Wire):
     status: str
     qmpstatus: str = ""

@@ -1,0 +1,41 @@
+"""Dry runs over HTTP, and drivers and providers that have none."""
+
+import pytest
+
+from mockprovider import Settings, serve
+from vmoperator import driver as api
+from vmoperator.providers.allowlist import AllowList
+from vmoperator.providers.gateway import Gateway
+from vmoperator.providers.http.driver import HttpDriver
+
+BLUEPRINT = api.Blueprint("token", "web", "debian-12", 2, 1024, "Running", {})
+
+
+async def test_a_driver_that_claims_everything_but_has_no_dry_run_is_not_asked_for_one():
+    class Older:
+        async def info(self):
+            return api.Info("lab", capabilities=frozenset(api.Capability))
+
+    gateway = Gateway(Older(), "team", qps=1, burst=1, fence=lambda: None, on_change=print)
+    await gateway.identify()
+    assert set(api.Capability) - gateway.info.capabilities == {api.Capability.DRY_RUN}
+
+
+async def test_a_provider_without_the_capability_refuses_the_route_and_makes_nothing(tmp_path):
+    async with serve(Settings(without=["dryRun"], state=tmp_path / "state.db")) as url:
+        driver = HttpDriver(url, None, AllowList())
+        assert api.Capability.DRY_RUN not in (await driver.info()).capabilities
+        with pytest.raises(api.Rejected, match="lacks dryRun"):
+            await driver.dry_run(BLUEPRINT)
+        assert (await driver.list({}, (), None)).machines == []
+        await driver.close()
+
+
+@pytest.mark.parametrize("fault", [{"bare404": True}, {"wrongShape": True}, {"status": 503}])
+async def test_only_the_providers_own_answer_passes_or_refuses(mock, fault):
+    driver = HttpDriver(mock.url, None, AllowList())
+    await mock.inject({"operation": "dryRun", **fault})
+    with pytest.raises(api.ProviderError) as error:
+        await driver.dry_run(BLUEPRINT)
+    await driver.close()
+    assert error.type is not api.Rejected
