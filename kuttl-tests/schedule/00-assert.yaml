@@ -2,8 +2,6 @@ apiVersion: compute.example.com/v1
 kind: VirtualMachineSnapshotSchedule
 metadata:
   name: yearly
-spec:
-  keep: 7
 status:
   conditions:
     - {type: Ready, status: "False"}

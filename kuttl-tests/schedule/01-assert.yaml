@@ -3,6 +3,7 @@ kind: VirtualMachineSnapshotSchedule
 metadata:
   name: yearly
 status:
+  keep: 7
   conditions:
     - {type: Ready, status: "True", reason: Scheduled}
     - {type: Reconciling, status: "False"}

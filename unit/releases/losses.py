@@ -26,6 +26,9 @@ def lost(where: str, old: Any, new: Any) -> Iterator[str]:
                 yield from lost(f"{where} {key}", json.loads(old[key]), json.loads(new[key]))
             else:
                 yield from lost(f"{where} {key}", old[key], new.get(key))
+    elif where.endswith(" capabilities") and new is not None:
+        # They are sorted, so a new one moves the others.
+        yield from (f"{where} lacks {name}" for name in old if name not in new)
     elif isinstance(old, list) and isinstance(new, list) and len(new) >= len(old):
         for index, item in enumerate(old):
             yield from lost(f"{where} {index}", item, new[index])

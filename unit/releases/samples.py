@@ -13,10 +13,10 @@ import yaml
 from mockprovider import CannotStart
 from unit.fakes.apiserver import ApiServer, copy
 from unit.releases.losses import lost, may_edit
-from unit.releases.rig import KINDS, Rig, comes_true, is_ours, running
+from unit.releases.rig import KINDS, START, Rig, comes_true, is_ours, running
 from vmoperator.api import names
-from vmoperator.api.base import Json, Key
-from vmoperator.kube.api import POOLS
+from vmoperator.api.base import Json, Key, timestamp
+from vmoperator.kube.api import POOLS, RESTORES
 
 MANIFESTS = Path(__file__).with_name("manifests.yaml")
 OBJECTS, MACHINES, STATE = "objects.json", "machines.json", "mock-state.db"
@@ -43,7 +43,7 @@ def write_json(path: Path, value: Any) -> None:
 async def record(release: Path) -> None:
     server = ApiServer()
     for manifest in manifests():
-        server.create(KINDS[manifest["kind"]], manifest)
+        _apply(server, manifest)
     async with running(server, release / STATE) as rig:
         if not await comes_true(lambda: _finished(rig), PATIENCE):
             raise RuntimeError(f"The objects of {MANIFESTS.name} do not settle: {rig.objects()}")
@@ -108,13 +108,21 @@ async def _stamps_alone(release: Path, objects: list[Json], patience: float) -> 
         metadata = {
             k: v for k, v in body["metadata"].items() if k in ("namespace", "name", "labels")
         }
-        server.create(KINDS[body["kind"]], body | {"metadata": metadata})
+        _apply(server, body | {"metadata": metadata})
 
     async with _reopened(release, server) as rig:
         await comes_true(lambda: _finished(rig), patience)
         missing = lost("object", wanted, _by_name(rig.objects()))
         for problem in (*missing, *await _changes_asked(rig)):
             yield problem
+
+
+def _apply(server: ApiServer, manifest: Json) -> None:
+    """Objects are old, so that a schedule is due. A restore is new, or it would never run."""
+    kind = KINDS[manifest["kind"]]
+    server.create(kind, manifest)
+    if kind == RESTORES:
+        server.objects[kind, Key.of(manifest)]["metadata"]["creationTimestamp"] = timestamp(START)
 
 
 @asynccontextmanager
