@@ -38,6 +38,7 @@ from vmoperator.providers.errors import (
     Throttled,
     Unreachable,
 )
+from vmoperator.providers.outbound import http_session
 from vmoperator.providers.plugin import Plugin, Setup
 
 __all__ = [
@@ -78,4 +79,5 @@ __all__ = [
     "TakeSnapshot",
     "Throttled",
     "Unreachable",
+    "http_session",
 ]

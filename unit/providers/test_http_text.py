@@ -99,7 +99,7 @@ async def test_an_endpoint_that_cannot_be_dialled_is_a_clear_error(endpoint):
             await driver.info()
 
 
-async def test_a_proxy_in_the_environment_is_not_used(monkeypatch):
+async def test_loopback_is_never_reached_through_a_proxy(monkeypatch):
     async with listening(INFO) as proxy, listening(INFO) as server:
         for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
             monkeypatch.setenv(name, proxy.url)

@@ -64,6 +64,11 @@ class AllowList:
     def is_empty(self) -> bool:
         return not (self._networks or self._hosts)
 
+    def permits_name(self, host: str) -> bool:
+        """Whatever it resolves to, metadata addresses aside."""
+        named = any(fnmatchcase(host.lower().rstrip("."), each) for each in self._hosts)
+        return named or (self.is_empty and not self.public_only)
+
     def check(self, host: str, address: str) -> None:
         """Call this with the very address that is about to be dialled: DNS answers can change."""
         ip = ip_address(address.partition("%")[0])
@@ -74,9 +79,8 @@ class AllowList:
             # A wider entry, such as 0.0.0.0/0, was not written with these in mind.
             allowed = any(network.prefixlen >= metadata.prefixlen for network in listed)
         else:
-            named = any(fnmatchcase(host.lower().rstrip("."), each) for each in self._hosts)
             internal = self.public_only and (not ip.is_global or self.is_clusters(ip))
-            allowed = bool(listed) or named or (self.is_empty and not internal)
+            allowed = bool(listed) or self.permits_name(host) or (self.is_empty and not internal)
         if not allowed:
             raise EndpointNotAllowed(
                 f'The operator may not connect to "{host}". Correct spec.endpoint, or ask its'

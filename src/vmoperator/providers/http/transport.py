@@ -1,28 +1,24 @@
 """One bounded HTTP exchange with a provider that may be slow, broken or hostile."""
 
 import asyncio
-import socket
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import aiohttp
 import httpx
-from aiohttp.abc import ResolveResult
 from aiohttp.http import HttpProcessingError
 from httpx_aiohttp import AiohttpTransport
 
 from vmoperator.api import names
+from vmoperator.network.tls import system_context
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import (
-    CredentialsInvalid,
-    EndpointNotAllowed,
     InvalidReply,
     ProviderError,
     Unreachable,
 )
+from vmoperator.providers.outbound import http_session
 
 TIMEOUT = 10.0
 MAX_REPLY = 8 * 2**20
@@ -37,7 +33,7 @@ class Reply:
 
 
 class Transport:
-    """Verifies TLS, follows no redirect, and uses no proxy from the environment."""
+    """Verifies TLS, and follows no redirect."""
 
     def __init__(
         self,
@@ -48,20 +44,15 @@ class Transport:
     ) -> None:
         try:
             self._base = httpx.URL(endpoint)
-        except httpx.InvalidURL as error:
+            allowed.check_scheme(endpoint)
+            session = http_session(
+                str(self._base), allowed, authorities, middlewares=[_send_changes_once]
+            )
+        except (httpx.InvalidURL, ValueError) as error:
             raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
-        allowed.check_scheme(endpoint)
-        self._allowed = allowed
         self._timeout = timeout
-        tls = _trusting(authorities) if authorities else _system_trust()
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                ssl=tls, limit=0, resolver=_Resolver(allowed), socket_factory=self._socket
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=[_send_changes_once],
-        )
-        self._transport = AiohttpTransport(verify=tls, client=session)
+        # The session's own TLS settings apply. These only keep httpx from loading others.
+        self._transport = AiohttpTransport(verify=system_context(), client=session)
 
     async def exchange(
         self, method: str, path: str, headers: Mapping[str, str], **content: Any
@@ -98,11 +89,6 @@ class Transport:
     async def close(self) -> None:
         await self._transport.aclose()
 
-    def _socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, (ip, *_) = address
-        self._allowed.check(self._base.raw_host.decode(), ip)
-        return socket.socket(family, kind, protocol)
-
     def _failure(self, error: BaseException) -> ProviderError:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             return Unreachable(
@@ -120,32 +106,6 @@ class Transport:
             f"The provider at {self._base} does not answer. Check that it runs, and spec.endpoint.",
             detail,
         )
-
-
-class _Resolver(aiohttp.ThreadedResolver):
-    """Drops the addresses that are not allowed.
-
-    The check on each socket would stop them too, but aiohttp loses its error when it races several
-    addresses. That check is still needed, since a literal address is never resolved.
-    """
-
-    def __init__(self, allowed: AllowList) -> None:
-        super().__init__()
-        self._allowed = allowed
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        kept, refusal = [], None
-        for result in await super().resolve(host, port, family):
-            try:
-                self._allowed.check(host, result["host"])
-                kept.append(result)
-            except EndpointNotAllowed as error:
-                refusal = error
-        if refusal and not kept:
-            raise refusal
-        return kept
 
 
 async def _send_changes_once(
@@ -167,20 +127,3 @@ async def _read(response: httpx.Response) -> bytes:
         if len(body) > MAX_REPLY:
             raise InvalidReply(f"The provider's reply is larger than {MAX_REPLY // 2**20} MiB.")
     return bytes(body)
-
-
-@cache
-def _system_trust() -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
-def _trusting(authorities: str) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        # ssl takes only ASCII, and the comments in a bundle need not be.
-        context.load_verify_locations(cadata=authorities.encode("ascii", "ignore").decode())
-    except (ssl.SSLError, ValueError):
-        raise CredentialsInvalid(
-            "The key ca.crt of the credentials Secret holds no PEM certificate."
-        ) from None
-    return context

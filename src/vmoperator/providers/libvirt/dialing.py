@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
-from typing import NoReturn
 
+from vmoperator.network import tls
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import (
     CredentialsInvalid,
@@ -185,15 +185,10 @@ def ssh_failure(complaints: str) -> ProviderError | None:
 
 
 def _tls_context(private: Path) -> ssl.SSLContext:
-    def no_passphrase() -> NoReturn:
-        # Not even an empty one: the key says how many rounds it takes to try, which may be hours.
-        raise ssl.SSLError
-
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        context.load_verify_locations(private / "ca.crt")
-        context.load_cert_chain(private / "tls.crt", private / "tls.key", no_passphrase)
-    except ssl.SSLError:
+        context = tls.client_context((private / "ca.crt").read_bytes())
+        tls.add_client_certificate(context, private / "tls.crt", private / "tls.key")
+    except (ssl.SSLError, ValueError):
         raise CredentialsInvalid(
             "The keys ca.crt, tls.crt and tls.key of the credentials Secret must hold PEM"
             " certificates and the matching key, with no passphrase."

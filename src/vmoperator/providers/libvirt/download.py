@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import re
-import socket
 import struct
 from dataclasses import dataclass, field
 from typing import IO
@@ -12,10 +11,9 @@ from urllib.parse import urlsplit
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from vmoperator.api import names
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, ProviderError, Rejected
-from vmoperator.providers.libvirt.dialing import permitted_addresses
+from vmoperator.providers.outbound import http_session
 
 MAX_BYTES = 8 * 2**30
 HEADER_BYTES = 2**21
@@ -53,7 +51,6 @@ def source(image: str) -> Source | None:
 async def download(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
     """Returns only if the file's content has the checksum."""
     try:
-        await permitted_addresses(origin.host, 0, allowed)
         digest = await _get(origin, allowed, file)
     except EndpointNotAllowed as error:
         raise EndpointNotAllowed(
@@ -62,7 +59,7 @@ async def download(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
             " --allow-endpoint.",
             error.verdict.detail,
         ) from None
-    except (OSError, aiohttp.ClientError, HttpProcessingError, UnicodeError) as error:
+    except (OSError, aiohttp.ClientError, HttpProcessingError, ValueError) as error:
         detail = str(error) if isinstance(error, OSError) else ""
         raise _failed(origin, detail or type(error).__name__) from None
     if digest != origin.sha256:
@@ -99,14 +96,6 @@ def virtual_size(header: bytes) -> int:
 
 
 async def _get(origin: Source, allowed: AllowList, file: IO[bytes]) -> str:
-    def checked_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, (ip, *_) = address
-        try:
-            allowed.check(origin.host, ip)
-        except EndpointNotAllowed:  # An OSError makes aiohttp go on to the next address.
-            raise PermissionError(f"the address {ip} is not allowed") from None
-        return socket.socket(family, kind, protocol)
-
     digest = hashlib.sha256()
 
     def keep(chunk: bytes) -> None:
@@ -115,9 +104,10 @@ async def _get(origin: Source, allowed: AllowList, file: IO[bytes]) -> str:
         file.flush()
 
     async with (
-        aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(socket_factory=checked_socket),
-            headers={"User-Agent": names.MANAGER, "Accept-Encoding": "identity"},
+        http_session(
+            origin.url,
+            allowed,
+            headers={"Accept-Encoding": "identity"},
             timeout=_PATIENCE,
             auto_decompress=False,
             read_bufsize=2**20,

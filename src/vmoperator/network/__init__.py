@@ -1,0 +1,1 @@
+"""TLS and proxies, for the cluster and every driver."""
