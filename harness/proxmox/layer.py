@@ -5,7 +5,10 @@
   locked placeholder with no description of ours. The machine then stays on the template's node,
   locked, until the last disk is.
 - A task that is killed leaves its lock.
-- Disks are detached and freed as `volumes` describes.
+- Disks are detached and freed as `volumes` describes, on `storages` that may be offline or local.
+- Settings must pass the `checks`.
+- For a machine under HA, a start or a stop only leaves a request for the HA manager.
+- A node that boots starts the machines that have `onboot`.
 - The list of resources lags, leaves out what the token may not audit, and has no statistics for a
   node that is down. Requests for such a node get the status 595.
 """
@@ -13,9 +16,11 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
-from harness.proxmox import schema, volumes
+from harness.proxmox import checks, schema, volumes
 from harness.proxmox.role import Role
+from harness.proxmox.storages import Storages
 from harness.proxmox.tasks import Tasks
 from vmoperator.sandbox.fakepve import DISKS
 from vmoperator.sandbox.fakepve_front import Call, Front, Refusal
@@ -43,6 +48,7 @@ class Layer(Front):
         super().__init__(fakepve, secret)
         self.role = Role()
         self.tasks = Tasks()
+        self.storages = Storages()
         self.calls = []
         self.violations = []
         """Requests that break the schema."""
@@ -59,6 +65,9 @@ class Layer(Front):
         self.offline = set()
         self.unreachable = set()
         """Nodes that do not answer, though the cluster has not noticed."""
+        self.maintenance = set()
+        self.ha = {}
+        """The state of each machine that is under HA."""
         self.quorate = True
         self.lagging = False
         """While it is set, the statistics of guests stay as they were last listed."""
@@ -74,6 +83,14 @@ class Layer(Front):
             await self.tasks.close()
         finally:
             await super().close()
+
+    def reboot(self, node):
+        """`stopall`, then `startall`, as in pve-manager's services/pve-guests.service."""
+        for path in self.fakepve.machines().values():
+            if path.startswith(f"/nodes/{node}/"):
+                self.fakepve.call("POST", f"{path}/status/stop")
+                if int(self.fakepve.call("GET", f"{path}/config").get("onboot", 0)):
+                    self.fakepve.call("POST", f"{path}/status/start")
 
     async def serve(self, request):
         if "Transfer-Encoding" in request.headers or (
@@ -100,12 +117,17 @@ class Layer(Front):
         vmid = int(values["vmid"]) if "/qemu/" in call.path else None
         inner = await self._locate(call, node, vmid) if vmid else call
         config = await self._settings(inner, vmid) if vmid and call.method != "GET" else {}
+        if call.path.endswith("/clone"):
+            checks.before_clone(config)
         if lacking := self.role.lacks(call, config):
             raise Refusal(403, f"Permission check failed ({lacking[0]})")
         if call.method == "GET":
             return await self._read(inner, values, vmid)
         if call.path.endswith("/clone"):
             return await self._begin_clone(inner, node, vmid)
+        if vmid in self.ha and "/status/" in call.path:
+            kind = "hastart" if call.path.endswith("/start") else "hastop"
+            return self.tasks.start(node, kind, vmid, lambda task: self.tasks.stage(task, kind))
         for pattern, (kind, lock) in _TASKS.items():
             if re.fullmatch(pattern, line):
                 return self._begin(inner, node, vmid, kind, lock)
@@ -113,6 +135,9 @@ class Layer(Front):
         return await self._change(inner)
 
     async def _change(self, call):
+        values = schema.look_up(call)[1]
+        if "/storage/" in call.path:
+            return await self.storages.answer(call, values, self.forward)
         if not (
             machine := re.fullmatch("(.*/qemu/[0-9]+)(/config|/snapshot/.*/rollback|)", call.path)
         ):
@@ -120,8 +145,11 @@ class Layer(Front):
         path, read = machine[1], Call("GET", f"{machine[1]}/config")
         before = await super().answer(read)
         if call.method == "DELETE":
-            await volumes.before_destroy(self.forward, path, before)
+            self.storages.before_destroy(values["node"], call.parameters)
+            can_free = partial(self.storages.can_free, values["node"])
+            await volumes.before_destroy(self.forward, path, before, can_free)
             return await super().answer(call)
+        checks.before_update(before, call.parameters)
         reply = await super().answer(call)
         await volumes.after_change(self.forward, path, before, await super().answer(read))
         return reply
@@ -164,6 +192,12 @@ class Layer(Front):
                 return self.tasks.active(node) if values.get("source") == "active" else []
             case ["nodes", node, "tasks", upid, "status"]:
                 return self.tasks.status(node, upid)
+            case ["nodes", _, "tasks", upid, "log"]:
+                return self.tasks.log(upid)[: int(values.get("limit", 50))]
+            case ["nodes", _, "storage", _, "content"]:
+                return await self.storages.answer(call, values, self.forward)
+            case ["nodes", _, "qemu", _, "status", "current"] if vmid in self.ha:
+                return await self.forward(call) | {"ha": {"managed": 1, "state": self.ha[vmid]}}
             case ["nodes", _, "qemu", _, "config"]:
                 return await self._settings(call, vmid)
             case ["nodes", _, "qemu", _, "snapshot"]:
@@ -182,10 +216,16 @@ class Layer(Front):
                 if self.role.allows(f"/vms/{vmid}", "VM.Audit"):
                     shown.append(self._guest_line(line, vmid))
             elif line["type"] == "node":
-                shown.append(line | ({"status": "offline"} if line["node"] in self.offline else {}))
+                shown.append(self._node_line(line))
             elif self.role.allows(f"/storage/{line['storage']}", "Datastore.Audit"):
-                shown.append(line | ({"shared": 1} if line["storage"] == DISKS else {}))
+                shown.append(self.storages.line(line))
         return shown
+
+    def _node_line(self, line):
+        """One in maintenance is online. See `resources` in pve-manager's PVE/API2/Cluster.pm."""
+        if line["node"] in self.offline:
+            return line | {"status": "offline"}
+        return line | ({"hastate": "maintenance"} if line["node"] in self.maintenance else {})
 
     def _guest_line(self, line, vmid):
         if not self.lagging:
@@ -243,7 +283,8 @@ class Layer(Front):
 
     async def _carry_out(self, call):
         """fakepve's own tasks end at once."""
-        upid = await self._change(call)
+        if (upid := await self._change(call)) is None:
+            return
         status = Call("GET", f"/nodes/{upid.split(':')[1]}/tasks/{upid}/status")
         if (outcome := (await self.forward(status))["exitstatus"]) != "OK":
             raise Refusal(500, outcome)

@@ -13,9 +13,17 @@ PAGE = Path(__file__).parents[2] / "docs/proxmox.md"
 _SETTINGS = {
     "cores|sockets|vcpus|cpu|cpuunits": "VM.Config.CPU",
     "memory|balloon": "VM.Config.Memory",
-    "description|protection": "VM.Config.Options",
+    "description|protection|onboot": "VM.Config.Options",
+    "scsihw": "VM.Config.HWType",
     r"net\d+|ipconfig\d+|sshkeys|nameserver": "VM.Config.Network",
 }
+# check_mapping_access, in PVE/QemuServer.pm, and check_cpu_model_access.
+_MAPPINGS = {
+    r"hostpci\d+: .*mapping=([^,]+)": "/mapping/pci/{}",
+    r"usb\d+: .*mapping=([^,]+)": "/mapping/usb/{}",
+    "cpu: custom-([^,]+)": "/mapping/cpu/{}",
+}
+VNET, ZONE = "tenants", "overlay"
 
 
 class Role:
@@ -24,6 +32,9 @@ class Role:
         roles = dict(re.findall(r'pveum role add (\w+) --privs\s+"([^"]+)"', text))
         acl = re.findall(r"pveum acl modify (\S+) .*--roles (\w+)", text)
         self.granted = {path: set(roles[role].split()) for path, role in acl}
+        self.further = dict(re.findall(r"^\| [^|]+ \| `(/\S+)` \| `(\S+)` \|$", text, re.MULTILINE))
+        """The privileges that only some need, by path. They are not granted."""
+        self.release = 9
         self.outside_the_pool = set()
         self.used = set()
 
@@ -41,6 +52,8 @@ class Role:
         """What the request needs and is not granted. `config` is that of the machine concerned."""
         entry, values = schema.look_up(call)
         check = entry["permissions"].get("check")
+        if self.release == 8 and "/agent/" in call.path:  # PVE/API2/Qemu/Agent.pm before July 2025
+            check = ["perm", "/vms/{vmid}", ["VM.Monitor"]]
         lacking = [str(check)] if check and not self._passes(check, values) else []
         needs = _checked_in_code(call, values, config)
         return lacking + [f"{path}, {p}" for path, p in needs if not self.allows(path, p)]
@@ -69,8 +82,8 @@ def _checked_in_code(call, values, config):
         yield _storage(config[values["disk"]]), "Datastore.AllocateSpace"
     elif action == "clone":
         for key, value in config.items():
-            yield from _bridge(key, value)
-            if re.fullmatch(r"scsi\d+", key) and "media=cdrom" not in value:
+            yield from (*_bridge(key, value), *_mapping(key, value))
+            if re.fullmatch(r"(scsi|virtio)\d+", key) and "media=cdrom" not in value:
                 yield _storage(values.get("storage", value)), "Datastore.AllocateSpace"
     elif action == "config" and call.method != "GET":
         removed = dict.fromkeys(filter(None, values.get("delete", "").split(",")), "")
@@ -82,7 +95,7 @@ def _checked_in_code(call, values, config):
 def _setting(vm, key, value, before):
     if not re.fullmatch(r"(scsi|ide|virtio)\d+", key):
         yield vm, next((p for keys, p in _SETTINGS.items() if re.fullmatch(keys, key)), "root")
-        yield from (*_bridge(key, value), *_bridge(key, before))
+        yield from (*_bridge(key, value), *_bridge(key, before), *_mapping(key, value))
         return
     if "cloudinit" in before:
         yield vm, "VM.Config.Cloudinit"
@@ -95,8 +108,16 @@ def _setting(vm, key, value, before):
 
 
 def _bridge(key, value):
+    """check_vnet_access, in pve-guest-common's PVE/GuestHelpers.pm."""
     if re.fullmatch(r"net\d+", key) and (bridge := re.search("bridge=([^,]+)", value)):
-        yield f"/sdn/zones/localnetwork/{bridge[1]}", "SDN.Use"
+        zone = ZONE if bridge[1] == VNET else "localnetwork"
+        yield "/".join(("/sdn/zones", zone, bridge[1], *re.findall(r"tag=(\d+)", value))), "SDN.Use"
+
+
+def _mapping(key, value):
+    for pattern, path in _MAPPINGS.items():
+        if match := re.match(pattern, f"{key}: {value}"):
+            yield path.format(match[1]), "Mapping.Use"
 
 
 def _storage(volume):

@@ -32,6 +32,8 @@ class Tasks:
         self.held = set()
         self.failing = {}
         """For a stage, the error with which it next ends."""
+        self.output = {}
+        """For a type of task, the lines that it prints."""
         self.killed = set()
         self.reached = set()
         self._tasks = {}
@@ -39,10 +41,15 @@ class Tasks:
         self._numbers = itertools.count(1)
 
     def start(self, node, kind, subject, work):
+        task = self.add(node, kind, subject)
+        self._workers.append(asyncio.create_task(self._run(task, work)))
+        return task.upid
+
+    def add(self, node, kind, subject=""):
+        """Someone else's task, which runs until it is given an `exit_status`."""
         upid = f"UPID:{node}:{next(self._numbers):08X}:00000000:00000000:{kind}:{subject}:a@pve!b:"
         task = self._tasks[upid] = Task(upid, node, kind, str(subject))
-        self._workers.append(asyncio.create_task(self._run(task, work)))
-        return upid
+        return task
 
     async def stage(self, task, name):
         task.seen.clear()
@@ -65,6 +72,11 @@ class Tasks:
         if task.exit_status is None:
             return {"status": "running"}
         return {"status": "stopped", "exitstatus": task.exit_status}
+
+    def log(self, upid):
+        task = self._tasks[upid]
+        lines = [*self.output.get(task.type, ()), f"TASK ERROR: {task.exit_status}"]
+        return [{"n": n, "t": line} for n, line in enumerate(lines, 1)]
 
     def active(self, node):
         """The last one stays listed after its end, as Proxmox updates this list a little later."""

@@ -39,14 +39,14 @@ async def after_change(forward, path, before, after):
             await forward(Call("DELETE", f"{_content(path, volume)}/{volume}"))
 
 
-async def before_destroy(forward, path, config):
+async def before_destroy(forward, path, config, can_free):
     """It spares CD-ROMs, the volumes of other vmids, and those that only a snapshot names."""
     for snapshot in await forward(Call("GET", f"{path}/snapshot")):
         if snapshot["name"] != "current":
             await forward(Call("DELETE", f"{path}/snapshot/{snapshot['name']}"))
     for slot, volume in _volumes(config, _DRIVE).items():
         is_cdrom = "media=cdrom" in config[slot] and "cloudinit" not in volume
-        if is_cdrom or not _is_owned(path, volume):
+        if is_cdrom or not (_is_owned(path, volume) and can_free(volume)):
             await forward(Call("PUT", f"{path}/config", {"delete": slot}))
 
 

@@ -15,6 +15,7 @@ from vmoperator.sandbox.fakepve import LOCAL_TEMPLATE, SHARED_TEMPLATE
 
 IMAGE = "debian-12-cloud"
 KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43}"
+VIRTIO_ROOT = {"scsi0": None, "virtio0": "ceph:base-9000-disk-0,size=3G", "boot": "order=virtio0"}
 TEMPLATES = (f"/nodes/pve1/qemu/{SHARED_TEMPLATE}", f"/nodes/pve2/qemu/{LOCAL_TEMPLATE}")
 
 

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from harness.proxmox import schema
-from unit.proxmox.rig import blueprint, vmid
+from harness.proxmox.role import VNET, ZONE
+from unit.proxmox.rig import VIRTIO_ROOT, blueprint, vmid
 from vmoperator import driver as d
 from vmoperator.providers.http import transport
 from vmoperator.sandbox.certificates import Certificates
@@ -13,6 +14,7 @@ from vmoperator.sandbox.fakepve_front import Call, Refusal
 
 
 async def test_the_documented_role_is_enough_and_has_nothing_to_spare(rig):
+    rig.edit_template(**VIRTIO_ROOT)
     machine = await rig.create(power_state="Running", user_data="#!/bin/sh", disk_mib=4096)
     await rig.driver.update(machine.id, d.TakeSnapshot("one", {}))
     role = rig.layer.role
@@ -22,6 +24,62 @@ async def test_the_documented_role_is_enough_and_has_nothing_to_spare(rig):
     role.outside_the_pool.clear()
     assert await rig.driver.delete(machine.id) is None
     assert role.used == set().union(*role.granted.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("template", "fields", "documented", "name"),
+    [
+        ({}, {"networks": (d.Nic(VNET),)}, "/sdn/zones/ZONE", ZONE),
+        ({"net0": f"virtio=BC:24:11:00:00:01,bridge={VNET}"}, {}, "/sdn/zones/ZONE", ZONE),
+        ({"hostpci0": "mapping=gpu"}, {}, "/mapping/pci/NAME", "gpu"),
+        ({"usb0": "mapping=dongle"}, {}, "/mapping/usb/NAME", "dongle"),
+        ({}, {"profile": {"cpuType": "custom-old"}}, "/mapping/cpu/NAME", "old"),
+    ],
+)
+async def test_a_further_privilege_is_named_and_documented(rig, template, fields, documented, name):
+    if template:
+        rig.edit_template(**template)
+    role, path = rig.layer.role, f"{documented.rpartition('/')[0]}/{name}"
+    with pytest.raises(d.CredentialsRejected, match=path):
+        await rig.create(**fields)
+    role.granted[path] = {role.further[documented]}
+    assert (await rig.create(**fields)).cpu == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("user_data", [None, "#!/bin/sh"])
+async def test_a_machine_never_starts_on_the_templates_network_for_lack_of_a_privilege(
+    rig, user_data
+):
+    with pytest.raises(d.CredentialsRejected, match=r"SDN\.Use"):
+        await rig.create(networks=(d.Nic(VNET),), user_data=user_data)
+    [machine] = await rig.listed()
+    assert machine.networks == (d.Nic(VNET),)
+    with pytest.raises(d.CredentialsRejected, match=r"SDN\.Use"):
+        await rig.driver.update(machine.id, d.Start())
+
+    corrected = (d.Nic("vmbr1"),)
+    await rig.driver.update(machine.id, d.Rewire(corrected))
+    started = await rig.driver.update(machine.id, d.Start())
+    assert (started.phase, started.networks) == ("Running", corrected)
+
+
+@pytest.mark.slow
+async def test_release_8_needs_vm_monitor_only_to_ask_the_guest_agent(rig):
+    rig.layer.role.release = 8
+    machine = await rig.create(power_state="Running")
+    assert (machine.phase, machine.addresses) == ("Running", ())
+    assert "VM.Monitor" in machine.message
+    static = await rig.create(
+        "db", power_state="Running", networks=(d.Nic("vmbr0", "192.0.2.9/24"),)
+    )
+    assert ([entry.address for entry in static.addresses], static.message) == (["192.0.2.9"], "")
+    assert len(await rig.listed()) == 2
+
+    pool = "/pool/vmoperator"
+    rig.layer.role.granted[pool].add(rig.layer.role.further[pool])
+    assert (await rig.driver.get(machine.id)).addresses
 
 
 @pytest.mark.parametrize(

@@ -130,10 +130,7 @@ async def test_a_machine_is_not_destroyed_while_that_would_take_such_a_disk(rig,
 
 
 async def test_a_storage_that_cannot_be_listed_does_not_hold_a_delete_up(rig):
-    def offline(_):
-        raise Refusal(500, "storage 'ceph' is not online")
-
     machine = await rig.create(data_disks=DATA)
     kept = [rig.detach(vmid(machine), "scsi2")]
-    rig.layer.hooks["GET .*/storage/ceph/content"] = offline
+    rig.layer.storages.offline, rig.layer.storages.noticed = {("pve1", "local-lvm")}, False
     assert (await remove(rig, machine), rig.leftovers()) == (kept, kept)

@@ -1,5 +1,8 @@
 """Placement, migration, and all that hides a machine without its being gone."""
 
+import asyncio
+from collections import Counter
+
 import pytest
 
 from unit.proxmox.rig import blueprint, vmid
@@ -15,6 +18,51 @@ async def test_a_machine_goes_to_the_node_with_the_most_memory_left(rig):
     assert (await rig.create(zone=None)).zone == "pve2"
     rig.layer.offline.add("pve2")
     assert (await rig.create("second", zone=None)).zone == "pve1"
+
+
+@pytest.mark.slow
+async def test_a_burst_is_spread_before_the_statistics_show_it(rig):
+    await rig.listed()
+    rig.layer.lagging = True
+    made = await asyncio.gather(*(rig.create(name, zone=None) for name in "abcd"))
+    made += [await rig.create(name, zone=None) for name in "ef"]
+    assert Counter(machine.zone for machine in made) == {"pve1": 3, "pve2": 3}
+
+
+@pytest.mark.slow
+async def test_the_new_machines_of_other_provider_configs_count_too(rig):
+    await rig.listed()
+    rig.layer.lagging = True
+    made = [await rig.open().create(blueprint(name, zone=None)) for name in "ab"]
+    assert {machine.zone for machine in made} == {"pve1", "pve2"}
+
+
+@pytest.mark.slow
+async def test_the_memory_of_a_machine_that_is_gone_is_free_at_once(rig):
+    first = await rig.create(zone=None)
+    assert await rig.driver.cancel(first.token, first.tags) is None
+    assert (await rig.create("second", zone=None)).zone == first.zone
+
+
+@pytest.mark.slow
+async def test_a_node_in_maintenance_gets_no_new_machine(rig):
+    rig.stranger(100, "pve2", memory=4096)
+    rig.layer.maintenance.add("pve1")
+    assert (await rig.create(zone=None)).zone == "pve2"
+    rig.layer.maintenance.add("pve2")
+    for zone in ("pve1", None):
+        with pytest.raises(ProviderError, match='"pve1" is in maintenance') as failure:
+            await rig.create("second", zone=zone)
+        assert not isinstance(failure.value, Rejected)
+    assert rig.layer.clones == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("storage", ["ceph", "seeds"])
+async def test_a_node_on_which_a_needed_storage_is_offline_is_passed_over(rig, storage):
+    rig.stranger(100, "pve1", memory=4096)
+    rig.layer.storages.offline.add(("pve2", storage))
+    assert (await rig.create(zone=None, user_data="#!/bin/sh")).zone == "pve1"
 
 
 async def test_a_template_on_local_storage_decides_the_node(rig):
@@ -38,6 +86,7 @@ async def test_a_template_whose_name_is_not_known_yet_is_waited_for(rig):
 
 async def test_a_migration_is_followed(rig):
     machine = await rig.create(power_state="Running")
+    rig.tasks.add("pve1", "qmigrate", vmid(machine))
     rig.layer.locks[vmid(machine)] = "migrate"
     assert await rig.driver.get(machine.id) == machine
     with pytest.raises(ProviderError, match="locked for migrate"):

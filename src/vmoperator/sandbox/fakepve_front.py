@@ -20,6 +20,7 @@ from vmoperator.api.base import Json
 from vmoperator.sandbox.fakepve import Fakepve
 
 TOKEN_ID = "vmoperator@pve!operator"
+_DISK = "(scsi|virtio)[0-9]+"
 _MIB = {"M": 1, "G": 2**10, "T": 2**20}
 
 
@@ -114,7 +115,7 @@ class Front:
         """Proxmox plugs a disk into a running machine, where fakepve lets it wait."""
         config: Json = await self.forward(Call("GET", f"{path}/config"))
         for entry in await self.forward(Call("GET", f"{path}/pending")):
-            if "pending" in entry and (entry["key"].startswith("scsi") or not current):
+            if "pending" in entry and (re.fullmatch(_DISK, entry["key"]) or not current):
                 config[entry["key"]] = entry["pending"]
         return config
 
@@ -172,6 +173,6 @@ def _made(vmid: str, key: str, value: str) -> str:
     """The setting as Proxmox stores it, with the volume or the MAC address that it makes."""
     if re.fullmatch("net[0-9]+", key) and re.match("[a-z0-9]+,", value):
         return value.replace(",", f"=BC:24:11:{secrets.token_bytes(3).hex(':').upper()},", 1)
-    if re.fullmatch("scsi[0-9]+", key) and (new := re.fullmatch("(.+):([0-9.]+)(,.*)?", value)):
+    if re.fullmatch(_DISK, key) and (new := re.fullmatch("(.+):([0-9.]+)(,.*)?", value)):
         return f"{new[1]}:vm-{vmid}-{key}{new[3] or ''},size={int(float(new[2]) * 1024)}M"
     return value

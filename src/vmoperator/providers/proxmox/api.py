@@ -10,7 +10,7 @@ from urllib.parse import quote
 import structlog
 from pydantic import ValidationError
 
-from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, Unreachable
+from vmoperator.providers.errors import CredentialsInvalid, InvalidReply, ProviderError, Unreachable
 from vmoperator.providers.http.transport import Reply, Transport
 from vmoperator.providers.plugin import Setup
 from vmoperator.providers.proxmox import failures, wire
@@ -23,10 +23,18 @@ Parameters = Mapping[str, str | int]
 PATIENCE = 60.0
 """How long a call waits for a task. The task goes on, and later reads show how it ended."""
 FIRST_LOOK, SLOWEST_LOOK = 0.05, 1.0
+LOG_LINES = 5000
 
 
 def path(*segments: str | int) -> str:
     return "".join(f"/{quote(str(segment), safe='')}" for segment in segments)
+
+
+def _of_task(task: str, what: str) -> str:
+    # Its id names its node, which for an upload is not the one that gets the file.
+    if not (match := re.match("UPID:([^:]+):", task)):
+        raise InvalidReply("Proxmox's id for a task cannot be understood.")
+    return path("nodes", match[1], "tasks", task, what)
 
 
 class Api:
@@ -71,19 +79,26 @@ class Api:
             await asyncio.sleep(pause)
             pause = min(2 * pause, SLOWEST_LOOK)
         if found.exitstatus.startswith("WARNINGS"):  # such as of a disk that a destroy has left
-            log.warning("a Proxmox task ended with warnings; see its log there", task=task)
+            warnings = [line for line in await self._output(task) if line.startswith("WARN")]
+            log.warning("a Proxmox task ended with warnings", task=task, warnings=warnings[:10])
         elif found.exitstatus != "OK":
-            raise failures.of_task(self._redact(found.exitstatus))
+            # Of a program that it ran, the status has only the exit code.
+            output = await self._output(task) if "code" in found.exitstatus else []
+            raise failures.of_task(self._redact(found.exitstatus), output[-2:])
         return True
 
     async def task_status(self, task: str) -> wire.TaskStatus:
-        # Its id names its node, which for an upload is not the one that gets the file.
-        if not (match := re.match("UPID:([^:]+):", task)):
-            raise InvalidReply("Proxmox's id for a task cannot be understood.")
-        return await self.get(wire.TaskStatus, path("nodes", match[1], "tasks", task, "status"))
+        return await self.get(wire.TaskStatus, _of_task(task, "status"))
 
     async def close(self) -> None:
         await self._transport.close()
+
+    async def _output(self, task: str) -> list[str]:
+        """What the task printed, as far as that can be read."""
+        with suppress(ProviderError):
+            lines = await self.get(list[wire.LogLine], _of_task(task, "log"), limit=LOG_LINES)
+            return [self._redact(each.text) for each in lines if not each.text.startswith("TASK ")]
+        return []
 
     async def _send(self, method: str, where: str, **content: Any) -> Reply:
         url = f"/api2/json{where}"

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from vmoperator.api import names
 from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.proxmox import naming, reporting, wire
+from vmoperator.providers.proxmox import naming, reporting, tasks, wire
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.config import Config
 from vmoperator.providers.proxmox.failures import Busy
-from vmoperator.providers.proxmox.guest import Guest, running_tasks
+from vmoperator.providers.proxmox.guest import Guest
 
 _OWNER = (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)
 
@@ -41,8 +41,8 @@ async def _legible(cluster: Cluster, line: wire.Resource) -> Config:
     config = await cluster.config(line)
     if not config.is_placeholder:
         return config
-    if tasks := await running_tasks(cluster.api, line.node, line.vmid, config["lock"]):
-        raise Busy(f"the task {min(tasks)} runs")
+    if running := await tasks.running(cluster.api, line.node, line.vmid, config["lock"]):
+        raise Busy(f"the task {min(running)} runs")
     if (config := await cluster.config(line)).is_placeholder:  # Its task did not end just now.
         raise ProviderError(
             f"A task died on the vmid {line.vmid}, and nothing shows whose that is. To remove what"

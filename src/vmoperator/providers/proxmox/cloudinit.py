@@ -13,12 +13,9 @@ import yaml
 
 from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.providers import nocloud
-from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.proxmox import naming, wire
-from vmoperator.providers.proxmox.api import Api, path
-from vmoperator.providers.proxmox.cluster import Cluster
+from vmoperator.providers.errors import Rejected
+from vmoperator.providers.proxmox import naming
 from vmoperator.providers.proxmox.config import Config
-from vmoperator.providers.proxmox.failures import Busy
 
 
 def settings(template: Config, keys: Sequence[str], nameservers: Sequence[str]) -> dict[str, str]:
@@ -42,17 +39,10 @@ def settings(template: Config, keys: Sequence[str], nameservers: Sequence[str]) 
     return {key: value for key, value in wanted.items() if value}
 
 
-def seed_volume(storage: str, token: str) -> str:
-    return f"{storage}:iso/{naming.seed_file(token)}"
-
-
-def require_storage(cluster: Cluster, node: str, storage: str) -> None:
-    # A disc on a storage that we cannot see could not be found again to be removed.
-    if not cluster.has_storage(node, storage):
-        raise ProviderError(
-            f'The API token sees no storage "{storage}" on the node "{node}". Correct'
-            " spec.proxmox.seedStorage of the ProviderConfig, or grant Datastore.Audit on it."
-        )
+def controller(template: Config, *, seeded: bool) -> dict[str, str]:
+    """The setting that lets a new guest see its disc, which cannot go on the virtio bus."""
+    on_scsi = template.cloud_init.slot.startswith("scsi") if template.cloud_init else seeded
+    return {"scsihw": "virtio-scsi-pci"} if on_scsi and not template.has_usable_scsi else {}
 
 
 def disc(blueprint: Blueprint, nics: Sequence[Nic], nameservers: Sequence[str]) -> bytes:
@@ -60,26 +50,6 @@ def disc(blueprint: Blueprint, nics: Sequence[Nic], nameservers: Sequence[str]) 
     by_mac = {naming.mac(vmid, n): nic for n, nic in enumerate(nics)}
     host_name = blueprint.name.partition(".")[0][:63].rstrip("-")
     return nocloud.disc(nocloud.files(blueprint, token, host_name, by_mac, nameservers))
-
-
-async def upload_seed(api: Api, node: str, storage: str, token: str, seed: bytes) -> None:
-    where = path("nodes", node, "storage", storage, "upload")
-    task = await api.write("POST", where, {"content": "iso"}, (naming.seed_file(token), seed))
-    if not await api.finish(task):
-        raise Busy("the upload of the user data runs")
-
-
-async def remove_seed(cluster: Cluster, volume: str) -> None:
-    """From every node, as creates that were cut off may have chosen several."""
-    api, storage = cluster.api, volume.partition(":")[0]
-    places = [s for s in cluster.storages if s.storage == storage and cluster.is_up(s.node)]
-    for place in places[:1] if places and places[0].shared else places:
-        content = ("nodes", place.node, "storage", storage, "content")
-        present = await api.get(list[wire.Volume], path(*content), content="iso")
-        if any(entry.volid == volume for entry in present) and not await api.finish(
-            await api.write("DELETE", path(*content, volume), {})
-        ):
-            raise Busy("the removal of the user data runs")
 
 
 def _plain(key: str) -> str:

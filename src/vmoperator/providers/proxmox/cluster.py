@@ -41,8 +41,14 @@ class Cluster:
     def is_up(self, node: str) -> bool:
         return node not in self._down
 
-    def has_storage(self, node: str, storage: str) -> bool:
-        return any((line.node, line.storage) == (node, storage) for line in self.storages)
+    def storage(self, node: str, name: str) -> wire.Resource | None:
+        """None if it is not enabled there, or the token may not audit it."""
+        return next((s for s in self.storages if (s.node, s.storage) == (node, name)), None)
+
+    def is_available(self, node: str, name: str) -> bool:
+        """By the statistics, which take minutes to drop a storage that went offline."""
+        line = self.storage(node, name)
+        return self.is_up(node) and line is not None and line.status == "available"
 
     def give_up_on(self, node: str) -> None:
         self._down.add(node)

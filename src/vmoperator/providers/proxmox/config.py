@@ -144,6 +144,12 @@ class Config:
     def cloud_init(self) -> Drive | None:
         return next((drive for drive in self.drives if drive.is_cloud_init), None)
 
+    @property
+    def has_usable_scsi(self) -> bool:
+        """Without `scsihw` the controller is an LSI 53C895A, for which Debian's cloud kernel, among
+        others, has no driver. A guest that boots from it has one."""
+        return bool(self["scsihw"] or (self.root and self.root.slot.startswith("scsi")))
+
     def has_snippet(self, kind: str) -> bool:
         """It replaces the `user` or `network` data that Proxmox would make from the settings."""
         return kind in properties(self["cicustom"])

@@ -4,10 +4,11 @@ The clone's description also holds an order, with all that only a create knows. 
 cut off after that, whichever change comes next can finish the machine.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from vmoperator.api.machine import Blueprint
+from vmoperator.api.machine import Blueprint, Nic
 from vmoperator.api.proxmox import ProxmoxSettings
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.proxmox import (
@@ -20,12 +21,14 @@ from vmoperator.providers.proxmox import (
     placement,
     profile,
     reporting,
+    seeds,
 )
 from vmoperator.providers.proxmox.api import path
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.failures import Busy
 from vmoperator.providers.proxmox.guest import Guest
 from vmoperator.providers.proxmox.record import Order, Record
+from vmoperator.providers.proxmox.reservations import Reservations
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +40,19 @@ class _Plan:
     seed: bytes | None
 
 
-async def create(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Guest | None:
+async def create(
+    cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint, reservations: Reservations
+) -> Guest | None:
     """None if another guest has the token's vmid. The operator then takes the next token."""
     token, vmid = blueprint.token, naming.vmid(blueprint.token)
     if not await cluster.holder(vmid):
         await claims.require_no_other(cluster, token, blueprint.tags)
-        cluster = await _clone(cluster, settings, blueprint)
+        with suppress(ProviderError):  # The object's deletion tries again.
+            await seeds.remove_unused(cluster, settings.seed_storage, naming.earlier_tokens(token))
+        plan = await _plan(cluster, settings, blueprint, reservations)
+        cluster = await _clone(cluster, settings, blueprint, plan)
     if not (guest := await claims.made_for(cluster, token)):
-        await deletion.remove_unused_seed(cluster, settings, token)
+        await seeds.remove_unused(cluster, settings.seed_storage, [token])
         return None
     if (order := guest.config.record.order) and reporting.state(guest)[0] == "Stopped":
         await _complete(cluster, guest, order, blueprint)
@@ -53,9 +61,9 @@ async def create(cluster: Cluster, settings: ProxmoxSettings, blueprint: Bluepri
 
 async def dry_run(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> None:
     """Proxmox has none, so this also looks for what only the clone or the start would refuse."""
-    plan = await _plan(cluster, settings, blueprint)
+    plan = await _plan(cluster, settings, blueprint, Reservations())
     node = plan.place.target
-    if plan.storage and not cluster.has_storage(node, plan.storage):
+    if plan.storage and not cluster.storage(node, plan.storage):
         raise Rejected(
             "Correct the storage in the ProviderConfig, or grant Datastore.Audit on it.",
             f'the API token sees no storage "{plan.storage}" on the node "{node}"',
@@ -64,44 +72,49 @@ async def dry_run(cluster: Cluster, settings: ProxmoxSettings, blueprint: Bluepr
     await networks.check_bridges(cluster.api, node, blueprint.networks)
 
 
-async def finish(guest: Guest) -> None:
-    """Carry out the order, if there still is one."""
+async def finish(guest: Guest, nics: Sequence[Nic] = ()) -> None:
+    """Carry out the order, if there still is one. `nics` are those that the spec has come to."""
     if order := guest.config.record.order:
-        await _prepare(guest, order)
+        await _prepare(guest, order, nics)
         await guest.amend(order=None)
 
 
-async def _plan(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> _Plan:
+async def _plan(
+    cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint, reservations: Reservations
+) -> _Plan:
     token, vmid = blueprint.token, naming.vmid(blueprint.token)
     chosen = profile.Profile.parse(blueprint.profile)
     storage = chosen.storage or settings.storage
-    place = await placement.choose(cluster, blueprint, storage)
-    record = Record(vmid=vmid, token=token, image=blueprint.image, tags=dict(blueprint.tags))
-    record.require_room()
+    seed_storage = None if blueprint.user_data is None else settings.seed_storage
+    place = await placement.choose(cluster, blueprint, reservations, storage, seed_storage)
     order = _order(place, settings, blueprint, chosen)
+    tags = dict(blueprint.tags)
+    record = Record(vmid=vmid, token=token, image=blueprint.image, tags=tags, order=order)
+    record.require_room()
     seed = None
-    if settings.seed_storage and order.seed:
-        cloudinit.require_storage(cluster, place.target, settings.seed_storage)
+    if seed_storage:
+        seeds.require_storage(cluster, place.target, seed_storage)
         seed = cloudinit.disc(blueprint, order.networks, settings.nameservers)
     return _Plan(place, storage, record, order, seed)
 
 
-async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint) -> Cluster:
+async def _clone(
+    cluster: Cluster, settings: ProxmoxSettings, blueprint: Blueprint, plan: _Plan
+) -> Cluster:
     """Returns the cluster as it is once the vmid is taken, be it by someone who was faster."""
     api, token, vmid = cluster.api, blueprint.token, naming.vmid(blueprint.token)
-    plan = await _plan(cluster, settings, blueprint)
     place, order = plan.place, plan.order
     parameters = {
         "newid": str(vmid),
         "name": blueprint.name,
-        "description": plan.record.model_copy(update={"order": order}).within(),
+        "description": plan.record.within(),
         "pool": settings.pool,
         "target": place.target if place.target != place.source else None,
         "storage": plan.storage,
         "full": "1" if plan.storage else None,
     }
     if settings.seed_storage and plan.seed:
-        await cloudinit.upload_seed(api, place.target, settings.seed_storage, token, plan.seed)
+        await seeds.upload(api, place.target, settings.seed_storage, token, plan.seed)
 
     failure: ProviderError = Busy("the task qmclone runs")
     try:
@@ -113,7 +126,7 @@ async def _clone(cluster: Cluster, settings: ProxmoxSettings, blueprint: Bluepri
     if vmid in cluster.guests:
         return cluster
     if order.seed and isinstance(failure, Rejected):
-        await cloudinit.remove_seed(cluster, order.seed)
+        await seeds.remove(cluster, order.seed, place.target)
     raise failure
 
 
@@ -128,39 +141,46 @@ def _order(
     networks.check(blueprint.networks, template, seeded=seeded)
     hardware.check_disks(template, blueprint.disk_mib, blueprint.data_disks)
     drives = tuple(drive.slot for drive in template.drives)
+    wanted = chosen.settings | cloudinit.controller(template, seeded=seeded)
     if not seeded:
         own = cloudinit.settings(template, blueprint.ssh_authorized_keys, settings.nameservers)
-        return Order(drives=drives, node=place.target, settings=chosen.settings | own)
+        return Order(
+            drives=drives, node=place.target, settings=wanted | own, networks=blueprint.networks
+        )
     if not settings.seed_storage:
         raise Rejected("User data needs spec.proxmox.seedStorage in the ProviderConfig.")
     return Order(
         drives=drives,
         node=place.target,
-        settings=chosen.settings,
-        seed=cloudinit.seed_volume(settings.seed_storage, blueprint.token),
+        settings=wanted,
+        seed=seeds.volume(settings.seed_storage, blueprint.token),
         networks=blueprint.networks or networks.with_dhcp(template),
     )
 
 
-async def _prepare(guest: Guest, order: Order) -> None:
+async def _prepare(guest: Guest, order: Order, nics: Sequence[Nic]) -> None:
     config = guest.config
     phase, message = reporting.state(guest)
     if phase == "Failed":
         raise ProviderError("The machine cannot be finished.", message)
-    nics = order.networks or networks.with_dhcp(config)
+    # The order's own may be the very networks that Proxmox refuses.
+    if nics and (not order.seed or networks.same_addresses(nics, order.networks)):
+        networks.check(nics, config, seeded=bool(order.seed))
+    else:
+        nics = order.networks or networks.with_dhcp(config)
     wanted, remove = networks.settings(config, nics, known_macs=bool(order.seed))
     if order.seed and not config.seed:
         slot = config.cloud_init.slot if config.cloud_init else hardware.free_slot(config)
         wanted[slot] = f"{order.seed},media=cdrom"
-    # A template is often protected, and its clones inherit that.
-    await guest.configure(order.settings | wanted, [*remove, "protection"])
+    # A clone inherits these, and a template is often protected.
+    await guest.configure(order.settings | wanted, [*remove, "protection", "onboot"])
     await guest.amend(disks=config.own_disk_names)
 
 
 async def _complete(cluster: Cluster, guest: Guest, order: Order, blueprint: Blueprint) -> None:
     try:
         hardware.check_size(cluster.nodes.get(guest.node), blueprint.cpu, blueprint.memory_mib)
-        await _prepare(guest, order)
+        await _prepare(guest, order, blueprint.networks)
         await hardware.resize(guest, blueprint.cpu, blueprint.memory_mib)
         if blueprint.networks:
             await networks.rewire(guest, blueprint.networks)
@@ -172,5 +192,5 @@ async def _complete(cluster: Cluster, guest: Guest, order: Order, blueprint: Blu
         raise
     await guest.amend(order=None)
     if blueprint.power_state == "Running":
-        with suppress(Rejected):  # The machine stays. The operator asks again, and is told.
+        with suppress(Rejected, Busy):  # The machine stays. The operator asks again, and is told.
             await hardware.start(guest)

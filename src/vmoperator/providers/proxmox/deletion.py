@@ -2,9 +2,8 @@
 
 import structlog
 
-from vmoperator.api.proxmox import ProxmoxSettings
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import cloudinit, disks, naming, reporting
+from vmoperator.providers.proxmox import disks, reporting, seeds
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.failures import Busy
 from vmoperator.providers.proxmox.guest import Guest
@@ -16,8 +15,9 @@ async def delete(cluster: Cluster, guest: Guest) -> bool:
     """False if the task that destroys it still runs."""
     if "qmdestroy" in guest.tasks:
         return False
-    if guest.stale_lock or guest.config.number("template"):
-        raise Rejected("Proxmox does not let the machine be deleted.", reporting.state(guest)[1])
+    phase, why = reporting.state(guest)
+    if phase == "Failed" and (guest.stale_lock or guest.config.number("template")):
+        raise Rejected("Proxmox does not let the machine be deleted.", why)
     record = guest.config.record
     if record.order:
         await guest.configure({}, ["protection"])  # It is the template's.
@@ -37,22 +37,11 @@ async def delete(cluster: Cluster, guest: Guest) -> bool:
     # First, because afterwards nothing would say where the seed is.
     attached = guest.config.seed
     if seed := attached.volume if attached else record.order and record.order.seed:
-        await cloudinit.remove_seed(cluster, seed)
+        await seeds.remove(cluster, seed, guest.node)
         await guest.refresh()
 
+    # To look for unreferenced disks, Proxmox would need every storage of the node online.
     parameters = {"purge": 1, "destroy-unreferenced-disks": 0}
     if not (done := await guest.api.finish(await guest.begin("DELETE", guest.path(), parameters))):
         guest.tasks.add("qmdestroy")
     return done
-
-
-async def remove_unused_seed(cluster: Cluster, settings: ProxmoxSettings, token: str) -> None:
-    """For a token that has no machine. A create may have got no further than the upload."""
-    if not settings.seed_storage:
-        return
-    volume = cloudinit.seed_volume(settings.seed_storage, token)
-    line = cluster.guests.get(naming.vmid(token))
-    # A machine whose record someone erased cannot start without its disc.
-    drives = (await cluster.config(line)).drives if line and line.type == "qemu" else []
-    if all(drive.volume != volume for drive in drives):
-        await cloudinit.remove_seed(cluster, volume)

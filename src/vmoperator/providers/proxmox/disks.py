@@ -5,9 +5,8 @@ that was detached, which the configuration lists as unused.
 """
 
 import re
-from contextlib import suppress
 
-from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.errors import CredentialsRejected, ProviderError, Rejected
 from vmoperator.providers.proxmox import hardware, wire
 from vmoperator.providers.proxmox.api import path
 from vmoperator.providers.proxmox.cluster import Cluster
@@ -37,16 +36,29 @@ async def set_aside_others(guest: Guest) -> set[str]:
 
 
 async def outside(cluster: Cluster, guest: Guest) -> set[str]:
-    """The volumes with its vmid that a destroy will leave. Afterwards the token cannot see them."""
-    config, found = guest.config, set[str]()
-    for place in cluster.storages:
-        if place.node == guest.node:
-            where = path("nodes", place.node, "storage", place.storage, "content")
-            with suppress(ProviderError):  # A storage that is offline must not hold a delete up.
-                listed = await guest.api.get(
-                    list[wire.Volume], where, content="images", vmid=config.vmid
-                )
-                found.update(entry.volid for entry in listed)
+    """The volumes with its vmid that a destroy will leave. Afterwards the token cannot see them.
+
+    It fails if the machine's own disks are out of reach: Proxmox would destroy it, and leave those.
+    """
+    config, node, found = guest.config, guest.node, set[str]()
+    own = {d.storage for d in config.drives if d.storage and _may_be_freed(config, d.volume)}
+    online = {s.storage for s in cluster.storages if s.node == node and s.status == "available"}
+    for storage in sorted(own | online):
+        where = path("nodes", node, "storage", storage, "content")
+        try:
+            listed = await guest.api.get(
+                list[wire.Volume], where, content="images", vmid=config.vmid
+            )
+            found.update(entry.volid for entry in listed)
+        except (CredentialsRejected, Rejected):
+            continue  # A destroy needs no right on the storage, nor one that no longer exists.
+        except ProviderError as error:
+            if storage in own:
+                raise ProviderError(
+                    f'The machine\'s disks cannot be removed from the storage "{storage}". Bring'
+                    " that back online, or remove the machine in Proxmox, which leaves them there.",
+                    error.verdict.detail,
+                ) from None
     # The volumes of snapshots' memory are not named in the configuration, yet go with it.
     named = {drive.volume for drive in config.drives} | set(config.unused)
     return {v for v in found - named if f"vm-{config.vmid}-state-" not in v}

@@ -17,6 +17,7 @@ from vmoperator.providers.proxmox import (
     hardware,
     naming,
     networks,
+    seeds,
     snapshots,
 )
 from vmoperator.providers.proxmox.api import Api
@@ -25,6 +26,7 @@ from vmoperator.providers.proxmox.failures import Moved
 from vmoperator.providers.proxmox.guest import Guest
 from vmoperator.providers.proxmox.listing import Listing
 from vmoperator.providers.proxmox.plugin import CAPABILITIES
+from vmoperator.providers.proxmox.reservations import Reservations
 
 
 class ProxmoxDriver:
@@ -35,6 +37,7 @@ class ProxmoxDriver:
         self._stop_timeout = setup.stop_timeout
         self._site: str | None = None
         self._listing = Listing()
+        self._reservations = Reservations()
         self._api = Api(setup)
 
     async def info(self) -> Info:
@@ -58,8 +61,14 @@ class ProxmoxDriver:
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         cluster = await self._survey()
-        with self._listing.changing(naming.vmid(blueprint.token)):
-            guest = await creation.create(cluster, self._settings, blueprint)
+        with self._listing.changing(vmid := naming.vmid(blueprint.token)):
+            try:
+                guest = await creation.create(
+                    cluster, self._settings, blueprint, self._reservations
+                )
+            except Rejected:
+                self._reservations.drop(vmid)
+                raise
         return await self._listing.describe(cluster, guest) if guest else None
 
     async def dry_run(self, blueprint: Blueprint) -> None:
@@ -73,7 +82,8 @@ class ProxmoxDriver:
             raise Rejected("A template cannot be adopted.", f"{machine_id} is a template")
         with self._listing.changing(guest.config.vmid):
             if not isinstance(change, changes.Retag):  # A broken clone can still be let go.
-                await creation.finish(guest)
+                nics = change.networks if isinstance(change, changes.Rewire) else ()
+                await creation.finish(guest, nics)
             await self._apply(cluster, guest, change)
         return await self._listing.describe(cluster, guest)
 
@@ -84,11 +94,13 @@ class ProxmoxDriver:
 
     async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
         cluster = await self._survey()
+        self._reservations.drop(naming.vmid(token))
         if guest := await claims.made_for(cluster, token):
             stamped = stamp.items() <= guest.config.record.tags.items()
             return await self._delete(cluster, guest) if stamped else None
         await claims.require_no_other(cluster, token, stamp)
-        await deletion.remove_unused_seed(cluster, self._settings, token)
+        tokens = [*naming.earlier_tokens(token), token]
+        await seeds.remove_unused(cluster, self._settings.seed_storage, tokens)
         return None
 
     async def close(self) -> None:

@@ -1,8 +1,10 @@
 """What a failure means to the loop. Proxmox answers 500 to nearly all, so its words decide."""
 
 import re
+from collections.abc import Sequence
 
 from vmoperator.providers.errors import (
+    SLOW_RETRY,
     CredentialsRejected,
     InvalidReply,
     ProviderError,
@@ -14,7 +16,10 @@ from vmoperator.providers.errors import (
 _FOR_GOOD = re.compile(
     "|".join(
         (
-            "storage '.*' does not (exist|support)",
+            "storage '.*' (does not exist|does not support|is not available on node)",
+            "unable to parse volume ID",
+            "cannot add non-replicatable volume",
+            "unable to rollback to incomplete snapshot",
             "can't upload to storage type",
             "can't clone (VM )?to ",
             "clone feature is not supported",
@@ -25,6 +30,9 @@ _FOR_GOOD = re.compile(
         )
     )
 )
+_ONLY_ROOT = re.compile("only root can ", re.IGNORECASE)
+_LOCKED = re.compile(r"VM is locked \(|can't lock file '/var/lock/qemu-server/")
+_ARGUMENTS = re.compile(r"(command '\S+) .*(' failed)")
 _NOT_HERE = re.compile("Configuration file '.*' does not exist")
 
 
@@ -43,8 +51,20 @@ class Moved(ProviderError):
 
 
 class Busy(ProviderError):
-    def __init__(self, detail: str) -> None:
-        super().__init__("Proxmox is still at work on the machine. The change waits.", detail)
+    def __init__(self, detail: str, *, retry_after: float = 0) -> None:
+        super().__init__(
+            "Proxmox is still at work on the machine.", detail, retry_after=retry_after
+        )
+
+
+class StaleLock(ProviderError):
+    least_wait = SLOW_RETRY
+
+    def __init__(self, lock: str, node: str, vmid: int) -> None:
+        super().__init__(
+            f"The machine has a {lock} lock that no task holds, and no API token may lift a lock."
+            f" Run as root on {node}: qm unlock {vmid}."
+        )
 
 
 def of_request(status: int, words: str, node: str | None) -> ProviderError:
@@ -79,9 +99,18 @@ def of_request(status: int, words: str, node: str | None) -> ProviderError:
     )
 
 
-def of_task(words: str) -> ProviderError:
+def of_task(words: str, output: Sequence[str] = ()) -> ProviderError:
+    """`output` is the end of the task's log."""
+    # QEMU's arguments alone are longer than status shows, and the cause comes after them.
+    words = _ARGUMENTS.sub(r"\1\2", words)
     if _NOT_HERE.search(words):
         return Moved(words)
+    if _LOCKED.search(words):
+        return Busy(words)
+    if _ONLY_ROOT.search(words):
+        advice = "no API token counts as root, so pass a device through by a resource mapping"
+        return Rejected("Proxmox refused the request.", f"{words}; {advice}")
     if _FOR_GOOD.search(words):
         return Rejected("Proxmox refused the request.", words)
-    return ProviderError("Proxmox failed a request, which will be tried again.", words)
+    detail = "; ".join([words, *output])
+    return ProviderError("Proxmox failed a request, which will be tried again.", detail)

@@ -4,37 +4,11 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.proxmox import wire
+from vmoperator.providers.proxmox import tasks, wire
 from vmoperator.providers.proxmox.api import Api, Parameters, path
 from vmoperator.providers.proxmox.cluster import read_config
 from vmoperator.providers.proxmox.config import Config
-from vmoperator.providers.proxmox.failures import Busy, Moved
-
-POWER_TASKS = {"qmstart", "qmstop", "qmshutdown", "qmreboot", "hastart", "hastop"}
-# A task holds each of these locks. One that is left when its task dies stays until root lifts it.
-LOCK_TASKS = {
-    "clone": "qmclone",
-    "rollback": "qmrollback",
-    "snapshot": "qmsnapshot",
-    "snapshot-delete": "qmdelsnapshot",
-}
-_TASKS = {*POWER_TASKS, *LOCK_TASKS.values(), "qmdestroy", "qmconfig", "resize"}
-
-
-async def running_tasks(api: Api, node: str, vmid: int, lock: str) -> set[str]:
-    """The types of those that change the machine. A console is a task too."""
-
-    def concerns(task: wire.Task) -> bool:
-        if task.type == "qmclone":  # It is filed under its template, so any may be the one.
-            return lock == "clone"
-        return task.type in _TASKS and task.id == str(vmid)
-
-    listed = await api.get(
-        list[wire.Task], path("nodes", node, "tasks"), source="active", limit=999
-    )
-    candidates = (task for task in listed if task.endtime is None and concerns(task))
-    # The list learns of a task's end a little later than the task's own status.
-    return {t.type for t in candidates if (await api.task_status(t.upid)).status == "running"}
+from vmoperator.providers.proxmox.failures import Busy, Moved, StaleLock
 
 
 class Guest:
@@ -58,6 +32,11 @@ class Guest:
         # To back up a stopped machine, Proxmox runs QEMU without starting the guest.
         backing_up = self.power.qmpstatus == "prelaunch" and self.config["lock"] == "backup"
         return self.power.status == "running" and not backing_up
+
+    @property
+    def is_changing_power(self) -> bool:
+        asked_of_ha = (self.power.ha.state or "").startswith("request_")
+        return asked_of_ha or bool(self.tasks & tasks.POWER)
 
     def path(self, *segments: str) -> str:
         return path("nodes", self.node, "qemu", self.config.vmid, *segments)
@@ -91,14 +70,16 @@ class Guest:
             changes["digest"] = self.config["digest"]
             await self.run("POST" if as_task else "PUT", self.path("config"), changes)
 
-    async def amend(self, **fields: Any) -> None:
-        """Change the record."""
+    async def amend(self, remove: Iterable[str] = (), /, **fields: Any) -> None:
+        """Change the record, and remove those settings in the same request."""
         record = self.config.record.model_copy(update=fields)
         if record != self.config.record:
             record.require_room(self.config["description"])
-            await self.configure({"description": record.within(self.config["description"])})
+            await self.configure({"description": record.within(self.config["description"])}, remove)
 
     def require_idle(self) -> None:
+        if self.stale_lock:
+            raise StaleLock(self.config["lock"], self.node, self.config.vmid)
         # A hibernated machine has a lock too, but can be destroyed.
         if (lock := self.config["lock"]) not in ("", "suspended"):
             raise Busy(f"it is locked for {lock}")
@@ -117,9 +98,15 @@ class Guest:
 
     async def _look(self) -> None:
         before = self.config
-        self.tasks = await running_tasks(self.api, self.node, before.vmid, before["lock"])
+        self.tasks = await tasks.running(self.api, self.node, before.vmid, before["lock"])
         self.stale_lock = False
-        if (holder := LOCK_TASKS.get(before["lock"])) and holder not in self.tasks:
+        if await self._has_no_holder(before["lock"]):
             await self._reread()  # The task may have ended well since the first read.
             self.stale_lock = self.config["digest"] == before["digest"]
         self.power = await self.api.get(wire.Power, self.path("status", "current"))
+
+    async def _has_no_holder(self, lock: str) -> bool:
+        if lock not in tasks.HOLDERS or tasks.HOLDERS[lock] & self.tasks:
+            return False
+        vmid = self.config.vmid
+        return lock != "migrate" or not await tasks.may_be_arriving(self.api, self.node, vmid)

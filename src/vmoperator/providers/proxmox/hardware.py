@@ -7,27 +7,36 @@ from decimal import Decimal
 
 from vmoperator.api.machine import Disk
 from vmoperator.providers.errors import ProviderError, Rejected
-from vmoperator.providers.proxmox import wire
+from vmoperator.providers.proxmox import tasks, wire
 from vmoperator.providers.proxmox.config import Config, Drive, properties
+from vmoperator.providers.proxmox.failures import Busy
 from vmoperator.providers.proxmox.guest import Guest
 
 SHUTDOWN_PATIENCE = 5.0
 """Enough to hear of a refusal. The task itself cuts the power when the guest's time is up."""
+HA_ROUND = 10.0
 LEAST_MEMORY_MIB = 16
-SCSI_SLOTS = 31
+SLOTS = {"scsi": 31, "virtio": 16}
 # LVM allocates in these steps, and takes a later size within the same step for a shrink.
 EXTENT_MIB = 4
 
 
 async def start(guest: Guest) -> None:
+    """`onboot` follows the power, so that a node reboots to the same state with no operator. That
+    may well run on one of its machines."""
     if not guest.running:
+        await tasks.require_no_bulk_action(guest.api, guest.node)
+        await guest.configure({"onboot": 1})
         await guest.run("POST", guest.path("status", "start"), {})
+        _wait_for_ha(guest, running=True)
 
 
 async def stop(guest: Guest, timeout: float) -> None:
     if guest.running and "qmshutdown" not in guest.tasks:
+        await guest.configure({}, ["onboot"])
         parameters = {"timeout": math.ceil(timeout), "forceStop": 1}
         await guest.run("POST", guest.path("status", "shutdown"), parameters, SHUTDOWN_PATIENCE)
+        _wait_for_ha(guest, running=False)
 
 
 def check_size(node: wire.Resource | None, cpu: int, memory_mib: int) -> None:
@@ -57,9 +66,11 @@ async def resize(guest: Guest, cpu: int, memory_mib: int) -> None:
     sockets = config.number("sockets", 1)
     sockets = 1 if cpu % sockets else sockets
     settings = {"sockets": sockets, "cores": cpu // sockets, "memory": memory_mib}
-    # The balloon is the least memory that the guest is left with.
-    outgrown = ["balloon"] if config.number("balloon") > memory_mib else []
-    await guest.configure(settings, ["vcpus", *outgrown])
+    # The balloon is the least memory that the guest is left with. Proxmox holds the new memory
+    # against it even in the request that removes it.
+    if config.number("balloon") > memory_mib:
+        await guest.configure({}, ["balloon"])
+    await guest.configure(settings, ["vcpus"])
 
 
 def check_disks(config: Config, disk_mib: int | None, data_disks: Sequence[Disk]) -> None:
@@ -82,11 +93,18 @@ async def grow(guest: Guest, disk_mib: int | None, data_disks: Sequence[Disk]) -
             await _add(guest, root, disk)
 
 
-def free_slot(config: Config, reserved: Container[str] = ()) -> str:
-    for slot in (f"scsi{n}" for n in range(SCSI_SLOTS)):
+def free_slot(config: Config, bus: str = "scsi", reserved: Container[str] = ()) -> str:
+    for slot in (f"{bus}{n}" for n in range(SLOTS[bus])):
         if not config[slot] and slot not in reserved:
             return slot
-    raise Rejected("No disk can be added.", f"all {SCSI_SLOTS} SCSI slots are in use")
+    raise Rejected("No disk can be added.", f"all {SLOTS[bus]} {bus} slots are in use")
+
+
+def _wait_for_ha(guest: Guest, *, running: bool) -> None:
+    """Under HA, the task only leaves a request, and nothing shows that until the manager's next
+    round."""
+    if guest.power.ha.managed and guest.running != running and not guest.is_changing_power:
+        raise Busy("the HA manager has yet to take up the request", retry_after=HA_ROUND)
 
 
 async def _enlarge(guest: Guest, drive: Drive, size_mib: int) -> None:
@@ -114,7 +132,8 @@ async def _add(guest: Guest, root: Drive, disk: Disk) -> None:
     await guest.amend(
         disks=tuple(dict.fromkeys((*guest.config.own_disk_names, f"serial={disk.name}")))
     )
-    await guest.configure({free_slot(guest.config, waiting): drive}, as_task=True)
+    bus = "scsi" if guest.config.has_usable_scsi else "virtio"
+    await guest.configure({free_slot(guest.config, bus, waiting): drive}, as_task=True)
 
 
 def _in_extents(size_mib: int) -> int:

@@ -18,6 +18,12 @@ def vmid(token: str) -> int:
     return FIRST_VMID + block * BLOCK + int(_digest(f"place/{token}"), 16) % BLOCK
 
 
+def earlier_tokens(token: str) -> list[str]:
+    """The last few that the same object used. A token ends with the number of its attempt."""
+    match = re.fullmatch("(.+)-([0-9]{1,9})", token)
+    return [f"{match[1]}-{n}" for n in range(int(match[2]))[-10:]] if match else []
+
+
 def same_block(one: int, other: int) -> bool:
     return one // BLOCK == other // BLOCK
 

@@ -53,12 +53,16 @@ async def check_bridges(api: Api, node: str, nics: Sequence[Nic]) -> None:
         )
 
 
+def same_addresses(one: Sequence[Nic], other: Sequence[Nic]) -> bool:
+    return list(map(_addressing, one)) == list(map(_addressing, other))
+
+
 async def rewire(guest: Guest, nics: Sequence[Nic]) -> None:
     config = guest.config
     if (present := describe(config)) == tuple(nics):
         return
     check(nics, config, seeded=bool(config.seed))
-    if config.seed and list(map(_addressing, present)) != list(map(_addressing, nics)):
+    if config.seed and not same_addresses(present, nics):
         raise Rejected(
             "The addresses are on the disc with the user data, which cannot be written again.",
             "a machine with user data keeps its addresses and its number of interfaces",

@@ -8,6 +8,7 @@ from vmoperator.providers.proxmox import hardware, naming, wire
 from vmoperator.providers.proxmox.cluster import Cluster
 from vmoperator.providers.proxmox.config import Config
 from vmoperator.providers.proxmox.failures import NodeDown
+from vmoperator.providers.proxmox.reservations import Reservations
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +19,15 @@ class Placement:
     target: str
 
 
-async def choose(cluster: Cluster, blueprint: Blueprint, storage: str | None) -> Placement:
-    """Of the nodes that a template can reach, the one with the most memory not yet given away."""
+async def choose(
+    cluster: Cluster,
+    blueprint: Blueprint,
+    reservations: Reservations,
+    storage: str | None,
+    seed_storage: str | None,
+) -> Placement:
+    """Of the nodes that a template can reach and the machine can run on, the one with the most
+    memory not yet given away. The machine's is reserved there."""
     zone = blueprint.zone
     if zone and zone not in cluster.nodes:
         known = ", ".join(sorted(cluster.nodes))
@@ -36,8 +44,25 @@ async def choose(cluster: Cluster, blueprint: Blueprint, storage: str | None) ->
     nodes = [cluster.nodes[n] for n in sorted(reach) if cluster.is_up(n) and zone in (None, n)]
     if not nodes:
         raise _no_template(cluster, blueprint.image, zone if reach else None)
-    best = max(nodes, key=lambda node: (node.maxcpu >= blueprint.cpu, _unused(cluster, node)))
+    if not (in_service := [node for node in nodes if node.hastate != "maintenance"]):
+        raise ProviderError(
+            f'The Proxmox node "{nodes[0].node}" is in maintenance mode, and no other can take the'
+            " machine. It is created when that ends."
+        )
+
+    vmid, memory = naming.vmid(blueprint.token), blueprint.memory_mib * 2**20
+    reservations.drop(vmid)
+    left = reservations.memory_left(cluster, memory)
+
+    def rank(node: wire.Resource) -> tuple[int, ...]:
+        drives = reach[node.node].template.drives
+        needed = [seed_storage, *([storage] if storage else (drive.storage for drive in drives))]
+        online = all(cluster.is_available(node.node, name) for name in needed if name)
+        return node.maxcpu >= blueprint.cpu, node.maxmem >= memory, online, left[node.node]
+
+    best = max(in_service, key=rank)
     hardware.check_size(best, blueprint.cpu, blueprint.memory_mib)
+    reservations.add(vmid, best.node, memory)
     return reach[best.node]
 
 
@@ -88,8 +113,3 @@ def _shared_with(cluster: Cluster, template: Config, storage: str | None) -> lis
     needed = {storage, *(drive.storage for drive in template.drives)} - {None}
     shared = {(line.node, line.storage) for line in cluster.storages if line.shared}
     return [node for node in cluster.nodes if all((node, name) in shared for name in needed)]
-
-
-def _unused(cluster: Cluster, node: wire.Resource) -> int:
-    guests = (g for g in cluster.guests.values() if g.node == node.node and not g.template)
-    return node.maxmem - sum(guest.maxmem for guest in guests)

@@ -42,7 +42,7 @@ class Note(Model):
             raise Rejected(
                 "Proxmox keeps tags in the machine's notes, and those are full.",
                 f"the notes would have {size} of {MAX_DESCRIPTION} characters; shorten spec.tags,"
-                " or the notes in Proxmox",
+                " a new machine's spec.sshAuthorizedKeys, or the notes in Proxmox",
             )
 
 
@@ -56,7 +56,7 @@ class Order(Model):
     settings: dict[str, str] = {}
     seed: str | None = None
     networks: tuple[Nic, ...] = ()
-    """Only with a seed, which describes them to the guest."""
+    """With none, the template's. Release 0.1.0 listed them only with a seed."""
 
 
 class Record(Note):

@@ -4,10 +4,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from vmoperator.api.machine import Address, Disk, Machine, MachinePhase
-from vmoperator.providers.errors import CredentialsRejected, ProviderError
+from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.proxmox import networks, snapshots, wire
 from vmoperator.providers.proxmox.config import properties
-from vmoperator.providers.proxmox.guest import POWER_TASKS, Guest
+from vmoperator.providers.proxmox.guest import Guest
 
 MAX_ADDRESSES = 16
 _HALTED = {"paused", "prelaunch", "suspended", "io-error", "internal-error", "guest-panicked"}
@@ -19,6 +19,10 @@ async def describe(guest: Guest, before: Machine | None) -> Machine:
     config, record = guest.config, guest.config.record
     phase, message = state(guest)
     known = before.addresses if before and before.id == config.id else ()
+    addresses: tuple[Address, ...] = ()
+    if phase == "Running":
+        addresses, message = await _addresses(guest, known)
+    order = record.order
     return Machine(
         id=config.id,
         phase=phase,
@@ -27,21 +31,22 @@ async def describe(guest: Guest, before: Machine | None) -> Machine:
         image=record.image,
         # A clone whose create was cut off has no size of its own yet. So the operator asks for
         # one, and that change finishes the clone.
-        cpu=0 if record.order else config.cpu,
+        cpu=0 if order else config.cpu,
         memory_mib=config.memory_mib,
-        addresses=await _addresses(guest, known) if phase == "Running" else (),
+        addresses=addresses,
         tags=record.tags,
-        zone=record.order.node if record.order else guest.node,
+        zone=order.node if order else guest.node,
         disk_mib=config.root.size_mib if config.root else None,
         data_disks=tuple(Disk(name, drive.size_mib) for name, drive in config.data_disks.items()),
-        networks=networks.describe(config),
+        networks=(order and order.networks) or networks.describe(config),
         snapshots=await snapshots.describe(guest),
         restores=record.restores,
     )
 
 
 def state(guest: Guest) -> tuple[MachinePhase, str]:
-    """Backups, migrations and snapshots leave the phase alone, as the guest goes on running."""
+    """Backups, migrations and snapshots leave the phase alone, as the guest goes on running. So do
+    the locks that they leave when they die."""
     config, lock, qemu = guest.config, guest.config["lock"], guest.power.qmpstatus
     order = config.record.order
     if "qmdestroy" in guest.tasks:
@@ -50,13 +55,14 @@ def state(guest: Guest) -> tuple[MachinePhase, str]:
         return "Provisioning", ""
     if lock == "clone" or (order and not all(config[slot] for slot in order.drives)):
         return "Failed", f"its clone was cut off; {removal(guest.node, config.vmid)}"
-    if guest.stale_lock:
+    if lock == "rollback" and guest.stale_lock:
         return "Failed", f"a {lock} was cut off; as root on {guest.node}: qm unlock {config.vmid}"
     if lock == "suspended":
         return "Failed", "it is hibernated; resume it in Proxmox"
     if config.number("template"):
         return "Failed", "it is a template"
-    if lock == "rollback" or guest.tasks & {*POWER_TASKS, "qmrollback", "qmconfig", "resize"}:
+    changing = guest.tasks & {"qmrollback", "qmconfig", "resize"}
+    if lock == "rollback" or changing or guest.is_changing_power:
         return "Updating", ""
     if qemu in _HALTED and not lock:
         return "Failed", f"QEMU has halted it ({qemu}); resume or stop it in Proxmox"
@@ -71,26 +77,32 @@ def removal(node: str, vmid: int) -> str:
     )
 
 
-async def _addresses(guest: Guest, known: tuple[Address, ...]) -> tuple[Address, ...]:
-    config = guest.config
+async def _addresses(guest: Guest, known: tuple[Address, ...]) -> tuple[tuple[Address, ...], str]:
+    """And why there is none, if that is known. Whatever a guest says, however long it takes, and
+    whether or not the token may ask it, its machine can be read."""
+    config, why = guest.config, ""
     found = [nic.address.partition("/")[0] for nic in networks.describe(config) if nic.address]
-    if properties(config["agent"], "enabled").get("enabled") in _YES:
-        # An agent falls silent while a backup freezes the guest, which has not lost its address.
-        reported = await _ask_agent(guest)
-        found += [entry.address for entry in known] if reported is None else reported
-    usable = dict.fromkeys(filter(None, map(_usable, found)))
-    return tuple(Address(type="InternalIP", address=ip) for ip in usable)[:MAX_ADDRESSES]
-
-
-async def _ask_agent(guest: Guest) -> list[str] | None:
-    """Whatever a guest says, or however long it takes, it must not fail a listing."""
     try:
-        where = guest.path("agent", "network-get-interfaces")
-        interfaces = (await guest.api.get(wire.GuestInterfaces, where)).result
-    except CredentialsRejected:
-        raise
-    except ProviderError:
-        return None
+        found += await _ask_agent(guest)
+    except ProviderError as error:
+        # An agent falls silent while a backup freezes the guest, which has not lost its address.
+        found += [entry.address for entry in known]
+        why = f"the guest agent cannot be asked: {error.verdict.detail}"
+    usable = list(dict.fromkeys(filter(None, map(_usable, found))))[:MAX_ADDRESSES]
+    if not (usable or why or _has_agent(guest)):
+        why = "its option QEMU Guest Agent is off, and only that reports an address from DHCP"
+    return tuple(Address(type="InternalIP", address=ip) for ip in usable), "" if usable else why
+
+
+def _has_agent(guest: Guest) -> bool:
+    return properties(guest.config["agent"], "enabled").get("enabled") in _YES
+
+
+async def _ask_agent(guest: Guest) -> list[str]:
+    if not _has_agent(guest):
+        return []
+    where = guest.path("agent", "network-get-interfaces")
+    interfaces = (await guest.api.get(wire.GuestInterfaces, where)).result
     return [
         entry.address
         for mac in networks.macs(guest.config)  # and so not the bridges of its containers

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from vmoperator.api.machine import Snapshot, SnapshotPhase
-from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import naming, wire
+from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.proxmox import naming, tasks, wire
 from vmoperator.providers.proxmox.failures import Busy
-from vmoperator.providers.proxmox.guest import Guest, running_tasks
+from vmoperator.providers.proxmox.guest import Guest
 from vmoperator.providers.proxmox.record import MAX_DESCRIPTION, Note
 
 SPENT_KEPT = 20
@@ -21,7 +21,7 @@ async def describe(guest: Guest) -> tuple[Snapshot, ...]:
     entries, abandoned = await _entries(guest), set()
     unfinished = {entry.name for entry in entries if entry.snapstate}
     # What is unfinished both before and after a moment with no task will stay so.
-    if unfinished and not await running_tasks(guest.api, guest.node, guest.config.vmid, ""):
+    if unfinished and not await tasks.running(guest.api, guest.node, guest.config.vmid, ""):
         entries, abandoned = await _entries(guest), unfinished
     return tuple(_snapshot(entry, entry.name in abandoned) for entry in entries)
 
@@ -60,9 +60,14 @@ async def restore(guest: Guest, snapshot_id: str, name: str) -> None:
     restores = (*record.restores, name)
     record.model_copy(update={"restores": restores}).require_room(guest.config["description"])
     rollback = guest.path("snapshot", snapshot_id, "rollback")
-    if not await guest.run("POST", rollback, {}, ROLLBACK_PATIENCE):
-        raise Busy("the task qmrollback runs")
-    await guest.amend(restores=restores)
+    task = await guest.begin("POST", rollback, {})
+    try:
+        if not await guest.api.finish(task, ROLLBACK_PATIENCE):
+            raise Busy("the task qmrollback runs")
+        await guest.refresh()
+        await guest.amend(["onboot"], restores=restores)  # It has come back with the snapshot.
+    except Busy as busy:  # which would say that nothing was done, and let the guest start
+        raise ProviderError("The restore is not finished.", busy.verdict.detail) from None
 
 
 async def _entries(guest: Guest) -> list[wire.SnapshotEntry]:

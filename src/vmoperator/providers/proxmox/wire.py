@@ -56,15 +56,22 @@ class Resource(Wire):
     """Only compared: a listing reads a machine again when its line changes."""
     storage: str = ""
     shared: bool = False
+    hastate: str = ""
 
 
 class Interface(Wire):
     iface: str
 
 
+class Ha(Wire):
+    managed: bool = False
+    state: str | None = None
+
+
 class Power(Wire):
     status: str
     qmpstatus: str = ""
+    ha: Ha = Ha()
 
 
 class Task(Wire):
@@ -77,6 +84,10 @@ class Task(Wire):
 class TaskStatus(Wire):
     status: str
     exitstatus: str = ""
+
+
+class LogLine(Wire):
+    text: str = Field("", alias="t")
 
 
 class SnapshotEntry(Wire):
