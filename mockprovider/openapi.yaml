@@ -456,7 +456,7 @@ components:
         id: {type: string, minLength: 1, description: Opaque and never reused.}
         name: {type: string}
         phase: {enum: [Provisioning, Running, Stopped, Updating, Deleting, Failed]}
-        message: {type: string, description: Why it is Failed.}
+        message: {type: string, description: "Why it is Failed, or why its last start fell back to Stopped."}
         image: {type: string, description: As it was sent.}
         cpu: {type: integer, minimum: 1}
         memoryMiB: {type: integer, minimum: 1}

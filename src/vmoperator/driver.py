@@ -28,10 +28,12 @@ from vmoperator.api.machine import (
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.driver import Driver, DryRunDriver, Info, Page
 from vmoperator.providers.errors import (
+    Busy,
     CredentialsInvalid,
     CredentialsRejected,
     EndpointNotAllowed,
     InvalidReply,
+    LaunchFailed,
     ProviderError,
     Rejected,
     SiteChanged,
@@ -45,6 +47,7 @@ __all__ = [
     "Address",
     "AllowList",
     "Blueprint",
+    "Busy",
     "CancelSnapshot",
     "Capability",
     "Change",
@@ -58,6 +61,7 @@ __all__ = [
     "GrowDisks",
     "Info",
     "InvalidReply",
+    "LaunchFailed",
     "Machine",
     "MachinePhase",
     "Nic",

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 R = TypeVar("R", VirtualMachine, VirtualMachineSnapshot)
 T = TypeVar("T")
 
-MAX_STEPS = 32
+MAX_STEPS = 64
 
 
 class Attempt(ABC, Generic[R]):
@@ -65,12 +65,7 @@ class Attempt(ABC, Generic[R]):
             self.deleted_by = await self._context.deletions.cause(self.kind, self.body)
         try:
             while not isinstance(step := self.next_step(), steps.Rest):
-                repeated = step in self.taken and not isinstance(step, steps.Confirm)
-                if repeated or len(self.taken) >= MAX_STEPS:
-                    raise ProviderError("The provider accepts a request but does not carry it out.")
-                log.debug("step", step=type(step).__name__)
-                await self._perform(step)
-                self.taken.append(step)
+                await self._take(step)
                 if isinstance(step, steps.Release):
                     return None, Again(0)  # with another providerRef, the object starts afresh
         except ProviderError as error:
@@ -129,6 +124,19 @@ class Attempt(ABC, Generic[R]):
     def _revision(self, of_provider: str) -> str:
         """Names all that a refusal may depend on, besides the spec."""
         return of_provider
+
+    async def _take(self, step: steps.Action) -> None:
+        repeated = step in self.taken and not isinstance(step, steps.Confirm)
+        if repeated or len(self.taken) >= MAX_STEPS:
+            raise ProviderError(messages.not_carried_out().summary)
+        log.debug("step", step=type(step).__name__)
+        await self._perform(step)
+        self.taken.append(step)
+
+    def _forget_reads(self) -> None:
+        """A request that failed may have had an effect, so the next needs its proof anew."""
+        self._read.clear()
+        self.taken = [s for s in self.taken if not isinstance(s, steps.Read | steps.Confirm)]
 
     async def _perform(self, step: steps.Action) -> None:
         asker = self._asker

@@ -1,9 +1,10 @@
 """Reconciles a VirtualMachine: follow the core's steps until it rests, then say how things are."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from vmoperator.api.base import Json, Key
-from vmoperator.api.machine import Owner
+from vmoperator.api.machine import Machine, Owner
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import VirtualMachine
 from vmoperator.controllers import pool_deletion
@@ -11,7 +12,7 @@ from vmoperator.controllers.attempt import Attempt
 from vmoperator.controllers.context import Context
 from vmoperator.controllers.owned import OwnedObjects
 from vmoperator.controllers.result import Again, Done, Result, Retry
-from vmoperator.core import identity, notices, owned, teardown, tenancy
+from vmoperator.core import converge, failed_launch, identity, notices, owned, teardown, tenancy
 from vmoperator.core.decide import next_step
 from vmoperator.core.observation import Expected, Observation, Provider
 from vmoperator.core.quota import NOTHING, OverQuota
@@ -20,8 +21,9 @@ from vmoperator.core.steps import Action, Create, Release, Step, Update
 from vmoperator.core.verdict import READY, Reason, Verdict
 from vmoperator.kube.api import SECRETS, VIRTUAL_MACHINES
 from vmoperator.kube.packing import version
-from vmoperator.providers.errors import ProviderError
-from vmoperator.providers.gateway import Superseded
+from vmoperator.providers.backoffs import Backoffs
+from vmoperator.providers.errors import Busy, ProviderError, SiteChanged, Throttled
+from vmoperator.providers.gateway import Superseded, now
 
 # No watch reports that a stranger's Secret or Service is gone.
 CONFLICT_RECHECK = 10.0
@@ -71,8 +73,16 @@ class MachineAttempt(Attempt[VirtualMachine]):
         secrets = context.cluster.cache[SECRETS]
         self._user_data = secrets.get(Key(owner.namespace, ref.name)) if ref else None
         self.has_acted = False
+        self._began = now()
+        self._a_change_failed = False
 
     async def advance(self) -> tuple[Verdict | None, Result]:
+        verdict, result = await self._advance_in_line()
+        if self._a_change_failed and isinstance(result, Again):
+            result = Retry(result.after)
+        return verdict, result
+
+    async def _advance_in_line(self) -> tuple[Verdict | None, Result]:
         if self._shared is None or not isinstance(self.provider, Provider):
             return await super().advance()
         ledger = self._context.tenants.ledger(self._shared)
@@ -98,20 +108,61 @@ class MachineAttempt(Attempt[VirtualMachine]):
         revision = self._revision(provider.revision) if isinstance(provider, Provider) else None
         intent = identity.own_intent(vm, self._machine_owner, self._dropped)
         others = dict.fromkeys((adopted, intent.machine if intent else None), Expected.NOTHING)
-        now, deleted = self._context.now(), vm.metadata.deletion_timestamp
+        today, deleted = self._context.now(), vm.metadata.deletion_timestamp
         seen = self._observe(
             intent,
             others | {recorded: expectation(vm)},
             uid=vm.metadata.uid,
             deleted_by=self.deleted_by,
-            deleted_for=now - (datetime.fromisoformat(deleted) if deleted else now),
+            deleted_for=today - (datetime.fromisoformat(deleted) if deleted else today),
             recorded=recorded,
             watched=None if spec.management == "Full" else recorded or adopted,
             refusals=(*standing_refusals(vm, revision), *self._refusals),
             user_data=self._user_data,
             restores=self._restores(),
         )
-        return tenancy.screened(seen)
+        return self._with_postponed(failed_launch.forgotten(vm, tenancy.screened(seen)))
+
+    def _with_postponed(self, seen: Observation) -> Observation:
+        machine, provider = seen.bound, seen.provider
+        if not (
+            machine and isinstance(provider, Provider) and machine.id in self._gateway.backoffs
+        ):
+            return seen
+        backoffs = self._backoffs(machine)
+        if machine.phase in ("Running", "Stopped"):
+            backoffs.see(machine, converge.wanted_changes(self.obj, seen, provider, machine), now())
+        return replace(seen, postponed=backoffs.postponed(self._began, now()))
+
+    def _backoffs(self, machine: Machine) -> Backoffs:
+        """After an edit of the spec, each change is tried at once."""
+        known, generation = self._gateway.backoffs, self.obj.metadata.generation
+        if machine.id not in known or known[machine.id].generation != generation:
+            known[machine.id] = Backoffs(generation)
+        return known[machine.id]
+
+    async def _take(self, step: Action) -> None:
+        """A change of the object's own machine that fails is postponed, and the others go on."""
+        seen = self.observe() if isinstance(step, Update) and not self.obj.deleting else None
+        if not (seen and isinstance(step, Update) and (machine := seen.bound)):
+            await super()._take(step)
+            return
+        change, refusals = step.change, len(self._refusals)
+        if step in self.taken or self._backoffs(machine).had_no_effect(change):
+            verdict = converge.no_effect(self.obj, seen, machine, change)
+            self._backoffs(machine).note_no_effect(machine, change, verdict, now())
+            return
+        try:
+            await super()._take(step)
+        except (Throttled, SiteChanged):  # which say nothing of this change
+            raise
+        except ProviderError as error:
+            self._backoffs(machine).fail(machine, change, error.verdict, error.retry_after, now())
+            self._a_change_failed |= not isinstance(error, Busy)
+            self._forget_reads()
+        else:
+            if len(self._refusals) == refusals:
+                self._backoffs(machine).accept(change)
 
     def _revision(self, of_provider: str) -> str:
         return f"{of_provider}-{version(self._user_data)}" if self._user_data else of_provider

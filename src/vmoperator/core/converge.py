@@ -1,25 +1,19 @@
 """The way from a machine as it is to the machine as declared."""
 
-from vmoperator.api.changes import Change, Restore, Stop
+from vmoperator.api.changes import Change, Restore, Retag, Start, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import catalogue, guards, made_from, messages, restore, tenancy
+from vmoperator.core import catalogue, guards, made_from, messages, restore, tenancy, waiting
 from vmoperator.core.blueprint import read_user_data
 from vmoperator.core.differences import Difference, differences
 from vmoperator.core.observation import Observation, Provider
-from vmoperator.core.quota import OverQuota
 from vmoperator.core.steps import Record, Rest, Step, Update, operation
-from vmoperator.core.verdict import Reason, Verdict, without_user_data
+from vmoperator.core.verdict import Verdict, without_user_data
 
 
 def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine) -> Step:
     if machine.phase == "Failed":
-        # Without the user data to compare with, the provider's words may not be shown.
-        user_data = read_user_data(vm, seen.user_data)
-        why = (
-            "" if isinstance(user_data, Verdict) else without_user_data(machine.message, user_data)
-        )
-        return Rest(messages.failed(machine, why))
+        return Rest(messages.failed(machine, _providers_words(vm, seen, machine)))
     if seen.intent and seen.intent.config != vm.config:
         return Rest(messages.other_provider(seen.intent, vm.config))
     if differing := fixed_difference(vm, provider, machine):
@@ -29,32 +23,64 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
     if machine.phase in ("Provisioning", "Updating"):
         return Rest(messages.progress(machine))
 
-    found = list(differences(vm, provider, machine))
     if vm.spec.management != "Full":
-        fields = [row[0] for difference in found for row in difference.rows]
-        verdict = messages.only_observed(vm.spec.management, fields) if found else None
+        fields = [field for found in differences(vm, provider, machine) for field in found.fields]
+        verdict = messages.only_observed(vm.spec.management, fields) if fields else None
         # A machine with no stamp is polled only while someone asks about it.
         return Rest(verdict or messages.progress(machine), None if machine.owner else guards.RENEW)
 
-    if rollback := restore.next_restore(seen, machine):
-        found.insert(0, Difference(rollback, needs_stop=True))
-    held = None
-    for difference in found:
-        if isinstance(first := _first_move(vm, seen, provider, machine, difference), Record):
-            return first
-        if not isinstance(first, Verdict):
-            return guards.before_touching(seen, machine) or Update(machine.id, first)
-        # Go on to the rest: a machine stopped for a refused resize must start again.
-        # The quota's verdict wins, as it keeps the object's place in the line.
-        held = first if isinstance(first, OverQuota) else held or first
-    # No watch reports that a neighbour has given an address back.
-    recheck = guards.RECHECK if held and held.reason is Reason.NOT_OFFERED else None
-    return Rest(held or messages.progress(machine), recheck)
+    # What is held or waits is passed over: a machine stopped for such a change must start again.
+    held: list[Verdict] = []
+    waits: list[waiting.Wait] = []
+    for difference in _to_mend(vm, seen, provider, machine):
+        if isinstance(difference.change, Start) and any(wait.keeps_stopped for wait in waits):
+            continue
+        match _first_move(vm, seen, provider, machine, difference):
+            case Record() as claim:
+                return claim
+            case Verdict() as verdict:
+                held.append(verdict)
+            case waiting.Wait() as wait:
+                waits.append(wait)
+            case change:
+                return guards.before_touching(seen, machine) or Update(machine.id, change)
+    return waiting.rest(held, waits) if held or waits else Rest(messages.progress(machine))
+
+
+def wanted_changes(
+    vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine
+) -> list[Change]:
+    """All that may yet be asked of a machine that is running or stopped."""
+    first = [Stop()] if machine.phase == "Running" else []
+    counted = [Retag(tag)] if (tag := tenancy.account_tag(seen)) else []
+    return [*first, *counted, *(found.change for found in _to_mend(vm, seen, provider, machine))]
+
+
+def no_effect(vm: VirtualMachine, seen: Observation, machine: Machine, change: Change) -> Verdict:
+    """For a change that the provider has accepted, and that the machine still needs."""
+    why = _providers_words(vm, seen, machine)
+    if isinstance(change, Start):
+        return messages.start_failed(machine.id, why)
+    return messages.not_carried_out(why)
+
+
+def _providers_words(vm: VirtualMachine, seen: Observation, machine: Machine) -> str:
+    """Without the user data to compare with, they may not be shown."""
+    user_data = read_user_data(vm, seen.user_data)
+    return "" if isinstance(user_data, Verdict) else without_user_data(machine.message, user_data)
+
+
+def _to_mend(
+    vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine
+) -> list[Difference]:
+    rollback = restore.next_restore(seen, machine)
+    first = [Difference(rollback, needs_stop=True)] if rollback else []
+    return [*first, *differences(vm, provider, machine)]
 
 
 def _first_move(
     vm: VirtualMachine, seen: Observation, provider: Provider, machine: Machine, found: Difference
-) -> Change | Record | Verdict:
+) -> Change | Record | Verdict | waiting.Wait:
     """The change to ask for, the claim that it needs first, or why this difference stays."""
     if lacking := [need for need in found.needs if need not in provider.capabilities]:
         return messages.unsupported(lacking[0])
@@ -63,12 +89,17 @@ def _first_move(
     first = found.change
     if found.needs_stop and machine.phase == "Running":
         if vm.spec.resize_policy == "WhenStopped" and not isinstance(first, Restore):
-            return messages.waiting_for_stop([row[0] for row in found.rows])
+            return messages.waiting_for_stop(found.fields)
         first = Stop()
     refusal = seen.refusal(operation(found.change)) or seen.refusal(operation(first))
     if refusal:
         return messages.rejected(refusal)
-    return tenancy.admit_change(seen, machine, found.change) or first
+    if wait := waiting.wait_for(seen, machine, found, found.change):
+        return wait
+    move = tenancy.admit_change(seen, machine, found.change) or first
+    if isinstance(move, Record | Verdict):
+        return move
+    return waiting.wait_for(seen, machine, found, move) or move
 
 
 def fixed_difference(

@@ -22,6 +22,10 @@ class Difference:
     needs_stop: bool = False
     needs: tuple[Capability, ...] = ()
 
+    @property
+    def fields(self) -> list[str]:
+        return [row[0] for row in self.rows]
+
 
 def differences(vm: VirtualMachine, provider: Provider, machine: Machine) -> Iterator[Difference]:
     """In the order in which to mend them. Power is last, so one stop serves all before it."""
@@ -118,9 +122,10 @@ def _disks(spec: VirtualMachineSpec, machine: Machine) -> Iterator[Difference]:
         row = ("disk", _size(machine.disk_mib), _size(wanted))
         yield Difference(GrowDisks(disk_mib=wanted), (row,), needs=(Capability.DISK,))
     sizes = {disk.name: disk.size_mib for disk in machine.data_disks}
-    if short := tuple(d for d in data_disks(spec) if d.size_mib > sizes.get(d.name, 0)):
-        rows = ((f"dataDisks.{d.name}", _size(sizes.get(d.name)), _size(d.size_mib)) for d in short)
-        yield Difference(GrowDisks(data_disks=short), tuple(rows), needs=(Capability.DATA_DISKS,))
+    for disk in data_disks(spec):  # one change each, so that no disk waits for another
+        if disk.size_mib > sizes.get(disk.name, 0):
+            row = (f"dataDisks.{disk.name}", _size(sizes.get(disk.name)), _size(disk.size_mib))
+            yield Difference(GrowDisks(data_disks=(disk,)), (row,), needs=(Capability.DATA_DISKS,))
 
 
 def _size(mebibytes: int | None) -> str:

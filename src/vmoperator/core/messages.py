@@ -1,6 +1,7 @@
 """What users are told. A message names the thing, the cause and the way out."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from vmoperator.api import names
 from vmoperator.api.base import Key
@@ -80,12 +81,48 @@ def failed(machine: Machine, why: str = "") -> Verdict:
 def rejected(refusal: Refusal) -> Verdict:
     what = "the spec" if refusal.operation in COST_A_RESTART else "the spec or the ProviderConfig"
     verb = {"GrowDisks": "grow the disks of", "Retag": "tag", "Rewire": "change the networks of"}
+    asked, _, name = refusal.operation.partition(" ")
+    action = f'grow the disk "{name}" of' if asked == "GrowDisks" and name else verb.get(asked)
     return Verdict(
         Reason.PROVIDER_REJECTED,
-        f"The provider refused to {verb.get(refusal.operation, refusal.operation.lower())} the"
-        f" machine. Change {what} to try again.",
+        f"The provider refused to {action or asked.lower()} the machine. Change {what} to try"
+        " again.",
         refusal.message,
     )
+
+
+def start_failed(machine: str, why: str) -> Verdict:
+    return Verdict(
+        Reason.START_FAILED,
+        f'The provider accepts the start of machine "{machine}", which then stops again. Remove'
+        " the cause at the provider.",
+        why,
+    )
+
+
+def not_carried_out(why: str = "") -> Verdict:
+    return Verdict(
+        Reason.PROVIDER_ERROR, "The provider accepts a request but does not carry it out.", why
+    )
+
+
+def postponed(cause: Verdict, fields: Sequence[str], *, restarts: bool) -> Verdict:
+    later = (
+        "The machine runs meanwhile, and is stopped for another try at growing intervals, or when"
+        " the spec changes."
+        if restarts
+        else "It is tried again."
+    )
+    return replace(cause, summary=f"{cause.summary} {_waits(fields)}. {later}")
+
+
+def also_postponed(verdict: Verdict, fields: Sequence[str]) -> Verdict:
+    return replace(verdict, summary=f"{verdict.summary} {_waits(fields)} too.")
+
+
+def _waits(fields: Sequence[str]) -> str:
+    more = f" and {len(fields) - 5} more" if len(fields) > 5 else ""
+    return f"The change of {', '.join(fields[:5])}{more} waits" if fields else "The restore waits"
 
 
 def mismatch(field: str, used: str) -> Verdict:
@@ -186,7 +223,7 @@ def _which(machine: str | None) -> str:
     return f'Machine "{machine}"' if machine else "The machine that this object once had"
 
 
-def not_recreated(machine: str | None, why: str) -> Verdict:
+def not_recreated(machine: str | None, why: str, detail: str = "") -> Verdict:
     way_out = {
         "adopted": "An object that adopts gets no new one.",
         "policy": "For a new one with empty disks, set spec.missingPolicy to Recreate, without"
@@ -198,6 +235,7 @@ def not_recreated(machine: str | None, why: str) -> Verdict:
     return Verdict(
         Reason.MACHINE_GONE,
         f"{_which(machine)} is not at the provider. If it comes back, it is used again. {way_out}",
+        detail,
     )
 
 

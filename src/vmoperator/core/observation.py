@@ -6,6 +6,7 @@ from datetime import timedelta
 from enum import Enum, auto
 
 from vmoperator.api.base import Json
+from vmoperator.api.changes import Change
 from vmoperator.api.machine import Capability, Machine, Owner
 from vmoperator.api.snapshots import VirtualMachineRestore
 from vmoperator.api.virtualmachine import Intent, Refusal
@@ -52,6 +53,27 @@ class DeletedBy(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class FailedLaunch:
+    verdict: Verdict
+    age: float
+    """The seconds since the provider first said so."""
+
+
+@dataclass(frozen=True, slots=True)
+class Postponed:
+    """A change that failed, or that the provider cannot take yet."""
+
+    change: Change
+    verdict: Verdict
+    retry_in: float
+    """The seconds until it may be sent again."""
+    stop_in: float = 0
+    """The seconds until the machine may be stopped for it again."""
+    brief: bool = False
+    """The wait is not worth starting the machine for."""
+
+
+@dataclass(frozen=True, slots=True)
 class Sighting:
     id: str
     proof: Proof
@@ -59,6 +81,8 @@ class Sighting:
     """Set when the proof is LISTED or READ."""
     hidden_for: float = 0
     """What is left of the window or the grace period. 0 if it is one of many that are missing."""
+    failed_launch: FailedLaunch | None = None
+    """Set if it is GONE without ever having run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +136,7 @@ class Observation:
     late_creates_for: float = 0
     """For how long a create may still land at a provider that cannot refuse a spent token."""
     refusals: tuple[Refusal, ...] = ()
+    postponed: tuple[Postponed, ...] = ()
     user_data: Json | None = field(default=None, repr=False)
     """The Secret that the spec names for it."""
     restores: tuple[VirtualMachineRestore, ...] = ()

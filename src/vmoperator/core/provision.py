@@ -3,7 +3,7 @@
 from vmoperator.api import names
 from vmoperator.api.changes import Retag
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
-from vmoperator.core import catalogue, guards, identity, made_from, messages, tenancy
+from vmoperator.core import catalogue, failed_launch, guards, identity, made_from, messages, tenancy
 from vmoperator.core.blueprint import blueprint, placement
 from vmoperator.core.converge import fixed_difference
 from vmoperator.core.differences import meant_aliases
@@ -39,7 +39,8 @@ def provision(vm: VirtualMachine, seen: Observation, provider: Provider) -> Step
 
 def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: Intent) -> Step:
     if _has_had_a_machine(vm, seen, intent) and (why := _why_not_recreate(vm, seen, intent)):
-        return Rest(messages.not_recreated(seen.recorded, why), guards.RENEW)
+        gone = messages.not_recreated(seen.recorded, why, failed_launch.cause(seen))
+        return Rest(gone, guards.RENEW)
     # A provider that remembers tokens answers the old one with the machine, if that still exists.
     used = seen.recorded not in (None, intent.replaces) and not provider.refuses_spent_tokens
     if seen.token_spent or used:
@@ -56,7 +57,8 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
     if ordered != intent:
         return Record(ordered)
     return (
-        _await_protection(vm, provider)
+        failed_launch.back_off(seen)
+        or _await_protection(vm, provider)
         or catalogue.refuse_addresses(seen, provider, order.networks)
         or _as_step(tenancy.admit(seen, intent, tenancy.wanted(vm)))
         or guards.confirm_object(seen)
@@ -67,6 +69,7 @@ def _create(vm: VirtualMachine, seen: Observation, provider: Provider, intent: I
 def _has_had_a_machine(vm: VirtualMachine, seen: Observation, intent: Intent) -> bool:
     # After an edit, a spent token may be one that we cancelled before it made anything.
     spent = seen.token_spent and vm.metadata.generation == 1
+    spent = spent and not failed_launch.explains_spent_token(vm, seen)
     return bool(seen.recorded) or spent or identity.came_from_elsewhere(intent, vm.metadata.uid)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vmoperator.api.changes import Change, Restore
+from vmoperator.api.changes import Change, GrowDisks, Restore
 from vmoperator.api.machine import Blueprint
 from vmoperator.api.virtualmachine import Intent
 from vmoperator.core.verdict import Verdict
@@ -69,4 +69,6 @@ Step = Action | Rest
 def operation(asked: Create | Change) -> str:
     """The name under which a rejection is remembered."""
     name = type(asked).__name__
+    if isinstance(asked, GrowDisks):
+        return " ".join([name, *(disk.name for disk in asked.data_disks)])
     return f"{name} {asked.name}" if isinstance(asked, Restore) else name

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 
 from vmoperator.api import names
-from vmoperator.api.changes import Change, GrowDisks, Resize, Restore, Retag
+from vmoperator.api.changes import Change, GrowDisks, Resize, Restore, Retag, Start
 from vmoperator.api.machine import Machine
 from vmoperator.api.virtualmachine import Intent, VirtualMachine
 from vmoperator.core import guards, identity, quota, teardown
@@ -143,7 +143,9 @@ def settle_claim(seen: Observation, rest: Rest) -> Step:
     if seen.allowance is None or seen.allowance.in_doubt or seen.intent is None:
         return rest
     unseen = seen.first(Proof.HIDDEN) or seen.first(Proof.MISSING)
-    moving = unseen or any(m.phase not in ("Running", "Stopped") for m in seen.own)
+    # A change that failed may have had an effect, and keeps its room for the next try.
+    retried = any(not isinstance(p.change, GrowDisks | Start) for p in seen.postponed)
+    moving = unseen or retried or any(m.phase not in ("Running", "Stopped") for m in seen.own)
     size = reduce(Share.join, map(Share.of, seen.own), NOTHING)
     if moving or rest.verdict is None or size == Share.of(seen.intent.claim):
         return rest

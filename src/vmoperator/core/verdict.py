@@ -32,6 +32,7 @@ class Reason(StrEnum):
     ROLLING_OUT = "RollingOut"
     WAITING_FOR_MEMBERS = "WaitingForMembers"
     WAITING_FOR_REQUESTS = "WaitingForRequests"
+    WAITING_FOR_PROVIDER = "WaitingForProvider"
     MACHINE_NOT_VISIBLE = "MachineNotVisible"
     MACHINE_MISSING = "MachineMissing"
     SNAPSHOT_MISSING = "SnapshotMissing"
@@ -60,6 +61,8 @@ class Reason(StrEnum):
     OWNERSHIP_LOST = "OwnershipLost"
     DUPLICATE = "Duplicate"
     MACHINE_FAILED = "MachineFailed"
+    LAUNCH_FAILED = "LaunchFailed"
+    START_FAILED = "StartFailed"
     SPEC_MISMATCH = "SpecMismatch"
     NAME_CONFLICT = "NameConflict"
     UNSUPPORTED = "Unsupported"
@@ -127,6 +130,7 @@ RECONCILING = frozenset(
     {
         *PROGRESS,
         *OUTAGES,
+        Reason.WAITING_FOR_PROVIDER,
         Reason.MACHINE_NOT_VISIBLE,
         Reason.MACHINE_MISSING,
         Reason.SNAPSHOT_MISSING,

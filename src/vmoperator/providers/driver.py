@@ -51,7 +51,11 @@ class Driver(Protocol):
         """The token's one machine, made now if need be. None if the token is spent."""
 
     async def update(self, machine_id: str, change: Change) -> Machine | None:
-        """Begin the change, or make it whole. None if there is no such machine."""
+        """Begin the change, or make it whole. None if there is no such machine.
+
+        If it fails, the machine's other changes still go ahead. Report Updating only while the
+        machine can take none. If a start falls back to Stopped, say why in `Machine.message`.
+        """
 
     async def delete(self, machine_id: str) -> Machine | None:
         """Begin to delete it, with its disks and snapshots. None if it is gone.

@@ -24,6 +24,29 @@ class ProviderError(Exception):
         super().__init__(self.verdict.message)
 
 
+class Busy(ProviderError):
+    """From `update`: this change must wait, as for a lock, and the request took no effect.
+
+    The machine's other changes go ahead. Say in `retry_after` when to ask again: with 10 s or more,
+    a machine that was stopped for the change is started at once.
+    """
+
+    reason = Reason.WAITING_FOR_PROVIDER
+
+
+class LaunchFailed(ProviderError):
+    """From `get` and `create`, in place of None: the machine is gone, and has never run.
+
+    So it held no data. The operator shows why, and later makes another with a new token.
+    """
+
+    reason = Reason.LAUNCH_FAILED
+
+    def __init__(self, machine_id: str, summary: str, detail: str = "") -> None:
+        super().__init__(summary, detail)
+        self.machine_id = machine_id
+
+
 class Unreachable(ProviderError):
     reason = Reason.PROVIDER_UNREACHABLE
 

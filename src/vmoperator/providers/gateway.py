@@ -19,10 +19,12 @@ from vmoperator.api.machine import Blueprint, Machine, Owner
 from vmoperator.core.observation import Expected, Sighting
 from vmoperator.metrics.providers import CALL_TIME, CALLS, ERRORS, RATE_LIMIT_WAIT
 from vmoperator.providers import scope
+from vmoperator.providers.backoffs import Backoffs
 from vmoperator.providers.driver import Driver, DryRunDriver, Info, Page, info_of
 from vmoperator.providers.dry_runs import DryRuns
 from vmoperator.providers.errors import (
     InvalidReply,
+    LaunchFailed,
     ProviderError,
     Rejected,
     SiteChanged,
@@ -74,6 +76,8 @@ class Gateway:
         self._closed = False
         self._opened_at = now()
         self._unanswered: dict[str, float] = {}
+        self.backoffs: dict[str, Backoffs] = {}
+        """By machine, for those that have changes under way."""
         self.dry_runs = DryRuns(self._dry_run)
         self.info: Info | None = None
         self.inventory = Inventory(namespace, Info(""), on_change)
@@ -88,6 +92,9 @@ class Gateway:
         """A Retry-After outlasts an edit of the ProviderConfig."""
         self._throttled = predecessor._throttled
         self._throttled_until = predecessor._throttled_until
+        self.backoffs = predecessor.backoffs
+        for backoffs in self.backoffs.values():
+            backoffs.make_due()
 
     def sightings(self, name: str, wanted: Mapping[str, Expected]) -> list[Sighting]:
         found = self.inventory.sightings(name, wanted, now())
@@ -166,6 +173,8 @@ class Gateway:
                 if self.info and not ids:
                     lag = self.info.request_timeout + self.info.consistency_window
                     self.shows_all_before = asked_at - lag
+                    known = self.inventory.last_seen
+                    self.backoffs = {i: b for i, b in self.backoffs.items() if b and known(i)}
                 return
             if cursor in cursors:
                 raise InvalidReply("The provider's list of machines repeats a cursor.")
@@ -197,7 +206,12 @@ class Gateway:
         self, operation: str, machine_id: str, asker: str | None, call: _Ask
     ) -> Machine | None:
         asked_at = now()
-        if machine := await self._call(operation, call):
+        try:
+            machine = await self._call(operation, call)
+        except LaunchFailed as error:
+            self.inventory.launch_failed(machine_id, error.verdict, asker, now())
+            return None
+        if machine:
             self._found(machine, asker)
         else:
             self.inventory.missed(machine_id, asker, asked_at, now())
@@ -206,7 +220,12 @@ class Gateway:
     async def _for_token(
         self, operation: str, token: str, asker: str | None, call: _Ask
     ) -> Machine | None:
-        if machine := await self._call(operation, call):
+        try:
+            machine = await self._call(operation, call)
+        except LaunchFailed as error:
+            self.inventory.launch_failed(error.machine_id, error.verdict, asker, now())
+            machine = None
+        if machine:
             self._found(machine, asker)
         else:
             self.inventory.spend(token, now())

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from vmoperator.api.machine import Machine
 from vmoperator.core.guards import RENEW
-from vmoperator.core.observation import Expected, Proof, Sighting
+from vmoperator.core.observation import Expected, FailedLaunch, Proof, Sighting
+from vmoperator.core.verdict import Verdict
 from vmoperator.providers import scope
 from vmoperator.providers.absences import Absences
 from vmoperator.providers.driver import Info
@@ -46,6 +47,8 @@ class _Entry:
     delete_sent: bool = False
     deleted: bool = False
     """It was seen being deleted."""
+    failed_launch: tuple[Verdict, float] | None = None
+    """Why it is gone without having run, and since when that is known."""
 
     @property
     def was_alive(self) -> bool:
@@ -139,6 +142,19 @@ class Inventory:
             self._set_proof(machine_id, entry, proof)
         self._wake(entry.name, *entry.wanted_by, asker=asker)
 
+    def launch_failed(self, machine_id: str, why: Verdict, asker: str | None, now: float) -> None:
+        """Take in a direct answer that it is gone and never ran, which needs no grace period."""
+        entry = self._entries.setdefault(machine_id, _Entry(now, now, Proof.GONE))
+        entry.failed_launch = entry.failed_launch or (why, now)
+        entry.as_of, entry.deleted = now, True
+        if entry.machine and entry.machine.token:
+            self.spend(entry.machine.token, now)
+        if asker:
+            entry.want(asker, now)
+        self._file(machine_id, entry, entry.name or asker)
+        self._set_proof(machine_id, entry, Proof.GONE)
+        self._wake(entry.name, *entry.wanted_by, asker=asker)
+
     def merge(
         self, machines: Iterable[Machine], asked_at: float, now: float, ids: Collection[str] | None
     ) -> None:
@@ -174,6 +190,9 @@ class Inventory:
         entry = self._entries.get(machine_id)
         if entry is None:
             return Sighting(machine_id, Proof.DOUBTED)
+        if entry.failed_launch:
+            why, since = entry.failed_launch
+            return Sighting(machine_id, Proof.GONE, failed_launch=FailedLaunch(why, now - since))
         if entry.proof is Proof.HIDDEN:
             left = entry.known_since + self._window - now
             return Sighting(machine_id, Proof.HIDDEN if left > 0 else Proof.DOUBTED, None, left)
@@ -216,6 +235,8 @@ class Inventory:
     def _store(self, machine: Machine, as_of: float, now: float, asker: str | None = None) -> None:
         if (entry := self._entries.get(machine.id)) is None:
             entry = self._entries[machine.id] = _Entry(now, as_of, Proof.DOUBTED)
+        if entry.failed_launch:  # this answer is an old one
+            return
         entry.as_of = as_of
         entry.deleted = machine.phase == "Deleting"
         self._end_absence(machine.id, now)
