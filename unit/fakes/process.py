@@ -149,11 +149,13 @@ class Process:
                 (reply.set_exception if failed else reply.set_result)(outcome)
 
         def arrive():
+            self.world.in_flight -= 1
             outcome = fate.error or self.world.carry_out(call, act)
             if fate.crash == "after":
                 self.kill()
             answer(no_answer if fate.lose_reply else outcome)
 
+        self.world.in_flight += 1
         outside(fate.freeze + fate.arrives_after, arrive)
         if fate.arrives_after > TIMEOUT:
             outside(TIMEOUT, answer, no_answer)

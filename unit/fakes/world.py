@@ -54,6 +54,8 @@ class World:
         self.endpoints = {ENDPOINT: self.provider}
         self.processes = []
         self.calls = []
+        self.in_flight = 0
+        """The calls that have been sent, and have not arrived."""
         self.faults = []
         """Functions from a call to its Fate, or to None. The first to answer decides."""
         self.closed = False

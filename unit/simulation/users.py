@@ -275,5 +275,8 @@ class Users:
         return next(found, (None, None))
 
     def _operator_is_busy(self):
-        recent = (call for call in self._world.calls if call.time > now() - 60 and call.to_provider)
+        world = self._world
+        if world.in_flight or any(process.frozen for process in world.running):
+            return True
+        recent = (call for call in world.calls if call.time > now() - 3 and call.to_provider)
         return any(call.verb not in ("info", "list") for call in recent)
