@@ -60,7 +60,7 @@ def endpoint_slice(meta, machine):
     return {
         "metadata": _owned(meta, "-vm-ipv4", labels),
         "addressType": "IPv4",
-        "endpoints": [{"addresses": addresses, "conditions": {"ready": True}}],
+        "endpoints": [{"addresses": addresses, "conditions": {"ready": True, "serving": True}}],
     }
 
 

@@ -37,7 +37,8 @@ def test_three_fields_make_a_machine_with_a_secret_and_a_service(kube, provider,
     service = kube.get("Service", "web-vm")["spec"]
     assert (service["clusterIP"], service.get("selector")) == ("None", None)
     (endpoints,) = kube.list("EndpointSlice", "kubernetes.io/service-name=web-vm")
-    assert endpoints["endpoints"] == [{"addresses": [address], "conditions": {"ready": True}}]
+    conditions = {"ready": True, "serving": True}
+    assert endpoints["endpoints"] == [{"addresses": [address], "conditions": conditions}]
 
     kube.kubectl("delete", "xvm/web", "--timeout=60s")
     assert mock.machines(kube.namespace) == []

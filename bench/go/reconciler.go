@@ -146,7 +146,7 @@ func (r *Reconciler) publish(ctx context.Context, vm *VirtualMachine, machine *M
 	}, func() {
 		slice.AddressType = discoveryv1.AddressTypeIPv4
 		slice.Endpoints = []discoveryv1.Endpoint{
-			{Addresses: []string{host}, Conditions: discoveryv1.EndpointConditions{Ready: &ready}},
+			{Addresses: []string{host}, Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &ready}},
 		}
 	})
 }

@@ -118,7 +118,7 @@ async def test_a_machine_declared_stopped_is_ready(running):
     vm = await running.reaches("Stopped")
     assert (ready(vm)["status"], vm["status"]["observedGeneration"]) == ("True", 2)
     (endpoint,) = running.get("web-vm-ipv4", ENDPOINT_SLICES)["endpoints"]
-    assert endpoint["conditions"] == {"ready": False}
+    assert endpoint["conditions"] == {"ready": False, "serving": False}
 
 
 async def test_events_mark_transitions_only(running):

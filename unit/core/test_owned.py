@@ -119,7 +119,7 @@ def test_each_is_controlled_by_the_object():
 @pytest.mark.parametrize(("phase", "ready"), [("Running", True), ("Stopped", False)])
 def test_only_a_running_machine_is_a_ready_endpoint(phase, ready):
     made = owned.endpoint_slice(vm(), status("192.0.2.1", phase=phase), "IPv4", ())
-    assert made["endpoints"][0]["conditions"] == {"ready": ready}
+    assert made["endpoints"][0]["conditions"] == {"ready": ready, "serving": ready}
 
 
 def test_addresses_go_to_their_family_once_and_in_canonical_form():

@@ -114,7 +114,8 @@ def slice_of(
         "metadata": _metadata(owner, slice_name(service, family), labels),
         "addressType": family,
         "endpoints": [
-            {"addresses": [address], "conditions": {"ready": ready}}
+            # An endpoint with no `serving` counts as serving.
+            {"addresses": [address], "conditions": {"ready": ready, "serving": ready}}
             for address in dict.fromkeys(addresses)
         ],
         "ports": [p.model_dump() for p in ports],
