@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from vmoperator.kube import manifests
 from vmoperator.kube.manifests import BadManifest, read
 
 WEB = {"apiVersion": "v1", "kind": "A", "metadata": {"name": "web", "labels": {"é": "😀/"}}}
@@ -73,3 +74,10 @@ def test_a_broken_file_gives_its_name_line_and_cause_but_no_value(content, cause
     with pytest.raises(BadManifest, match=f"^f.yaml.*{cause}") as caught:
         parsed(content)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("many", ["a: [" + "{}," * 99 + "]", "a:\n" + "-\n" * 99, "---\n" * 101])
+def test_a_file_of_too_many_values_is_refused_before_the_rest_is_read(many, monkeypatch):
+    monkeypatch.setattr(manifests, "MAX_VALUES", 100)
+    with pytest.raises(BadManifest, match="more than 100 keys and values; split it"):
+        parsed(many + "\n---\n" + "# filler\n" * 9 + "a: 'never closed")

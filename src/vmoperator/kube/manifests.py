@@ -17,6 +17,8 @@ from vmoperator.kube import scalars
 from vmoperator.kube.nesting import DEEPEST
 
 MAX_MIB = 16
+MAX_VALUES = 500_000
+"""Time and memory go by the number of values, and a value can be as short as two bytes."""
 _VALUE_BYTES = 16
 """What each value adds to the size of an alias, besides its text."""
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "null")}
@@ -81,6 +83,7 @@ class _Reader:
         self._name = name
         self._max_mib = max_mib
         self._repeated = 0
+        self._values = 0
         self._anchors: dict[str, _Value] = {}
         self._lines: dict[int, int] = {}
         """Where each mapping of the document begins, by its id."""
@@ -111,6 +114,9 @@ class _Reader:
 
     def _value(self, event: Any, depth: int) -> _Value:
         line = event.start_mark.line + 1
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise self._bad(line, f"it has more than {MAX_VALUES:,} keys and values; split it")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor or "", line, depth)
         if isinstance(event, yaml.ScalarEvent):
