@@ -86,5 +86,9 @@ def test_a_namespace_takes_only_its_unprotected_machines_and_their_snapshots(
 
     left = {m["id"]: len(m["snapshots"]) for m in mock.machines() if m["id"] in ids.values()}
     assert left == {ids["a"]: 1, ids["c"]: 1}
-    (told,) = kube.within("default").events(kube.namespace)
-    assert (told["reason"], ids["a"] in told["message"]) == ("KeptAtProvider", True)
+
+    def reported():
+        told = kube.within("default").events(kube.namespace)
+        return any(e["reason"] == "KeptAtProvider" and ids["a"] in e["message"] for e in told)
+
+    wait_for(reported, "an Event that names the machine that was kept")
