@@ -112,6 +112,8 @@ BAD_KEYS = {
 BAD_URIS = ["https://vms.example.com", "qemu+tcp://host/system", "qemu+ssh://host/system"]
 BAD_URIS += ["qemu+ssh://me:pw@host/system", "qemu+ssh://me@host/system?no_verify=1", "qemu://"]
 BAD_SCHEDULES = ["", "daily", "@reboot", "0 3 * *", "0 0 3 * * *", "0\t0 3 * * *"]
+BAD_SCHEDULES += ["0 24 * * *", "H 3 * * *", "*/0 * * * *"]
+SCHEDULES = ["@daily", "@midnight", "*/15  8-18 * * MON-fri", "0 22-2 ? * 5#2"]
 BAD_MEMORY = ["2048", "512m", "2GB", "64KiB", "64Ki", "4gi", "4 Gi", "4Gi\n", "", "-1Gi", "0Gi"]
 BAD_MEMORY += ["1e3Mi", ".5Gi", "65Ti", "9" * 22 + "Ti"]
 BAD_ENDPOINTS = ["", "vms.example.com", "ftp://vms.example.com", "https://me:pw@vms.example.com"]
@@ -278,7 +280,7 @@ ACCEPTED = [
     vm(adopt={"id": "i-0123"}, sshAuthorizedKeys=[]),
     snapshot(),
     restore(),
-    *(snapshot_schedule(schedule=text) for text in ("@daily", "*/15  8-18 * * MON-FRI")),
+    *(snapshot_schedule(schedule=text) for text in SCHEDULES),
     pool("p" * 59, replicas=0, maxUnavailable="100%"),
     pool(replicas=1000, maxUnavailable=2000, template={"networks": [{"name": "backend"}]}),
     pool(metadata={"labels": {"example.com/a_b": "", "A": "b.C"}, "annotations": {"a": "b c"}}),

@@ -75,6 +75,7 @@ def test_a_profile_must_exist_but_may_be_empty():
     "CRLF would break the interpreter's name": (SCRIPT.replace("\n", "\r\n").encode(), SCRIPT),
     "Notepad does both": (SCRIPT.replace("\n", "\r\n").encode("utf-8-sig"), SCRIPT),
     "a lone carriage return is content": (b"printf 'a\rb'", "printf 'a\rb'"),
+    "the replacement character is text too": ("# \ufffd".encode(), "# \ufffd"),
     "an empty file": (b"", ""),
     "exactly the limit": (b"#" * MAX_USER_DATA, "#" * MAX_USER_DATA),
 }, ("saved", "sent"))
@@ -91,6 +92,7 @@ def test_user_data_is_sent_as_cloud_init_needs_it(saved, sent):
     "a Secret with no keys has no data at all": (secret(None), '"init" does not exist'),
     "PowerShell redirects to UTF-16": (secret(SCRIPT.encode("utf-16")), "is not UTF-8"),
     "an old editor saves Latin-1": (secret(SCRIPT.encode("latin-1")), "is not UTF-8"),
+    "UTF-16 with no byte-order mark": (secret("hunter2".encode("utf-16-le")), "is not UTF-8"),
     "gzip": (secret(b"\x1f\x8b\x08\x00hunter2"), "is not UTF-8"),
     "one byte too many": (secret(b"#" * (MAX_USER_DATA + 1)), "more than 64 KiB"),
     "the limit counts bytes": (secret("é".encode() * MAX_USER_DATA), "more than 64 KiB"),

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from unit.core.given import NOW, metadata, snapshot_object, table
+from vmoperator.api import cron
 from vmoperator.api.base import timestamp
 from vmoperator.api.names import SCHEDULE_LABEL
 from vmoperator.api.snapshots import VirtualMachineSnapshotSchedule
@@ -119,6 +120,12 @@ def test_three_days_around_a_change_of_the_clock(text, zone, first_day, expected
     "Sunday as 7": ("0 0 * * 7", "2030-01-06T00:00"),
     "a day and a weekday mean either": ("0 0 20 * 5", "2030-01-04T00:00"),
     "the last of the month": ("0 0 L * *", "2030-01-31T00:00"),
+    "midnight": ("@midnight", "2030-01-03T00:00"),
+    "a question mark, as in a CronJob": ("0 3 ? * *", "2030-01-03T03:00"),
+    "a range over midnight": ("0 22-2 * * *", "2030-01-02T22:00"),
+    "its step goes on after midnight": ("0 23-4/2 3 * *", "2030-01-03T01:00"),
+    "a range over the weekend": ("0 0 * * sat-MON/2", "2030-01-05T00:00"),
+    "a range from Sunday as 7": ("0 0 * * 7-1", "2030-01-06T00:00"),
     "leap days": ("0 0 29 2 *", "2032-02-29T00:00"),
     "once in 28 years": ("0 0 * 2 MON#5", "2044-02-29T00:00"),
 }, ("text", "expected"))
@@ -148,8 +155,6 @@ def assert_stalls(obj, words):
         pytest.param("* * */31 2 MON#5", id="parts that never meet"),
         pytest.param("0 24 * * *", id="out of range"),
         pytest.param("*/0 * * * *", id="a step of nothing"),
-        pytest.param("0 22-2 * * *", id="a range over midnight"),
-        pytest.param("0 3 ? * *", id="Quartz"),
         pytest.param("H 3 * * *", id="Jenkins"),
         pytest.param("0 \N{FULLWIDTH DIGIT THREE} * * *", id="a wide digit"),
         pytest.param("*\t* * * * *", id="a tab gets seconds past the CRD"),
@@ -176,6 +181,32 @@ def test_any_five_fields_give_a_time_to_come_or_a_reason():
         reasons.add(made.status.ready.reason)
         assert made.status.ready.reason == Reason.INVALID_SPEC or made.next_at > NOW
     assert reasons == {Reason.SCHEDULED, Reason.INVALID_SPEC}
+
+
+def test_the_crd_accepts_just_the_fields_that_can_be_read():
+    values = [
+        *["0", "1", "07", "7", "8", "12", "13", "23", "24", "31", "32", "59", "60"],
+        "jan",
+        "DEC",
+        "sun",
+        "Sat",
+        "*",
+        "?",
+        "L",
+        "LW",
+        "H",
+        "",
+    ]
+    forms = ("{}", "1,{}", "{}-1", "1-{}", "{}/2", "{}#2", "{}L")
+    for place, form, value in product(range(5), forms, values):
+        fields = ["*"] * 5
+        fields[place] = form.format(value)
+        text = " ".join(fields)
+        reason = plan(schedule(text), [], NOW).status.ready.reason
+        if re.match(cron.PATTERN, text):
+            assert reason == Reason.SCHEDULED, text
+        elif not re.search("[?L].*[,/]|,[?]", text):  # read, though they mean nothing
+            assert reason == Reason.INVALID_SPEC, text
 
 
 def test_the_latest_snapshots_trouble_shows_on_the_schedule():

@@ -59,6 +59,11 @@ async def test_only_a_problem_document_is_quoted(body, detail):
     assert (await error_of(reply(502, body), ProviderError)).verdict.detail == detail
 
 
+async def test_too_many_snapshots_is_a_refusal():
+    full = reply(409, {"code": "TooManySnapshots", "detail": "Delete some."})
+    assert (await error_of(full, Rejected)).verdict.detail == "HTTP 409: Delete some."
+
+
 async def test_a_long_detail_becomes_one_short_line():
     error = await error_of(reply(500, {"detail": "line\r\n" * 100_000}), ProviderError)
     assert len(str(error)) < 400

@@ -2066,9 +2066,14 @@ spec:
                 maxLength: 256
                 type: string
                 x-kubernetes-validations:
-                - message: must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and
-                    @yearly, for example 0 3 * * *
-                  rule: self.matches('^(@(hourly|daily|weekly|monthly|yearly)|\\S+( +\\S+){4})$')
+                - message: must be cron's minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday
+                    (0-7), or one of @hourly, @daily, @weekly, @monthly and @yearly, for example 0 3 *
+                    * *
+                  rule: self.matches('^(@hourly|@daily|@midnight|@weekly|@monthly|@yearly|@annually|(?i:([?]|(([*]|(0*[1-5]?[0-9])(-(0*[1-5]?[0-9]))?)(/0*[1-9][0-9]*)?)(,(([*]|(0*[1-5]?[0-9])(-(0*[1-5]?[0-9]))?)(/0*[1-9][0-9]*)?))*)
+                    +([?]|(([*]|(0*(1?[0-9]|2[0-3]))(-(0*(1?[0-9]|2[0-3])))?)(/0*[1-9][0-9]*)?)(,(([*]|(0*(1?[0-9]|2[0-3]))(-(0*(1?[0-9]|2[0-3])))?)(/0*[1-9][0-9]*)?))*)
+                    +([?]|(([*]|(0*([1-9]|[12][0-9]|3[01]))(-(0*([1-9]|[12][0-9]|3[01])))?)(/0*[1-9][0-9]*)?|lw?)(,(([*]|(0*([1-9]|[12][0-9]|3[01]))(-(0*([1-9]|[12][0-9]|3[01])))?)(/0*[1-9][0-9]*)?|lw?))*)
+                    +([?]|(([*]|(0*([1-9]|1[0-2])|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0*([1-9]|1[0-2])|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0*[1-9][0-9]*)?)(,(([*]|(0*([1-9]|1[0-2])|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0*([1-9]|1[0-2])|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0*[1-9][0-9]*)?))*)
+                    +([?]|(([*]|(0*[0-7]|sun|mon|tue|wed|thu|fri|sat)(-(0*[0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0*[1-9][0-9]*)?|0*[0-7]l|(0*[0-7]|sun|mon|tue|wed|thu|fri|sat)#[1-5])(,(([*]|(0*[0-7]|sun|mon|tue|wed|thu|fri|sat)(-(0*[0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0*[1-9][0-9]*)?|0*[0-7]l|(0*[0-7]|sun|mon|tue|wed|thu|fri|sat)#[1-5]))*)))$')
               timeZone:
                 default: UTC
                 description: The time zone of the schedule, by its IANA name.

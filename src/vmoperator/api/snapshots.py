@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict
 
+from vmoperator.api import cron
 from vmoperator.api.base import Model, ObjectName, Resource, Status, rule, rules, schema
 from vmoperator.api.fields import IMMUTABLE, Timestamp, word_rule
 from vmoperator.api.virtualmachine import Intent
@@ -66,9 +67,10 @@ class ScheduleSpec(Model):
         str,
         schema(
             rule(
-                r"self.matches('^(@(hourly|daily|weekly|monthly|yearly)|\\S+( +\\S+){4})$')",
-                "must be five cron fields, or one of @hourly, @daily, @weekly, @monthly and"
-                " @yearly, for example 0 3 * * *",
+                f"self.matches('{cron.PATTERN}')",
+                "must be cron's minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday"
+                " (0-7), or one of @hourly, @daily, @weekly, @monthly and @yearly, for example"
+                " 0 3 * * *",
             ),
             maxLength=256,
         ),

@@ -88,8 +88,11 @@ def read_user_data(vm: VirtualMachine, secret: Json | None) -> str | Verdict | N
         return messages.user_data_invalid(ref.name, ref.key, "does not exist")
     if len(data := base64.b64decode(encoded)) > MAX_USER_DATA:
         return messages.user_data_invalid(ref.name, ref.key, "holds more than 64 KiB")
-    # With a byte-order mark cloud-init ignores it, and with CRLF a script does not start.
-    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
+    try:
+        # With a byte-order mark cloud-init ignores it, and with CRLF a script does not start.
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
         return messages.user_data_invalid(ref.name, ref.key, "is not UTF-8 text")
+    if "\0" in text:
+        return messages.user_data_invalid(ref.name, ref.key, "is not UTF-8 text: it has a NUL")
     return text

@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
+from cronsim.cronsim import RANGES, Field
 
-from vmoperator.api import names
+from vmoperator.api import cron, names
 from vmoperator.api.base import Json, timestamp
 from vmoperator.api.snapshots import (
     ScheduleStatus,
@@ -19,13 +21,6 @@ from vmoperator.core import snapshot_messages as messages
 from vmoperator.core.owned import shortened
 from vmoperator.core.verdict import MISSING, Verdict, judged
 
-_MACROS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
 DEFAULT_KEEP = 7
 _FINAL = ("Ready", "Failed", "Lost")
 
@@ -117,9 +112,7 @@ def _digits(time: str) -> str:
 
 def _around(schedule: str, zone: ZoneInfo, now: datetime) -> tuple[datetime, datetime]:
     """The latest time that has come, and the first that has not."""
-    expression = _MACROS.get(schedule, schedule)
-    if len(expression.split()) != 5:  # cronsim would take a sixth field for seconds
-        raise CronSimError("Wrong number of fields")
+    expression = _for_cronsim(schedule)
     # Given a zone, cronsim never returns from some changes of the clock, as in America/Nuuk.
     wall = _wall(now, zone).replace(microsecond=0)
     latest = _instant(next(CronSim(expression, wall + timedelta(seconds=1), reverse=True)), zone)
@@ -127,6 +120,26 @@ def _around(schedule: str, zone: ZoneInfo, now: datetime) -> tuple[datetime, dat
     while (following := _instant(next(later), zone)) <= now:
         latest = following
     return latest, following
+
+
+def _for_cronsim(schedule: str) -> str:
+    """It knows no macro, no `?`, and no range that passes the field's end, such as 22-2."""
+    texts = cron.MACROS.get(schedule, schedule).upper().replace("?", "*").split()
+    if len(texts) != 5:  # cronsim would take a sixth field for seconds
+        raise CronSimError("Wrong number of fields")
+    return " ".join(
+        re.sub(r"(\w+)-(\w+)(?:/0*([1-9][0-9]*))?", partial(_unwrapped, field), text)
+        for field, text in zip(list(Field)[1:], texts, strict=True)
+    )
+
+
+def _unwrapped(field: Field, term: re.Match[str]) -> str:
+    first, last = field.int(term[1]), field.int(term[2])
+    if first <= last:
+        return term[0]
+    cycle = range(7) if field is Field.DOW else RANGES[field]  # Sunday is both 0 and 7
+    values = [v for v in cycle if v >= first] + [v for v in cycle if v <= last]
+    return ",".join(map(str, values[:: int(term[3] or 1)]))
 
 
 def _instant(wall: datetime, zone: ZoneInfo) -> datetime:

@@ -153,7 +153,7 @@ class HttpDriver:
             if problem.code == "SiteMismatch":
                 raise SiteChanged
             detail = self._redact(problem.detail or problem.title or "")
-            raise failure(reply, without_user_data(detail, user_data))
+            raise failure(reply, without_user_data(detail, user_data), problem.code)
         return self._read(model, reply, user_data)
 
     def _read(self, model: type[M], reply: Reply, user_data: str | None = None) -> M:

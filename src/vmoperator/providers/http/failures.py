@@ -8,10 +8,10 @@ from vmoperator.providers import errors
 from vmoperator.providers.http.transport import Reply
 
 
-def failure(reply: Reply, detail: str) -> errors.ProviderError:
+def failure(reply: Reply, detail: str, code: str | None) -> errors.ProviderError:
     status, wait = reply.status, _retry_after(reply.headers.get("Retry-After", ""))
     detail = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
-    if status in (400, 422):
+    if status in (400, 422) or (status, code) == (409, "TooManySnapshots"):
         return errors.Rejected("The provider refused the request.", detail)
     if status in (401, 403):
         return errors.CredentialsRejected(
