@@ -165,6 +165,11 @@ test-unit: setup ## Run unit/, which needs no cluster
 	@# Coverage would make the simulation three times slower, and the core is covered without it.
 	$(BIN)/pytest unit/simulation --quiet -m 'not slow'
 
+.PHONY: test-pythons
+test-pythons: setup ## Run the unit and login tests on the oldest and newest Python, or ONLY=newest
+	$(BIN)/python -m ci.pythons $(if $(ONLY),--only='$(ONLY)') -- \
+		$(addprefix --deselect=,$(CUT_OFFS)) $(PARALLEL)
+
 .PHONY: simulate
 simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEED
 	$(BIN)/python -m unit.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(SEED),--seed $(SEED))

@@ -18,6 +18,7 @@ class TestRealApiServer(ApiContract):
 
     @pytest.fixture
     async def session(self, login):
+        await login.log_in()
         async with login.session() as session:
             yield session
 

@@ -60,7 +60,10 @@ def test_a_broken_kubeconfig_is_not_quoted(refusal, tmp_path):
 
 
 def test_a_login_command_that_is_not_installed(refusal, tmp_path):
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": f"{tmp_path}/cloud-login"}
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "command": f"{tmp_path}/cloud-login",
+    }
     server = {"server": f"https://127.0.0.1:{free_ports(1)[0]}"}
     (path := tmp_path / "kubeconfig").write_text(kubeconfig(server, {"exec": plugin}))
     line = refusal(env={"KUBECONFIG": str(path)})

@@ -1,5 +1,6 @@
 """Putting the mock together, and listening."""
 
+import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
@@ -54,10 +55,20 @@ async def serve(settings: Settings | None = None, clock: Clock | None = None) ->
 async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
     authority = f"[{host}]" if ":" in host else host
     try:
-        await web.TCPSite(runner, host, port, backlog=1024).start()
+        await _site(runner, host, port).start()
     except (OSError, UnicodeError) as error:
         raise CannotStart(
             f"Cannot listen on {authority}:{port}: {getattr(error, 'strerror', error)}."
             " Give another --host or --port."
         ) from None
     return f"http://{authority}:{runner.addresses[0][1]}"
+
+
+def _site(runner: web.AppRunner, host: str, port: int) -> web.BaseSite:
+    if host not in ("0.0.0.0", "::"):
+        return web.TCPSite(runner, host, port, backlog=1024)
+    # As in Go, each of these stands for all addresses of both families.
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    listener = socket.create_server(("", port), family=family, dualstack_ipv6=both)
+    return web.SockSite(runner, listener, backlog=1024)

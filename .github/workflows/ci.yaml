@@ -27,19 +27,29 @@ jobs:
   unit:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/setup
+        with: {cache: unit}
+      - run: make test-unit
+
+  pythons:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
-        # The oldest that pyproject.toml allows, and the newest that every dependency has wheels for.
-        python: ["3.11", "3.14"]
+        python: [oldest, newest]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./.github/actions/setup
         with:
-          python: ${{ matrix.python }}
-          cache: unit
-      - run: make test-unit
+          cache: ${{ matrix.python }}-python
+      - run: make test-pythons ONLY=${{ matrix.python }}
+        env:
+          CLUSTER: embedded
 
   live:
     name: ${{ matrix.target }} on ${{ matrix.cluster }}
@@ -67,7 +77,7 @@ jobs:
 
   publish:
     if: github.event_name == 'push'
-    needs: [lint, unit, live]
+    needs: [lint, unit, pythons, live]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:

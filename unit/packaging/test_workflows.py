@@ -5,6 +5,7 @@ import re
 import yaml
 
 from ci.config_files import ROOT, project
+from ci.pythons import PYTHONS
 
 WORKFLOWS = {p.stem: yaml.safe_load(p.read_bytes()) for p in ROOT.glob(".github/workflows/*.yaml")}
 
@@ -29,4 +30,5 @@ def test_every_outside_action_is_pinned_by_commit():
 def test_the_unit_tests_run_on_the_oldest_python_and_on_that_of_the_image():
     image = re.search(r"BASE_IMAGE=python:([\d.]+)", (ROOT / "Dockerfile").read_text())[1]
     oldest = project()["requires-python"].removeprefix(">=")
-    assert {oldest, image} <= set(WORKFLOWS["ci"]["jobs"]["unit"]["strategy"]["matrix"]["python"])
+    tested = WORKFLOWS["ci"]["jobs"]["pythons"]["strategy"]["matrix"]["python"]
+    assert [PYTHONS[each].version.rpartition(".")[0] for each in tested] == [oldest, image]

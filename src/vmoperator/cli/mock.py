@@ -22,7 +22,7 @@ def _not_empty(value: str | None) -> str | None:
 
 def mock(
     host: Annotated[
-        str, typer.Option(callback=_not_empty, help="The address to listen on.")
+        str, typer.Option(callback=_not_empty, help="The address to listen on; :: for all.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
     delay: Annotated[

@@ -42,7 +42,11 @@ def run(
     ] = 16,
     http_address: Annotated[
         str,
-        _option("http-address", "HOST:PORT", "Serves the probes and metrics. Port 0 picks one."),
+        _option(
+            "http-address",
+            "HOST:PORT",
+            "Serves the probes and metrics. :PORT is all of IPv4 and IPv6. Port 0 picks one.",
+        ),
     ] = "127.0.0.1:8081",
     leader_elect: Annotated[
         bool, _option("leader-elect", None, "Work only while holding the Lease.")
@@ -130,9 +134,6 @@ def run(
         ),
         webhook=webhook,
     )
-    # The imports take a while, and until the loop runs there is nothing to drain.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-
     gc.set_threshold(20_000)  # One parsed page of a listing is far past the default of 700.
 
     import uvloop
@@ -185,4 +186,4 @@ def _host_and_port(address: str) -> tuple[str, int]:
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) <= 65535):
         raise ValueError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:8081")
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return host.strip("[]"), int(port)

@@ -20,6 +20,7 @@ FAILED = 2
 _WAYS_OUT = {
     0: "Check that it runs, and the kubeconfig.",
     401: "Renew the credentials in the kubeconfig.",
+    429: "It is overloaded. Try again later.",
     404: "If the CRDs are not installed, run: vmoperator crds | kubectl apply -f -",
 }
 
@@ -61,6 +62,7 @@ def result(
         sys.stdout.reconfigure(errors="backslashreplace")
 
     async def connected(login: Login) -> T:
+        await login.log_in()
         async with login.session() as http:
             return await command(Session(Client(http, login.server), namespace or login.namespace))
 

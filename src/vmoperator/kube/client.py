@@ -23,6 +23,7 @@ from vmoperator.kube.api import (
     Listing,
 )
 from vmoperator.kube.packing import Packed
+from vmoperator.kube.throttle import TRIES, Throttle, asked_wait
 
 PAGE = 500
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
@@ -43,6 +44,7 @@ class Client:
         self._session = session
         self._server = server
         self._may_read_crds = True
+        self._throttle = Throttle()
 
     async def get(self, kind: Kind, key: Key, *, metadata_only: bool = False) -> Json | None:
         try:
@@ -76,15 +78,22 @@ class Client:
             "resourceVersion": str(after),
             "timeoutSeconds": str(WATCH_SECONDS),
         }
-        url = URL(self._server + _path(kind, namespace), encoded=True)
+        path = _path(kind, namespace)
+        url = URL(self._server + path, encoded=True)
+        # It is not sent again here: the caller must first see whether `after` still holds.
+        await self._throttle.wait("GET", path)
         try:
             async with self._session.get(url, params=query, timeout=_WATCH_TIMEOUT) as response:
                 if not response.ok:
+                    self._held("GET", path, response.status, response.headers.get("Retry-After"))
                     _reply(response, await response.read())
                 while line := await response.content.readline(max_line_length=_LONGEST_EVENT):
                     event: Json = nesting.loads(line)
                     if event["type"] == "ERROR":
-                        raise ApiError(event["object"]["code"], event["object"]["message"])
+                        status = event["object"]
+                        asked = status.get("details", {}).get("retryAfterSeconds")
+                        self._held("GET", path, status["code"], asked)
+                        raise ApiError(status["code"], status["message"])
                     yield event
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError) as error:
             raise _no_answer(error) from error
@@ -176,19 +185,28 @@ class Client:
             "Accept": _METADATA if metadata_only else _JSON,
             "Content-Type": patch_type if method == "PATCH" else _JSON,
         }
-        try:
-            async with self._session.request(
-                method,
-                URL(self._server + path, encoded=True),
-                params=query,
-                data=None if body is None else orjson.dumps(body),
-                headers=headers,
-                timeout=TIMEOUT,
-            ) as response:
-                text = await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _no_answer(error) from error
+        for _ in range(TRIES):
+            await self._throttle.wait(method, path)
+            try:
+                async with self._session.request(
+                    method,
+                    URL(self._server + path, encoded=True),
+                    params=query,
+                    data=None if body is None else orjson.dumps(body),
+                    headers=headers,
+                    timeout=TIMEOUT,
+                ) as response:
+                    text = await response.read()
+            except (aiohttp.ClientError, TimeoutError) as error:
+                raise _no_answer(error) from error
+            if not self._held(method, path, response.status, response.headers.get("Retry-After")):
+                break
         return _reply(response, text)
+
+    def _held(self, method: str, path: str, status: int, retry_after: object) -> bool:
+        if (seconds := asked_wait(status, retry_after)) is not None:
+            self._throttle.hold(method, path, seconds)
+        return seconds is not None
 
 
 class _NoSuchObject(ApiError):

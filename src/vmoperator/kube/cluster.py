@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from vmoperator.api.base import Json, Key, Resource, Status
+from vmoperator.kube import throttle
 from vmoperator.kube.api import Api, ApiError, Crd, Kind
 from vmoperator.kube.cache import Cache
 from vmoperator.kube.packing import version
@@ -30,7 +31,11 @@ class _Guarded:
         async def call(*args: Any, **options: Any) -> Any:
             async with self._slots:
                 self._fence()
-                return await getattr(self._api, verb)(*args, **options)
+                before = throttle.fence.set(self._fence)
+                try:
+                    return await getattr(self._api, verb)(*args, **options)
+                finally:
+                    throttle.fence.reset(before)
 
         return call
 

@@ -1,22 +1,20 @@
-"""Credentials for the API server, loaded by the official client and kept fresh."""
+"""The connection to the API server: the one that kubectl would make, with fresh credentials."""
 
 import asyncio
-import logging
-import os
 import ssl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import aiohttp
 import structlog
-from kubernetes import config
-from kubernetes.client import Configuration
-from kubernetes.config.incluster_config import SERVICE_TOKEN_FILENAME
-from kubernetes.config.kube_config import KubeConfigMerger
 
-from vmoperator.api import names
+from vmoperator.kube.kubeconfig import clusters, plugins, users
+from vmoperator.kube.kubeconfig.documents import Unusable
+from vmoperator.kube.kubeconfig.fields import Cluster
+from vmoperator.kube.kubeconfig.selection import LoginError as LoginError
+from vmoperator.kube.kubeconfig.selection import Selected, Selection
+from vmoperator.kube.kubeconfig.users import Credentials
+from vmoperator.network import sessions, tls
+from vmoperator.network.proxies import BadProxy
 
 log = structlog.get_logger()
 
@@ -25,119 +23,120 @@ RELOAD_AFTER = 60.0
 RELOAD_AT_MOST_EVERY = 1.0
 
 
-class LoginError(Exception):
-    pass
-
-
 class Login:
-    """Follows kubectl: KUBECONFIG, else the default file, else the Pod's ServiceAccount."""
+    """Raises LoginError. Await `log_in` before the first request."""
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
-        default = Path("~/.kube/config").expanduser()
-        given = kubeconfig or os.environ.get("KUBECONFIG")
-        self._files = given or (str(default) if default.exists() or context else None)
-        self._source = "--kubeconfig" if kubeconfig else "KUBECONFIG"
-        self._context = context
-        self._lock = asyncio.Lock()
-        self._loaded_at = 0.0
+        self._selection = Selection(kubeconfig, context)
         try:
-            self._settings = settings = self._load()
-            self._tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            self._use(settings)
-        except Exception as error:  # a broken file raises anything from YAMLError to TypeError
-            raise LoginError(self._explain(error)) from error
-        if not settings.verify_ssl:
-            self._tls.check_hostname = False
-            self._tls.verify_mode = ssl.CERT_NONE
-        self.server: str = settings.host.rstrip("/")
-
-    @property
-    def namespace(self) -> str:
+            self._selected = selected = self._selection.load()
+            self._url = clusters.server(selected.cluster)
+            self._proxy = clusters.proxy(selected.cluster)
+        except Unusable as error:
+            raise self._selection.explain(error) from None
+        except BadProxy as error:
+            raise LoginError(f"{error}. Correct it.") from None
+        self.server = str(self._url).rstrip("/")
+        self.namespace = selected.namespace
         """The one that kubectl would use."""
-        if self._files is None:
-            return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
-        contexts = KubeConfigMerger(self._files).config["contexts"]
-        found: str | None = contexts.get_with_name(self._context)["context"].safe_get("namespace")
-        return found or "default"
+        self._credentials: Credentials | None = None
+        self._refused: Credentials | None = None
+        self._impersonation: list[tuple[str, str]] = []
+        self._tls: ssl.SSLContext
+        self._tls_made_from: object = None
+        self._loaded_at = 0.0
+        self._reloading: asyncio.Task[None] | None = None
+
+    async def log_in(self) -> None:
+        try:
+            await self._use(self._selected)
+        except Unusable as error:
+            raise self._selection.explain(error) from None
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
-            headers={"User-Agent": names.MANAGER},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self._settings.proxy,
+        uncompressed = self._selected.cluster.disable_compression
+        return sessions.session(
+            self._url,
+            self._tls,
+            self._proxy,
             middlewares=(*middlewares, self._authenticate),
+            headers={"Accept-Encoding": "identity"} if uncompressed else {},
         )
 
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        await self._reload_if_older_than(RELOAD_AFTER)
-        if self._authorization:
-            request.headers["Authorization"] = self._authorization
-        request.server_hostname = self._settings.tls_server_name
+        due = RELOAD_AFTER if self._still_good() else RELOAD_AT_MOST_EVERY
+        if time.monotonic() - self._loaded_at >= due:
+            if self._reloading is None or self._reloading.done():
+                self._reloading = asyncio.create_task(self._reload())
+            await asyncio.shield(self._reloading)  # A plugin may outlast the request that ran it.
+        credentials = self._credentials
+        if credentials and credentials.authorization:
+            request.headers["Authorization"] = credentials.authorization
+        request.headers.extend(self._impersonation)
+        request.server_hostname = self._selected.cluster.tls_server_name or None
+        # Connections are pooled by this, so none goes on presenting an old client certificate.
+        request._ssl = self._tls
         response = await send(request)
-        if response.status == 401:
-            await self._reload_if_older_than(RELOAD_AT_MOST_EVERY)
+        if response.status == 401 and credentials is self._credentials:
+            self._refused = credentials
         return response
 
-    async def _reload_if_older_than(self, age: float) -> None:
-        # Others go on with the old credentials while one request waits for an exec plugin.
-        if time.monotonic() - self._loaded_at < age or self._lock.locked():
-            return
-        async with self._lock:
-            try:
-                self._use(await asyncio.to_thread(self._load))
-            except Exception as error:
-                self._loaded_at = time.monotonic()
-                log.warning("cannot reload the cluster credentials", error=self._explain(error))
+    def _still_good(self) -> bool:
+        held = self._credentials
+        return held is not None and held is not self._refused and time.time() < held.expires
 
-    def _load(self) -> Configuration:
-        settings = Configuration()
-        if self._files is None:
-            config.load_incluster_config(settings)
-            return settings
-        # Pinned, so that `kubectl config use-context` cannot hand us another cluster's secrets.
-        self._context = self._context or config.list_kube_config_contexts(self._files)[1]["name"]
-        with _logged_errors_raise():
-            config.load_kube_config(self._files, self._context, settings, persist_config=False)
-        return settings
+    async def _reload(self) -> None:
+        try:
+            selected = self._selection.load()
+            if selected.cluster.server != self._selected.cluster.server:
+                raise Unusable("its context now leads to another server. Start again to go there.")
+            await self._use(selected)
+        except (Unusable, LoginError) as error:
+            self._loaded_at = time.monotonic()
+            log.warning("cannot reload the cluster credentials", error=str(error))
 
-    def _use(self, settings: Configuration) -> None:
-        authorization: str = settings.api_key.get("BearerToken", "").strip()
-        if not authorization.isprintable():
-            raise LoginError("its token holds a line break or a control character. Remove that.")
-        if settings.cert_file:
-            self._tls.load_cert_chain(settings.cert_file, settings.key_file)
-        self._authorization = authorization
+    async def _use(self, selected: Selected) -> None:
+        impersonation = users.impersonation(selected.user)
+        credentials = await self._credentials_of(selected)
+        cluster = selected.cluster
+        authorities = clusters.authorities(cluster) if self._url.scheme == "https" else None
+        made_from = (authorities, cluster.insecure, credentials.certificate, credentials.key)
+        if made_from != self._tls_made_from:
+            self._tls = _context(cluster, authorities, credentials)
+        self._tls_made_from, self._selected = made_from, selected
+        self._credentials, self._impersonation = credentials, impersonation
         self._loaded_at = time.monotonic()
 
-    def _explain(self, error: Exception) -> str:
-        if self._files is None:
-            return (
-                "No kubeconfig was found, and this is not a Pod with a ServiceAccount."
-                " Set KUBECONFIG."
-            )
-        if not any(Path(file).expanduser().exists() for file in self._files.split(os.pathsep)):
-            return f"The kubeconfig {self._files} does not exist. Correct {self._source}."
-        # A YAML error goes on to quote the file, which holds secrets.
-        cause = str(error).partition("\n")[0]
-        if f"Expected object with name {self._context} in" in cause and "/contexts list" in cause:
-            cause = f'it has no context "{self._context}". See: kubectl config get-contexts'
-        return f"The kubeconfig {self._files} cannot be used: {cause}"
+    async def _credentials_of(self, selected: Selected) -> Credentials:
+        if self._url.scheme == "http":  # kubectl sends none in the clear
+            return Credentials()
+        if found := users.credentials(selected.user):
+            return found
+        if self._credentials and self._still_good() and selected == self._selected:
+            return self._credentials
+        assert selected.user.exec
+        return await plugins.run(selected.user.exec, selected.cluster)
 
 
-@contextmanager
-def _logged_errors_raise() -> Iterator[None]:
-    """When an exec plugin fails, the client only logs that and goes on with no credentials."""
-
-    def escalate(record: logging.LogRecord) -> bool:
-        if record.module == "kube_config" and record.levelno >= logging.ERROR:
-            raise LoginError(record.getMessage())
-        return True
-
-    logging.root.addFilter(escalate)
+def _context(
+    cluster: Cluster, authorities: bytes | None, credentials: Credentials
+) -> ssl.SSLContext:
     try:
-        yield
-    finally:
-        logging.root.removeFilter(escalate)
+        context = tls.client_context(authorities)
+    except ValueError as error:
+        raise Unusable(f"certificate-authority {error}.") from None
+    if cluster.insecure:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if credentials.certificate or credentials.files:
+        pair = credentials.files or (credentials.certificate, credentials.key)
+        try:
+            tls.add_client_certificate(context, *pair)
+        except ssl.SSLError:
+            raise Unusable(
+                "client-certificate and client-key must be PEM and match, with no passphrase."
+            ) from None
+        except OSError as error:
+            raise Unusable(f"client-certificate cannot be loaded: {error}") from None
+    return context

@@ -58,17 +58,21 @@ BY_NAME = ("get", "update")
 
 async def check(api: Api, server: str, settings: Settings, lease: Key) -> str:
     """Returns the cluster id."""
-    try:
-        await _check_permissions(api, settings, lease)
-        await _check_crds(api, settings)
-        return settings.cluster_id or await _default_cluster_id(api)
-    except ApiError as error:
-        problems = {
-            0: f"cannot be reached. Check that it runs, and KUBECONFIG. Detail: {error}",
-            401: "refused the credentials. Renew those in KUBECONFIG.",
-        }
-        problem = problems.get(error.status, f"cannot be used: {error}")
-        raise CannotStart(f"The API server at {server} {problem}") from None
+    while True:
+        try:
+            await _check_permissions(api, settings, lease)
+            await _check_crds(api, settings)
+            return settings.cluster_id or await _default_cluster_id(api)
+        except ApiError as error:
+            if error.status != 429:  # The client waits before each try; a restart would not.
+                raise CannotStart(f"The API server at {server} {_problem(error)}") from None
+
+
+def _problem(error: ApiError) -> str:
+    return {
+        0: f"cannot be reached. Check that it runs, and KUBECONFIG. Detail: {error}",
+        401: "refused the credentials. Renew those in KUBECONFIG.",
+    }.get(error.status, f"cannot be used: {error}")
 
 
 class Permission(NamedTuple):

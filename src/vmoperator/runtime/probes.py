@@ -1,5 +1,6 @@
 """The HTTP listener for probes and metrics."""
 
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from vmoperator.metrics.scrape import CONTENT_TYPE
-from vmoperator.runtime.settings import CannotStart
+from vmoperator.runtime.settings import EVERY_ADDRESS, CannotStart
 
 log = structlog.get_logger()
 
@@ -31,7 +32,7 @@ async def serve(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await _site(runner, host, port).start()
         except OSError as error:
             raise CannotStart(
                 f"Cannot listen on {host}:{port}: {error.strerror}. Give another --http-address."
@@ -41,6 +42,15 @@ async def serve(
         yield address
     finally:
         await runner.cleanup()
+
+
+def _site(runner: web.AppRunner, host: str, port: int) -> web.BaseSite:
+    if host not in EVERY_ADDRESS:
+        return web.TCPSite(runner, host, port)
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    listener = socket.create_server(("", port), family=family, dualstack_ipv6=both)
+    return web.SockSite(runner, listener)
 
 
 def _probe(check: Check) -> Handler:

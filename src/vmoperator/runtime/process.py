@@ -5,12 +5,13 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
+from typing import Any
 
 import structlog
 
@@ -36,18 +37,24 @@ RESTART_AFTER = 2.0
 
 async def run(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT."""
-    running = asyncio.create_task(_run(settings))
-    _on_termination(running.cancel)  # Until a replica runs, there is nothing to drain.
-    with suppress(asyncio.CancelledError):
-        await running
+    try:
+        # Before the loop takes the signals, as it would not see one during the imports of this.
+        login = Login()
+        await _until_terminated(_run(settings, login))
+    except LoginError as error:
+        raise CannotStart(str(error)) from None
     log.info("stopped")
 
 
-async def _run(settings: Settings) -> None:
-    try:
-        login = Login()
-    except LoginError as error:
-        raise CannotStart(str(error)) from None
+async def _until_terminated(work: Coroutine[Any, Any, None]) -> None:
+    running = asyncio.create_task(work)
+    _on_termination(running.cancel)  # Until a replica runs, there is nothing to drain.
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+async def _run(settings: Settings, login: Login) -> None:
+    await login.log_in()
     async with login.session() as session:
         api = Client(session, login.server)
         lease = Key(settings.operator_namespace, lease_name(settings.shard))

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from vmoperator.core.owned import Network
 from vmoperator.providers.allowlist import AllowList
 
+EVERY_ADDRESS = ("", "0.0.0.0", "::")
+"""As in Go, each of these hosts stands for all addresses of both families."""
+
 
 @dataclass(frozen=True, slots=True)
 class Webhook:

@@ -16,7 +16,7 @@ from vmoperator.api import names
 from vmoperator.core import plan_request
 from vmoperator.core.plan_facts import Edit
 from vmoperator.kube.api import POOLS, RESTORES, VIRTUAL_MACHINES
-from vmoperator.runtime.settings import Webhook
+from vmoperator.runtime.settings import EVERY_ADDRESS, Webhook
 
 log = structlog.get_logger()
 
@@ -66,7 +66,7 @@ class _Server:
         while True:
             try:
                 async with kopf.WebhookServer(
-                    addr=webhook.host,
+                    addr=None if webhook.host in EVERY_ADDRESS else webhook.host,
                     port=webhook.port,
                     certfile=webhook.certificate,
                     pkeyfile=webhook.key,

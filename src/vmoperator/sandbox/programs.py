@@ -27,9 +27,7 @@ class MockProcess(Process):
 class OperatorProcess(Process):
     def __init__(self, log: Path, args: Sequence[str], env: Mapping[str, str]) -> None:
         command = [*_VMOPERATOR, "run", "--http-address=127.0.0.1:0", *args]
-        # The kubernetes client keeps certificates in temporary files, which a kill leaves behind.
-        private = {"TMPDIR": str(log.parent), **NO_CLOUD_IDENTITY}
-        super().__init__("operator", command, log, {**private, **env})
+        super().__init__("operator", command, log, {**NO_CLOUD_IDENTITY, **env})
 
     def records(self, event: str | None = None) -> list[dict[str, Any]]:
         """Its structured log lines so far: all, or those of one event."""
