@@ -7,6 +7,7 @@ import pytest
 from harness.kube import condition
 from harness.manifests import credentials, provider_config, virtual_machine
 from harness.proxmox.layer import Layer
+from harness.proxmox.role import VNET
 from harness.waiting import wait_for
 from vmoperator.api import names
 from vmoperator.providers.proxmox import naming
@@ -96,3 +97,29 @@ def test_a_machine_is_followed_to_another_node_and_outlasts_its_failure(kube, la
     layer.offline.clear()
     kube.wait_gone(VM, "web")
     assert (layer.clones, layer.fakepve.machines(), layer.fakepve.volumes()) == (1, {}, [])
+
+
+def test_a_backup_delays_a_resize_and_the_lock_that_it_leaves_is_explained(kube, layer):
+    kube.create(virtual_machine(zone="pve1"))
+    vmid = naming.vmid_in(kube.wait(VM, "web")["status"]["id"])
+    backup = layer.tasks.add("pve1", "vzdump")
+    layer.locks[vmid] = "backup"
+    kube.patch(VM, "web", {"spec": {"cpu": 4}})
+    assert "locked for backup" in condition(kube.wait(VM, "web", "WaitingForProvider"))["message"]
+
+    backup.exit_status = "unexpected status"
+    assert f"qm unlock {vmid}" in condition(kube.wait(VM, "web", "ProviderError"))["message"]
+    layer.locks.clear()
+    kube.wait(VM, "web")
+    config = layer.fakepve.call("GET", f"/nodes/pve1/qemu/{vmid}/config")
+    assert (int(config["cores"]), int(config["onboot"])) == (4, 1)
+
+
+def test_a_machine_that_was_stopped_for_a_forbidden_network_starts_again(kube, layer):
+    kube.create(virtual_machine(zone="pve1", networks=[{"name": "vmbr0"}]))
+    vmid = naming.vmid_in(kube.wait(VM, "web")["status"]["id"])
+    kube.patch(VM, "web", {"spec": {"networks": [{"name": VNET}]}})
+    assert "SDN.Use" in condition(kube.wait(VM, "web", "CredentialsRejected"))["message"]
+    assert "qmshutdown" in layer.tasks.reached
+    status = f"/nodes/pve1/qemu/{vmid}/status/current"
+    wait_for(lambda: layer.fakepve.call("GET", status)["status"] == "running", "the start")

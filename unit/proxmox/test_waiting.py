@@ -5,7 +5,7 @@ import pytest
 from unit.proxmox.rig import vmid
 from vmoperator import driver as d
 from vmoperator.core.verdict import Reason
-from vmoperator.providers.proxmox.failures import Busy
+from vmoperator.providers.errors import Busy
 from vmoperator.sandbox.fakepve_front import Refusal
 
 pytestmark = pytest.mark.slow

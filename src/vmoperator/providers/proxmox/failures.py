@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from vmoperator.providers import errors
 from vmoperator.providers.errors import (
     SLOW_RETRY,
     CredentialsRejected,
@@ -50,7 +51,7 @@ class Moved(ProviderError):
         super().__init__("The machine has just been moved or removed, and is looked for.", detail)
 
 
-class Busy(ProviderError):
+class Busy(errors.Busy):
     def __init__(self, detail: str, *, retry_after: float = 0) -> None:
         super().__init__(
             "Proxmox is still at work on the machine.", detail, retry_after=retry_after

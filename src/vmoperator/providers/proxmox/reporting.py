@@ -3,11 +3,15 @@
 from contextlib import suppress
 from ipaddress import ip_address
 
+import structlog
+
 from vmoperator.api.machine import Address, Disk, Machine, MachinePhase
 from vmoperator.providers.errors import ProviderError
 from vmoperator.providers.proxmox import networks, snapshots, wire
 from vmoperator.providers.proxmox.config import properties
 from vmoperator.providers.proxmox.guest import Guest
+
+log = structlog.get_logger()
 
 MAX_ADDRESSES = 16
 _HALTED = {"paused", "prelaunch", "suspended", "io-error", "internal-error", "guest-panicked"}
@@ -22,6 +26,8 @@ async def describe(guest: Guest, before: Machine | None) -> Machine:
     addresses: tuple[Address, ...] = ()
     if phase == "Running":
         addresses, message = await _addresses(guest, known)
+        if message and not (before and before.message == message):
+            log.info("a running machine has no address", machine=config.id, cause=message)
     order = record.order
     return Machine(
         id=config.id,
