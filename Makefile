@@ -175,5 +175,5 @@ simulate: setup ## Run the simulation for SEEDS (50000) seeds, or replay one SEE
 	$(BIN)/python -m unit.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(SEED),--seed $(SEED))
 
 .PHONY: mutants
-mutants: setup ## Remove one safeguard at a time, or ONLY=fence, and show which test notices
+mutants: setup ## Remove one safeguard at a time, or ONLY=fence or simulation, and show which test notices
 	$(BIN)/python -m unit.mutants '$(ONLY)'

@@ -84,3 +84,9 @@ def test_only_an_own_intent_holds_an_object_to_its_provider(annotation, expected
     assert (
         identity.provider_in_use(vm(intent=annotation, provider_ref="new"), OWNER).name == expected
     )
+
+
+def test_only_a_token_of_the_same_name_is_another_objects():
+    assert identity.is_anothers(first_token(OWNER, "a later uid"), INTENT)
+    for token in (None, TOKEN, first_token(NEIGHBOUR, "uid")):
+        assert not identity.is_anothers(token, INTENT)

@@ -185,6 +185,9 @@ def test_reporting(obj, observation, expected):
         (DELETED, view(holding(LATER), deleted_by=DeletedBy.REQUEST), CANCEL),
     "a namespace leaves it with its machine":
         (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.NAMESPACE), Release()),
+    "also if the machine's object went first": (DELETED, view(
+        holding(snapshot()), source=None, taken="snap-1", deleted_by=DeletedBy.NAMESPACE
+    ), Release()),
     "and so does a CRD":
         (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.CRD), Release()),
     "a lost stamp is checked first":

@@ -51,7 +51,8 @@ def trial(mutant):
 
 
 def main(only):
-    mutants = [mutant for mutant in MUTANTS if only in mutant.safeguard]
+    names = FOUND_BY_SIMULATION if only == "simulation" else [only]
+    mutants = [mutant for mutant in MUTANTS if any(name in mutant.safeguard for name in names)]
     if not mutants:
         sys.exit(f"No safeguard's name contains {only!r}.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
