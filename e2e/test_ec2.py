@@ -71,6 +71,45 @@ def test_a_new_operator_sends_no_token_to_another_zone_while_its_instance_may_be
     assert [instance.id for instance in cloud.backend.all_instances()] == [found]
 
 
+def test_a_bad_kms_key_is_shown_at_a_launch_and_at_a_start(kube, start_operator, cloud):
+    start_operator()
+    for obj in cloud.connection(pollInterval="200ms"):
+        kube.create(obj)
+    cloud.work.boot_failure = code = "Client.InvalidKMSKey.InvalidState"
+    kube.create(virtual_machine(deletionProtection=True))
+    assert code in condition(kube.wait(VM, "web", "LaunchFailed"))["message"]
+    cloud.work.boot_failure = None
+    kube.wait(VM, "web", timeout=90)
+    assert (cloud.writes(), len(cloud.instances())) == (["RunInstances"] * 2, 1)
+
+    kube.patch(VM, "web", {"spec": {"powerState": "Stopped", "deletionProtection": False}})
+    kube.wait(VM, "web", "Stopped")
+    cloud.work.boot_failure = code
+    kube.patch(VM, "web", {"spec": {"powerState": "Running"}})
+    assert code in condition(kube.wait(VM, "web", "StartFailed"))["message"]
+    cloud.work.boot_failure = None
+    kube.wait(VM, "web", "Running", timeout=90)
+    assert len(cloud.sent("StartInstances")) <= 4
+
+
+def test_a_volume_that_is_optimizing_holds_up_no_resize(kube, start_operator, cloud):
+    start_operator()
+    for obj in cloud.connection(pollInterval="200ms"):
+        kube.create(obj)
+    kube.create(virtual_machine())
+    kube.wait(VM, "web")
+    cloud.work.optimizes_slowly = True
+    kube.patch(VM, "web", {"spec": {"disk": "20Gi"}})
+    kube.wait(VM, "web")
+
+    kube.patch(VM, "web", {"spec": {"disk": "30Gi", "cpu": 4}})
+    waiting = kube.wait(VM, "web", "WaitingForProvider", timeout=90)
+    status = waiting["status"]
+    assert (status["phase"], status["instanceType"]) == ("Running", "t3.xlarge")
+    assert [change["field"] for change in status["pendingChanges"]] == ["disk"]
+    assert "The change of disk waits" in condition(waiting)["message"]
+
+
 def test_a_kill_on_either_side_of_the_launch_changes_no_end_state(cluster):
     recording = record(cluster, open_backend)
     points = [

@@ -1,7 +1,7 @@
 """Who is calling, and whether the IAM policy in docs/ec2.md allows the request.
 
 An action must be allowed on each resource that the request names or makes. Only the two condition
-operators that the policy uses are known.
+operators that the policy uses are known. A denial is worded as in aws/karpenter-provider-aws#7370.
 """
 
 import json
@@ -77,12 +77,21 @@ class Iam:
         self._backend = backend
         self.used = set()
         """Each statement's Sid with each of its actions that a request has needed."""
+        self.left_out = set()
+        """The Sids of statements that the policy is to lack."""
+        self.denied_by_organization = set()
+        """Actions."""
 
     def authorize(self, query):
         for action, kind, context in self._needs(query):
-            found = (s for s in documented_policy() if _allows(s, action, kind, context))
+            if action in self.denied_by_organization:
+                raise _denial(action, kind, "with an explicit deny in a service control policy")
+            policy = (s for s in documented_policy() if s["Sid"] not in self.left_out)
+            found = (s for s in policy if _allows(s, action, kind, context))
             if (statement := next(found, None)) is None:
-                raise Refuse("UnauthorizedOperation", f"{action} on {kind}", 403)
+                raise _denial(
+                    action, kind, f"because no identity-based policy allows the {action} action"
+                )
             self.used.add((statement["Sid"], action))
 
     def _needs(self, query):
@@ -111,6 +120,18 @@ class Iam:
                 yield action, kind, {}
             if query.matching(r"IamInstanceProfile\..*"):
                 yield "iam:PassRole", "role", {"iam:PassedToService": "ec2.amazonaws.com"}
+
+
+def _denial(action, kind, why):
+    resource = f"arn:aws:{action.partition(':')[0]}::{ACCOUNT}:{kind}/*"
+    return Refuse(
+        "UnauthorizedOperation",
+        "You are not authorized to perform this operation. User:"
+        f" arn:aws:sts::{ACCOUNT}:assumed-role/{'operator-' * 7}/vmoperator is not authorized to"
+        f" perform: {action} on resource: {resource} {why}. Encoded authorization failure message:"
+        f" {'Zm9v' * 200}",
+        403,
+    )
 
 
 def excluded(query):

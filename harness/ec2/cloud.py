@@ -15,7 +15,7 @@ from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from harness.ec2 import access, rules
+from harness.ec2 import access, images, rules
 from harness.ec2.delays import READS, Lag, Work
 from harness.ec2.query import Query, Refuse
 from harness.manifests import credentials, provider_config
@@ -30,6 +30,7 @@ _moto_lock = threading.RLock()  # moto is not safe for threads
 _moto = cache(create_backend_app)
 _catalog = {}
 filter_dict_attribute_mapping["client-token"] = "client_token"  # EC2 has it, and moto does not.
+images.install()
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
 
@@ -85,12 +86,12 @@ class Cloud:
         } | spec
         return [credentials(**CREDENTIALS), provider_config(self.url, **spec)]
 
-    def fail(self, action, code, status=400, *, skip=0, effect=False):
+    def fail(self, action, code, status=400, *, skip=0, effect=False, message=""):
         """Answer one request with this error, after `skip` others. With no action, any write.
 
         With `effect` it is carried out all the same, as when a reply is lost.
         """
-        self._faults.append(_Fault(action, Refuse(code, status=status), skip, effect))
+        self._faults.append(_Fault(action, Refuse(code, message, status), skip, effect))
 
     def heal(self):
         """True if a fault was still to come."""
@@ -117,8 +118,10 @@ class Cloud:
             vpc, block = self.backend.get_default_vpc(), f"172.31.{200 + number}.0/24"
             return self.backend.create_subnet(vpc.id, block, availability_zone=REGION + zone).id
 
-    def instance_profile(self, name):
-        iam_backends[self._account]["aws"].create_instance_profile(name, "/", [])
+    def instance_profile(self, name, *, with_role=True):
+        iam = iam_backends[self._account]["aws"]
+        profile = iam.instance_profiles.get(name) or iam.create_instance_profile(name, "/", [])
+        profile.roles = [name] * with_role
 
     def _resources(self):
         backend = self.backend

@@ -1,10 +1,16 @@
-"""What takes time at EC2. Here time is counted in reads, so that no test depends on a clock."""
+"""What takes time at EC2. Here time is counted in reads, so that no test depends on a clock.
+
+The sources are the API reference's StateReason and ModifyVolume, as botocore's model has them.
+"""
 
 import copy
 from collections import defaultdict
 from contextlib import contextmanager
 
 from moto.ec2.models.elastic_block_store import Volume
+from moto.ec2.models.instances import StateReason
+
+from harness.ec2 import images
 
 READS = INSTANCES, VOLUMES, SNAPSHOTS = "DescribeInstances", "DescribeVolumes", "DescribeSnapshots"
 _STATE = ("reservations", "volumes", "snapshots", "tags")
@@ -20,6 +26,11 @@ class Work:
         self._ends = defaultdict(list)
         self.stuck = False
         """While this is set, nothing ends."""
+        self.boot_failure = None
+        """While this is a StateReason's code, an instance that was pending ends with it: a start
+        in stopped, and a launch in terminated."""
+        self.optimizes_slowly = False
+        """While this is set, a volume that has grown stays optimizing."""
 
     def was_read(self, action):
         if not self.stuck:
@@ -29,6 +40,11 @@ class Work:
     def finish(self):
         for action in READS:
             self.was_read(action)
+
+    def finish_optimizing(self):
+        self.optimizes_slowly = False
+        for volume in self._backend.volumes.values():
+            volume.modification_state = None
 
     def instead(self, query):
         """True if the request is taken, to be carried out later."""
@@ -51,7 +67,8 @@ class Work:
                 )
             case "ModifyVolume":
                 volume = backend.get_volume(query["VolumeId"])
-                self._ends[VOLUMES].append(lambda: volume.modify(target_size=int(query["Size"])))
+                volume.modification_state = "modifying"
+                self._ends[VOLUMES].append(lambda: self._grow(volume, int(query["Size"])))
             case _:
                 return False
         return True
@@ -59,9 +76,13 @@ class Work:
     def after(self, query, made):
         backend = self._backend
         match query.action:
-            case "RunInstances" | "StartInstances":
-                instance = backend.get_instance(query.get("InstanceId.1") or made[0])
-                self._pass_through(instance, "pending", instance.start)
+            case "RunInstances":
+                instance = backend.get_instance(made[0])
+                images.add_unnamed_volumes(instance, query)
+                self._pass_through(instance, "pending", self._boot(instance, instance.terminate))
+            case "StartInstances":
+                instance = backend.get_instance(query["InstanceId.1"])
+                self._pass_through(instance, "pending", self._boot(instance, instance.stop))
             case "StopInstances":
                 instance = backend.get_instance(query["InstanceId.1"])
                 if query.get("SkipOsShutdown") != "true":
@@ -76,6 +97,17 @@ class Work:
                     self._set_for_a_read(
                         SNAPSHOTS, backend.snapshots[snapshot], "status", "pending"
                     )
+
+    def _grow(self, volume, size):
+        volume.modify(target_size=size)
+        volume.modification_state = "optimizing" if self.optimizes_slowly else None
+
+    def _boot(self, instance, fall_back):
+        def fail(code=self.boot_failure):
+            fall_back()
+            instance.state_reason = StateReason(f"{code}: it did not boot", code)
+
+        return fail if self.boot_failure else instance.start
 
     def _pass_through(self, instance, state, end):
         instance.instance_state.name = state

@@ -24,6 +24,11 @@ class Query(dict):
     def matching(self, pattern):
         return [value for key, value in self.items() if re.fullmatch(pattern, key)]
 
+    def devices(self):
+        """The size that a launch asks for at each device."""
+        keys = (key for key in self if re.fullmatch(r"BlockDeviceMapping\.\d+\.DeviceName", key))
+        return {self[key]: int(self[key.replace("DeviceName", "Ebs.VolumeSize")]) for key in keys}
+
     def tags(self, prefix="Tag"):
         keys = (key for key in self if re.fullmatch(rf"{prefix}\.\d+\.Key", key))
         return {self[key]: self.get(key.removesuffix("Key") + "Value") for key in keys}

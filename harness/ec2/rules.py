@@ -1,9 +1,11 @@
 """What EC2 refuses and moto lets through. The sources are the API reference, as botocore's model
-has it, and the user guide's pages on idempotency, tags, spot requests and volumes."""
+has it, and the user guide's pages on idempotency, tags, spot requests and volumes. The
+wording of errors is that of users' reports, and of what terraform-provider-aws matches."""
 
 import base64
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
+from moto.iam.models import iam_backends
 
 from harness.ec2.query import Refuse
 
@@ -42,21 +44,56 @@ def _runs_on(architecture, kind):
         raise Refuse("InvalidParameterValue", f"{kind} does not run {architecture}.")
 
 
+def _has_network_driver(system, kind):
+    if INSTANCE_TYPES[kind]["NetworkInfo"]["EnaSupport"] == "required" and not system.ena_support:
+        raise Refuse(
+            "InvalidParameterCombination",
+            f"Enhanced networking with the Elastic Network Adapter (ENA) is required for '{kind}'.",
+        )
+
+
+def _instance_profile(backend, name):
+    """EC2 says the same of one that it has not heard of yet, which takes about ten seconds."""
+    profile = iam_backends[backend.account_id]["aws"].instance_profiles.get(name)
+    if profile is None:
+        raise Refuse(
+            "InvalidParameterValue",
+            f"Value ({name}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance"
+            " Profile name",
+        )
+    if not profile.roles:
+        message = f'IAM Instance Profile "{name}" has no associated IAM Roles'
+        raise Refuse("InvalidParameterValue", message)
+
+
 def _run(backend, query):
     if (image := backend.amis.get(query["ImageId"])) is None:
         raise Refuse("InvalidAMIID.NotFound")
-    _runs_on(image.architecture, query["InstanceType"])
+    if image.state != "available":
+        raise Refuse("InvalidAMIID.Unavailable", f"The image is {image.state}.")
+    _runs_on(image.architecture, kind := query["InstanceType"])
+    _has_network_driver(image, kind)
+    if image.virtualization_type not in INSTANCE_TYPES[kind]["SupportedVirtualizationTypes"]:
+        raise Refuse("InvalidParameterCombination", f"{kind} needs another virtualization type.")
+    if name := query.get("IamInstanceProfile.Name"):
+        _instance_profile(backend, name)
+    for group in query.matching(r"NetworkInterface\.\d+\.SecurityGroupId\.\d+"):
+        if backend.get_security_group_from_id(group) is None:
+            raise Refuse("InvalidGroup.NotFound", f"The security group '{group}' does not exist")
     if len(base64.b64decode(query.get("UserData", ""))) > 16 * 1024:
         raise Refuse("InvalidParameterValue", "User data is limited to 16384 bytes")
-    if int(query["BlockDeviceMapping.1.Ebs.VolumeSize"]) < image.ebs_snapshot.volume_size:
-        raise Refuse("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot.")
+    for mapping in image.block_device_mappings:
+        least = mapping["Ebs"]["VolumeSize"]
+        if query.devices().get(mapping["DeviceName"], least) < least:
+            raise Refuse("InvalidBlockDeviceMapping", "The volume is smaller than its snapshot.")
     public = query.matching(r"NetworkInterface\.\d+\.AssociatePublicIpAddress")
     if public and "NetworkInterface.2.DeviceIndex" in query:
         raise Refuse("InvalidParameterCombination", "A public address needs a single interface.")
 
 
 def _start(backend, query):
-    _instance(backend, query, "stopped", "pending", "running")
+    instance = _instance(backend, query, "stopped", "pending", "running")
+    _has_network_driver(instance, instance.instance_type)
 
 
 def _stop(backend, query):
@@ -103,6 +140,8 @@ def _modify_volume(backend, query):
     volume = backend.get_volume(query["VolumeId"])
     if int(query["Size"]) < volume.size:
         raise Refuse("InvalidParameterValue", "A volume cannot shrink.")
+    if state := getattr(volume, "modification_state", None):
+        raise Refuse("IncorrectModificationState", f"The last modification is {state}.")
     if len(volume.modifications) >= 4:
         raise Refuse("VolumeModificationRateExceeded", "Four changes in 24 hours are the limit.")
 

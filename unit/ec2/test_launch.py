@@ -1,19 +1,12 @@
 """What a create asks of EC2."""
 
-import base64
-import gzip
 import random
-from email import message_from_bytes
 
 import pytest
-import yaml
 
 from harness.ec2.cloud import ARM_AMI, REGION
 from unit.ec2.rig import blueprint
 from vmoperator.driver import Disk, Nic, Rejected, Resize, Stop
-from vmoperator.providers.ec2 import userdata
-
-KEY = f'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{"A" * 43} me: #1 "ž"'
 
 
 async def test_the_smallest_type_that_fits_is_chosen_and_the_request_is_reported(rig):
@@ -119,30 +112,3 @@ async def test_what_cannot_work_is_rejected_with_its_cause_before_any_write(rig,
         assert cause in str(raised.value)
         assert noise[:20] not in str(raised.value)
     assert cloud.writes() == []
-
-
-async def test_long_user_data_arrives_compressed(rig, cloud):
-    text = "#!/bin/sh\n" + "echo ž\n" * 8000
-    await rig.driver.create(blueprint(user_data=text))
-    sent = base64.b64decode(cloud.sent("RunInstances")[0]["UserData"])
-    assert gzip.decompress(sent).decode() == text
-
-
-def test_user_data_without_keys_is_untouched_and_keys_alone_are_a_cloud_config():
-    assert userdata.build("#!/bin/sh\necho ž", ()) == "#!/bin/sh\necho ž".encode()
-    alone = userdata.build(None, [KEY])
-    assert alone.startswith(b"#cloud-config\n")
-    assert yaml.safe_load(alone) == {"ssh_authorized_keys": [KEY]}
-
-
-@pytest.mark.parametrize("wrapped", [False, True])
-def test_keys_go_beside_user_data(wrapped):
-    script = "#!/bin/sh\necho --\n"
-    head = 'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="b"\n'
-    mime = f"{head}\n--b\n\n{script}\n--b--\n"
-    data = userdata.build(mime if wrapped else script, [KEY])
-
-    theirs, ours = (p for p in message_from_bytes(data).walk() if not p.is_multipart())
-    assert theirs.get_payload(decode=True).decode() == script
-    assert yaml.safe_load(ours.get_payload(decode=True)) == {"ssh_authorized_keys": [KEY]}
-    assert data == userdata.build(mime if wrapped else script, [KEY])

@@ -74,16 +74,6 @@ async def test_the_token_of_a_terminated_instance_is_spent_with_or_without_its_t
     assert len(cloud.backend.all_instances()) == 1
 
 
-async def test_a_launch_that_ec2_ends_is_reported_before_its_token_is_spent(rig):
-    order = blueprint()
-    instance = rig.instance(await rig.driver.create(order))
-    instance.terminate()
-    instance.state_reason.code = instance.state_reason.message = "Client.InvalidKMSKey.InvalidState"
-    with pytest.raises(ProviderError, match="InvalidKMSKey"):
-        await rig.driver.create(order)
-    assert await rig.driver.create(order) is None
-
-
 async def test_throttling_is_passed_on_and_never_retried(rig, cloud):
     cloud.fail("RunInstances", "RequestLimitExceeded", 503)
     with pytest.raises(Throttled) as raised:

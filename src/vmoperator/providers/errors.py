@@ -25,7 +25,7 @@ class ProviderError(Exception):
 
 
 class Busy(ProviderError):
-    """From `update`: this change must wait, as for a lock, and the request took no effect.
+    """This request must wait, as for a lock, and has left nothing that would harm a guest.
 
     The machine's other changes go ahead. Say in `retry_after` when to ask again: with 10 s or more,
     a machine that was stopped for the change is started at once.

@@ -31,12 +31,20 @@ IMAGE: Json = {
     "root_device_name": "/dev/xvda",
 }
 
+# moto never reports EnaSupport, without which no current type runs an image.
+_SERVER = """
+from moto.ec2.models import amis, instances
+from moto.server import main
+amis.Ami.ena_support = instances.Instance.ena_support = True
+main()
+"""
+
 
 class Moto(Process):
     def __init__(self, directory: Path) -> None:
         images = directory / "amis.json"
         images.write_text(json.dumps([IMAGE]))
-        command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", "--port=0"]
+        command = [sys.executable, "-c", _SERVER, "--host=127.0.0.1", "--port=0"]
         env = {"MOTO_AMIS_PATH": str(images), **NO_CLOUD_IDENTITY}
         super().__init__("moto", command, directory / "moto.log", env)
 

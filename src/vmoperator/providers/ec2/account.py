@@ -12,7 +12,7 @@ from vmoperator.providers.ec2.failures import code_of
 from vmoperator.providers.ec2.identity import Identity
 from vmoperator.providers.ec2.sdk import Keys, Service
 from vmoperator.providers.ec2.shapes import Caller, Paged, Shape
-from vmoperator.providers.errors import InvalidReply, ProviderError, SiteChanged
+from vmoperator.providers.errors import SLOW_RETRY, Busy, InvalidReply, ProviderError, SiteChanged
 from vmoperator.providers.plugin import Setup
 
 S = TypeVar("S", bound=Shape)
@@ -101,13 +101,18 @@ class Account:
             if code_of(error) != unless:
                 raise
 
-    async def patience(self, what: str) -> AsyncIterator[None]:
-        """Goes round, ever more slowly, until the loop is left. A later call can take over."""
-        deadline, pause = now() + self.doubt + self.timeout, FIRST_PAUSE
+    async def patience(self, what: str, *, briefly: bool = False) -> AsyncIterator[None]:
+        """Goes round, ever more slowly, until the loop is left. A later call can take over.
+
+        `briefly` is for work that the machine's other changes need not wait for.
+        """
+        deadline, pause = now() + self.timeout + (0 if briefly else self.doubt), FIRST_PAUSE
         while now() < deadline:
             yield
             await asyncio.sleep(pause)
             pause = min(pause * 3, LONGEST_PAUSE)
+        if briefly:
+            raise Busy(f"EC2 does not show {what} yet.", retry_after=2 * SLOW_RETRY)
         raise ProviderError(f"EC2 does not show {what} yet.")
 
     async def close(self) -> None:

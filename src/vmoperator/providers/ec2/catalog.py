@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from vmoperator.api import units
 from vmoperator.providers.ec2.account import Account, filters
-from vmoperator.providers.ec2.shapes import Image, Instance, InstanceType, InstanceTypes, Offerings
+from vmoperator.providers.ec2.shapes import InstanceType, InstanceTypes, Offerings, System
 from vmoperator.providers.errors import InvalidReply, Rejected
 
 
@@ -17,7 +17,7 @@ class UnknownType(InvalidReply):
 class Needs:
     cpu: int
     memory_mib: int
-    system: Image | Instance
+    system: System
     interfaces: int
     spot: bool
     zone: str | None
@@ -31,7 +31,8 @@ class Needs:
             and not kind.bare_metal
             and system.architecture in kind.processor_info.supported_architectures
             and (system.boot_mode in (None, "uefi-preferred", *modes) or not modes)
-            and (system.ena_support is not False or network.ena_support != "required")
+            and system.virtualization_type in kind.supported_virtualization_types
+            and (system.ena_support or network.ena_support != "required")
             and network.maximum_network_interfaces >= self.interfaces
             and (not self.spot or "spot" in kind.supported_usage_classes)
         )
@@ -54,11 +55,12 @@ class Catalog:
             offered = await self._offered_in(needs.zone, families)
             fitting = [kind for kind in fitting if kind.name in offered]
         if not fitting:
+            lacks = "" if needs.system.ena_support else ", which lacks ENA support,"
             raise Rejected(
                 "No instance type fits. Ask for less, or allow more families.",
                 f"no type of the families {', '.join(families)} has {needs.cpu} CPUs and"
                 f" {units.size(needs.memory_mib)}, and runs this {needs.system.architecture} image"
-                f" in {needs.zone or 'the region'}",
+                f"{lacks} in {needs.zone or 'the region'}",
             )
         return min(fitting, key=lambda kind: kind.size).name
 

@@ -4,19 +4,21 @@ ClientToken does most of that. The rest is for its two gaps: it holds only withi
 refuses a changed request without saying whether the first one made anything.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from vmoperator.api.machine import Blueprint
 from vmoperator.providers.ec2 import deletion, launch, reading, view
 from vmoperator.providers.ec2.account import Account, now
 from vmoperator.providers.ec2.catalog import Catalog
-from vmoperator.providers.ec2.failures import code_of, took_no_effect
+from vmoperator.providers.ec2.failures import NotFound, code_of, took_no_effect
 from vmoperator.providers.ec2.power import Power
 from vmoperator.providers.ec2.shapes import Instance, Reservation
 from vmoperator.providers.ec2.view import View
-from vmoperator.providers.errors import SLOW_RETRY, ProviderError
+from vmoperator.providers.errors import Busy, LaunchFailed, ProviderError
 
+_HOUR = 3600
 _FAILED_LAUNCH = (
     "Client.InternalError",
     "Client.InvalidKMSKey",
@@ -42,7 +44,8 @@ class Creator:
     def __init__(self, account: Account, catalog: Catalog, power: Power) -> None:
         self._account, self._catalog, self._power = account, catalog, power
         self._mismatched: dict[str, float] = {}
-        self._reported: set[str] = set()
+        self._missing: dict[tuple[str, str], float] = {}
+        """By token and EC2's words: since when it has not found something."""
 
     async def create(self, blueprint: Blueprint) -> View | None:
         account, token = self._account, blueprint.token
@@ -52,13 +55,14 @@ class Creator:
             await deletion.sweep_owner(account, blueprint.tags)
         if found := await reading.stamped(account, token):
             self._mismatched.pop(token, None)
-            instance = min(found, key=lambda each: each.state.name == "terminated")
-        elif (instance := await self._run(blueprint, asked_at)) is None:
+            instance = min(found, key=lambda each: each.terminated)
+        else:
+            with self._allowing_for_lag(token):
+                instance = await self._run(blueprint, asked_at)
+        if instance is None or instance.terminated:
             await deletion.sweep_owner(account, blueprint.tags)
-            return None
-        if instance.state.name == "terminated":
-            self._report_failed_launch(instance)
-            await deletion.sweep_owner(account, blueprint.tags)
+            if instance:
+                raise_if_launch_failed(instance)
             return None
         if found:
             return (await view.views(account, [instance]))[0]
@@ -73,10 +77,11 @@ class Creator:
         return made
 
     async def dry_run(self, blueprint: Blueprint) -> None:
-        request = (await launch.plan(self._account, self._catalog, blueprint)).request
-        # AWS does not say whether a dry run uses a token up. Without ours, the SDK makes one.
-        del request["ClientToken"]
-        await self._account.write("RunInstances", unless="DryRunOperation", DryRun=True, **request)
+        with self._allowing_for_lag(blueprint.token):
+            request = (await launch.plan(self._account, self._catalog, blueprint)).request
+            # AWS does not say whether a dry run uses a token up. Without ours, the SDK makes one.
+            del request["ClientToken"]
+            await self._account.write("RunInstances", "DryRunOperation", DryRun=True, **request)
 
     async def _run(self, blueprint: Blueprint, looked_at: float) -> Instance | None:
         """None if the token is spent."""
@@ -105,19 +110,36 @@ class Creator:
             raise
         return reply.instances[0]
 
-    def _report_failed_launch(self, instance: Instance) -> None:
-        """Once, or the operator would launch again and again and never say why."""
-        reason = instance.state_reason
-        if instance.instance_id in self._reported:
-            self._reported.remove(instance.instance_id)
-        elif reason.code.startswith(_FAILED_LAUNCH):
-            self._reported.add(instance.instance_id)
-            raise ProviderError(
-                "EC2 terminated the instance as it was launched. Check that the volumes' KMS key"
-                " may be used, and the account's quotas.",
-                reason.message[:400],
-                retry_after=2 * SLOW_RETRY,
-            )
+    @contextmanager
+    def _allowing_for_lag(self, token: str) -> Iterator[None]:
+        """An AMI, subnet, security group or instance profile may have been made a moment ago."""
+        try:
+            yield
+        except NotFound as error:
+            window, verdict = self._account.window, error.verdict
+            self._missing = {
+                k: at for k, at in self._missing.items() if now() < at + window + _HOUR
+            }
+            key = token, verdict.detail
+            since = self._missing.setdefault(key, now())
+            if now() < since + window:
+                raise Busy(
+                    "EC2 does not have something that the launch names. If it is new, it may show"
+                    " before spec.ec2.consistencyWindow has passed.",
+                    verdict.detail,
+                ) from None
+            del self._missing[key]
+            raise
+
+
+def raise_if_launch_failed(terminated: Instance) -> None:
+    if terminated.state_reason.code.startswith(_FAILED_LAUNCH):
+        raise LaunchFailed(
+            terminated.instance_id,
+            "EC2 terminated the instance as it was launched, and another will be tried. Check that"
+            " the volumes' KMS key may be used, and the account's quotas.",
+            terminated.state_reason.message[:400],
+        )
 
 
 def _may_exist() -> ProviderError:

@@ -38,7 +38,7 @@ async def _add(view: View, disk: Disk, device: str) -> None:
         if (root := view.volume_at(view.instance.root_device_name)) and root.kms_key_id:
             settings["KmsKeyId"] = root.kms_key_id
         volume = await volumes.make(view, purpose, settings)
-    await volumes.await_made(view, [volume])
+    await volumes.await_made(view, [volume], briefly=True)
     await volumes.attach(view, volume, device)
     await volumes.settle(view, {device: volume})
 
@@ -49,7 +49,7 @@ async def _enlarge(view: View, device: str, size: int) -> None:
     if volume.size >= size:
         return
     await view.account.write("ModifyVolume", VolumeId=volume.volume_id, Size=size)
-    async for _ in view.account.patience("a volume's new size"):
+    async for _ in view.account.patience("a volume's new size", briefly=True):
         await view.read_volumes()
         if (volume := view.volume_at(device)) and volume.size >= size:
             return

@@ -25,7 +25,7 @@ from vmoperator.providers.driver import Info, Page
 from vmoperator.providers.ec2 import changes, deletion, disks, reading, records, restore, snapshots
 from vmoperator.providers.ec2.account import Account
 from vmoperator.providers.ec2.catalog import Catalog, UnknownType
-from vmoperator.providers.ec2.creation import Creator
+from vmoperator.providers.ec2.creation import Creator, raise_if_launch_failed
 from vmoperator.providers.ec2.plugin import CAPABILITIES
 from vmoperator.providers.ec2.power import Power
 from vmoperator.providers.ec2.view import Gone, View, look, views
@@ -59,8 +59,12 @@ class Ec2Driver:
         return Page(machines, cursor, len(repr(machines)))
 
     async def get(self, machine_id: str) -> Machine | None:
-        view = await look(self._account, machine_id)
-        return await self._report(view) if view else None
+        if (instance := await reading.described(self._account, machine_id)) is None:
+            return None
+        if instance.terminated:
+            raise_if_launch_failed(instance)
+            return None
+        return await self._report((await views(self._account, [instance]))[0])
 
     async def create(self, blueprint: Blueprint) -> Machine | None:
         view = await self._creator.create(blueprint)
@@ -90,7 +94,7 @@ class Ec2Driver:
 
     async def cancel(self, token: str, stamp: Mapping[str, str]) -> Machine | None:
         for instance in await reading.stamped(self._account, token):
-            ours = stamp.items() <= instance.tags.items() and instance.state.name != "terminated"
+            ours = stamp.items() <= instance.tags.items() and not instance.terminated
             if ours and (dying := await self.delete(instance.instance_id)):
                 return dying
         await deletion.sweep_owner(self._account, stamp)

@@ -1,7 +1,13 @@
-"""What each of AWS's error codes means for the loop."""
+"""What each of AWS's error codes means for the loop.
+
+The codes are those of the EC2 API reference, "Error codes".
+"""
+
+import re
 
 from vmoperator.providers.errors import (
     SLOW_RETRY,
+    Busy,
     CredentialsRejected,
     InvalidReply,
     ProviderError,
@@ -9,7 +15,7 @@ from vmoperator.providers.errors import (
     Throttled,
 )
 
-_THROTTLED = {"RequestLimitExceeded", "Throttling", "ThrottlingException"}
+_THROTTLED = {"EC2ThrottledException", "RequestLimitExceeded", "Throttling", "ThrottlingException"}
 _BAD_KEYS = {
     "AuthFailure",
     "ExpiredToken",
@@ -19,36 +25,56 @@ _BAD_KEYS = {
     "SignatureDoesNotMatch",
 }
 _FORBIDDEN = {"AccessDenied", "UnauthorizedOperation"}
+_ACCOUNT_BARRED = {"AuthFailure.ServiceLinkedRoleCreationNotPermitted", "Blocked", "OptInRequired"}
 _NO_CAPACITY = {
+    "InsufficientAddressCapacity",
     "InsufficientCapacity",
+    "InsufficientCapacityOnHost",
     "InsufficientFreeAddressesInSubnet",
+    "InsufficientHostCapacity",
     "InsufficientInstanceCapacity",
     "InsufficientVolumeCapacity",
+    "ReservationCapacityExceeded",
     "SpotMaxPriceTooLow",
     "UnfulfillableCapacity",
 }
 _OVER_QUOTA = {
     "ConcurrentSnapshotLimitExceeded",
     "InstanceLimitExceeded",
+    "MaxIOPSLimitExceeded",
     "MaxSpotInstanceCountExceeded",
     "NetworkInterfaceLimitExceeded",
+    "PendingSnapshotLimitExceeded",
     "PendingVerification",
     "ResourceLimitExceeded",
     "SnapshotCreationPerVolumeRateExceeded",
     "SnapshotLimitExceeded",
     "VcpuLimitExceeded",
     "VolumeLimitExceeded",
+    "VolumeModificationSizeLimitExceeded",
 }
+# With the seconds between tries. The first can last for hours, and the second for a day.
+_VOLUME_BUSY = {"IncorrectModificationState": 60, "VolumeModificationRateExceeded": 600}
+_NOT_FOUND = {
+    "InvalidAMIID.NotFound",
+    "InvalidGroup.NotFound",
+    "InvalidSecurityGroupID.NotFound",
+    "InvalidSubnetID.NotFound",
+}
+# These come with a code that has other meanings too.
+_NOT_FOUND_WORDS = re.compile(
+    "Invalid IAM Instance Profile|has no associated IAM Roles|Not authorized for images"
+)
 # What is not found here was seen a moment ago, so it is one of EC2's reads that lags.
 _NOT_NOW = {
     "ConcurrentTagAccess",
     "IncorrectInstanceState",
-    "IncorrectModificationState",
     "IncorrectSpotRequestState",
     "IncorrectState",
     "InvalidAttachment.NotFound",
     "InvalidIPAddress.InUse",
     "InvalidInstanceID.NotFound",
+    "InvalidPaginationToken",
     "InvalidSnapshot.NotFound",
     "InvalidVolume.NotFound",
     "VolumeInUse",
@@ -61,6 +87,10 @@ class Refusal(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(code)
         self.status, self.code, self.message = status, code, message
+
+
+class NotFound(Rejected):
+    """A launch names something that EC2 does not have, or has not heard of yet."""
 
 
 def code_of(error: ProviderError) -> str:
@@ -80,13 +110,31 @@ def translate(action: str, refusal: Refusal) -> ProviderError:
     detail = f"{code}: {refusal.message}"[:400]
     if code in _THROTTLED:
         return Throttled("AWS limits the rate of this account's requests.", code, retry_after=1)
-    # The messages for these two quote the request's signature, or a page of encoded text.
+    if code in _NOT_FOUND or _NOT_FOUND_WORDS.search(refusal.message):
+        return NotFound(f"AWS refuses {action}.", detail)
     if code in _BAD_KEYS:
         return CredentialsRejected(
-            "AWS rejects the credentials. Correct the Secret, or the operator's clock.", code
+            "AWS rejects the credentials. Correct the Secret, or the operator's clock.",
+            code if "Signature" in code else detail,  # which would quote the signed request
         )
     if code in _FORBIDDEN:
-        return CredentialsRejected(f"The credentials may not call {action}. Allow it in IAM.", code)
+        return _denied(action, refusal)
+    if code in _ACCOUNT_BARRED:
+        return CredentialsRejected(f"The AWS account is not set up for {action}.", detail)
+    if code in _VOLUME_BUSY:
+        return Busy(
+            "EC2 changes a volume only once its last change has completed, which can take hours,"
+            " and four times in 24 hours.",
+            detail,
+            retry_after=_VOLUME_BUSY[code],
+        )
+    if code == "Unsupported" and action in ("ec2:RunInstances", "ec2:StartInstances"):
+        return ProviderError(
+            "EC2 cannot run this instance in its zone now. Wait, or choose another size, zone or"
+            " profile.",
+            detail,
+            retry_after=SLOW_RETRY,
+        )
     if code in _NO_CAPACITY:
         return ProviderError(
             "EC2 has no capacity for this now. Wait, or choose another size, zone or profile.",
@@ -106,6 +154,28 @@ def translate(action: str, refusal: Refusal) -> ProviderError:
     if code in _NOT_NOW:
         return ProviderError(f"EC2 cannot carry out {action} yet.", detail)
     return Rejected(f"AWS refuses {action}.", detail)
+
+
+def _denied(action: str, refusal: Refusal) -> CredentialsRejected:
+    """One request can need several rights, as a launch needs iam:PassRole and ec2:CreateTags."""
+    words = refusal.message.partition("Encoded authorization failure message")[0][:2000]
+    # Who was asking is left out, or it would push the cause out of the detail.
+    if (found := re.search(r"not authorized to perform: ([\w-]+:\w+).*", words)) is None:
+        more = ", or lack iam:PassRole or another right" if action == "ec2:RunInstances" else ""
+        return CredentialsRejected(
+            f"The credentials may not call {action}{more}. Check IAM, and the organization's"
+            " policies.",
+            f"{refusal.code}: {words}",
+        )
+    if re.search("(service|resource) control policy", words):
+        way_out = (
+            "A policy of the AWS organization forbids it. Ask the organization's administrator."
+        )
+    elif "explicit deny" in words:
+        way_out = "Lift the denial in the policy that the detail names."
+    else:
+        way_out = "Allow it in IAM."
+    return CredentialsRejected(f"The credentials may not call {found[1]}. {way_out}", found[0])
 
 
 def not_aws(action: str, detail: str = "") -> InvalidReply:

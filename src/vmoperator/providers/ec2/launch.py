@@ -12,9 +12,10 @@ from vmoperator.core.identity import digest
 from vmoperator.providers.ec2 import records, userdata
 from vmoperator.providers.ec2.account import Account, tags_for
 from vmoperator.providers.ec2.catalog import Catalog, Needs
+from vmoperator.providers.ec2.failures import NotFound
 from vmoperator.providers.ec2.profile import Profile
-from vmoperator.providers.ec2.shapes import Image, Images, Subnet, Subnets
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers.ec2.shapes import Image, Images, Subnet, Subnets, place
+from vmoperator.providers.errors import SLOW_RETRY, Busy, Rejected
 
 VOLUME_TYPE = "gp3"
 
@@ -30,8 +31,7 @@ def gibibytes(mib: int) -> int:
 
 
 def free_device(taken: Iterable[str]) -> str:
-    """To EC2, /dev/sdf, /dev/sdf1 and /dev/xvdf are one place."""
-    letters = {re.sub("^(/dev/)?(sd|xvd)|[0-9]+$", "", device) for device in taken}
+    letters = set(map(place, taken))
     for letter in "fghijklmnopqrstuvwxyz":
         if letter not in letters:
             return f"/dev/sd{letter}"
@@ -93,17 +93,28 @@ async def _image(account: Account, name: str) -> Image:
             f"\"{name[:100]}\" is neither an AMI's id nor an alias in the ProviderConfig's images",
         )
     images = (await account.read("DescribeImages", Images, ImageIds=[name])).images
-    if not images or images[0].root_device_type == "instance-store":
-        raise Rejected("The image cannot be used.", f"{name} is gone, or does not boot from EBS")
-    return images[0]
+    unusable = "The image cannot be used."
+    if not images:
+        raise NotFound(unusable, f"{name} is gone, disabled, or not one that the account may use")
+    image = images[0]
+    state = f"{name} is {image.state}. {image.state_reason.message[:300]}"
+    if image.state in ("pending", "transient"):
+        raise Busy("EC2 is still making the image.", state, retry_after=SLOW_RETRY)
+    if image.state != "available":
+        raise Rejected(unusable, state)
+    if image.root_device_type == "instance-store":
+        raise Rejected(unusable, f"{name} does not boot from EBS")
+    return image
 
 
 def _disks(
     blueprint: Blueprint, image: Image, profile: Profile
 ) -> tuple[list[Json], dict[str, str]]:
     """The image's own volumes are listed too: it may say that they outlive the instance."""
-    sizes = {d.device_name: d.ebs.volume_size or 1 for d in image.block_device_mappings if d.ebs}
+    sizes = {device: ebs.volume_size or 1 for device, ebs in sorted(image.devices.items())}
+    # A name that the image does not map would ask for one more volume.
     root = image.root_device_name
+    root = root if root in sizes else min(sizes, default=root)
     sizes[root] = max(sizes.get(root, 1), gibibytes(blueprint.disk_mib or 0))
     devices = {}
     for disk in blueprint.data_disks:

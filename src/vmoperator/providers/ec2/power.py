@@ -5,7 +5,10 @@ from dataclasses import replace
 from vmoperator.api.machine import Machine
 from vmoperator.providers.ec2.account import now
 from vmoperator.providers.ec2.view import View
-from vmoperator.providers.errors import ProviderError
+from vmoperator.providers.errors import Busy
+
+SHOWS_WITHIN = 5.0
+"""A start that fails as the last one did changes nothing that a read could be waited for."""
 
 
 class Power:
@@ -18,15 +21,22 @@ class Power:
 
     async def start(self, view: View) -> None:
         if view.state == "stopping":
-            raise ProviderError("The instance cannot be started until it has stopped.")
+            raise Busy("The instance cannot be started until it has stopped.")
         if view.state == "stopped":
+            before = view.instance.stopped_because
             await view.account.write("StartInstances", InstanceIds=[view.id])
-            await view.until("that the instance starts", lambda: view.state != "stopped")
+            shown_by = now() + min(SHOWS_WITHIN, view.account.window)
+
+            def started_or_fell_back() -> bool:
+                why = view.instance.stopped_because
+                return view.state != "stopped" or bool(why and (why != before or now() >= shown_by))
+
+            await view.until("that the instance starts", started_or_fell_back)
             self._starting.add(view.id)
 
     async def stop(self, view: View) -> None:
         if view.state == "pending":
-            raise ProviderError("The instance cannot be stopped until it has started.")
+            raise Busy("The instance cannot be stopped until it has started.")
         if view.state == "running":
             await view.account.write("StopInstances", InstanceIds=[view.id])
             await view.until("that the instance stops", lambda: view.state != "running")

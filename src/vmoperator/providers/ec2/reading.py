@@ -29,7 +29,15 @@ def is_id(text: str) -> bool:
 
 
 async def instance(account: Account, instance_id: str) -> Instance | None:
-    """By id and not by filter: when a zone is in trouble, this fails rather than omits."""
+    found = await described(account, instance_id)
+    return None if found is None or found.terminated else found
+
+
+async def described(account: Account, instance_id: str) -> Instance | None:
+    """Even if it is terminated, for the hour or so that EC2 shows that.
+
+    By id and not by filter: when a zone is in trouble, this fails rather than omits.
+    """
     if not is_id(instance_id):
         return None
     try:
@@ -39,8 +47,9 @@ async def instance(account: Account, instance_id: str) -> Instance | None:
             return None
         raise
     found = [i for i in reply.instances if i.instance_id == instance_id]
-    living = [i for i in found if i.state.name != "terminated"]
-    return next(iter(await copies.without_copied_tags(account, living)), None)
+    if found and found[0].terminated:
+        return found[0]
+    return next(iter(await copies.without_copied_tags(account, found)), None)
 
 
 async def page(

@@ -17,7 +17,7 @@ from vmoperator.providers.ec2.disks import ADD
 from vmoperator.providers.ec2.launch import VOLUME_TYPE
 from vmoperator.providers.ec2.shapes import EbsSnapshot, Volume
 from vmoperator.providers.ec2.view import SnapshotSet, View
-from vmoperator.providers.errors import ProviderError, Rejected
+from vmoperator.providers.errors import Busy, ProviderError, Rejected
 
 log = structlog.get_logger()
 
@@ -37,7 +37,7 @@ async def restore(view: View, change: Restore) -> None:
             keep = device in view.instance.devices and view.outlives(device)
             made[device] = found or await volumes.make(view, purpose, settings, keep=keep)
         ready = await volumes.await_made(view, made.values())
-        root = made[view.instance.root_device_name].volume_id
+        root = next(made[d].volume_id for d, part in source.parts.items() if part is source.root)
         await view.note(records.Swap(key, len(made), root, change.name).begun())
     except Rejected:
         await drop_unbegun(view)
@@ -51,7 +51,7 @@ async def finish(view: View, known: list[Volume] | None = None) -> None:
     try:
         await _swap(view, swap, known or await volumes.loose(view))
         await view.note(swap.done())
-    except Rejected as error:  # which would say that nothing has happened
+    except (Rejected, Busy) as error:  # which would say that nothing has happened
         raise ProviderError("A restore is stuck halfway.", str(error)) from None
 
 

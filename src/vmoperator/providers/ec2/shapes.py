@@ -1,5 +1,6 @@
 """The parts of AWS's replies that the driver reads."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
@@ -9,6 +10,11 @@ from pydantic.alias_generators import to_pascal
 Tags = Annotated[
     dict[str, str], BeforeValidator(lambda tags: {t.get("Key"): t.get("Value", "") for t in tags})
 ]
+
+
+def place(device: str) -> str:
+    """To EC2, /dev/sdf, /dev/sdf1 and /dev/xvdf are one place."""
+    return re.sub("^(/dev/)?(sd|xvd)|[0-9]+$", "", device)
 
 
 class Shape(BaseModel):
@@ -64,30 +70,58 @@ class Placement(Shape):
     availability_zone: str | None = None
 
 
-class Instance(Shape):
+class System(Shape):
+    """What an image and an instance have in common."""
+
+    architecture: str = ""
+    ena_support: bool = False
+    """EC2 leaves it out where it is false."""
+    boot_mode: str | None = None
+    virtualization_type: str = "hvm"
+    state_reason: StateReason = StateReason()
+    root_device_type: str = ""
+    declared_root: Annotated[str, Field(alias="RootDeviceName")] = ""
+    block_device_mappings: tuple[Device, ...] = ()
+
+    @property
+    def devices(self) -> dict[str, Ebs]:
+        return {d.device_name: d.ebs for d in self.block_device_mappings if d.ebs}
+
+    @property
+    def root_device_name(self) -> str:
+        """As the mappings have it. Some AMIs declare /dev/sda1, and map /dev/sda."""
+        declared, devices = self.declared_root, self.devices
+        if declared in devices:
+            return declared
+        return min((d for d in devices if place(d) == place(declared)), default=declared)
+
+
+class Instance(System):
     instance_id: str
     instance_type: str
     state: State
-    state_reason: StateReason = StateReason()
     image_id: str = ""
-    architecture: str = ""
-    ena_support: bool | None = None
-    boot_mode: str | None = None
     client_token: str = ""
     instance_lifecycle: str | None = None
     spot_instance_request_id: str | None = None
     placement: Placement = Placement()
-    root_device_name: str = ""
-    root_device_type: str = ""
-    block_device_mappings: tuple[Device, ...] = ()
     network_interfaces: tuple[Interface, ...] = ()
     tags: Tags = {}
     copied_tags: tuple[str, ...] = ()
     """Not from EC2: the keys that `copies` has taken out of `tags`."""
 
     @property
-    def devices(self) -> dict[str, Ebs]:
-        return {d.device_name: d.ebs for d in self.block_device_mappings if d.ebs}
+    def terminated(self) -> bool:
+        return self.state.name == "terminated"
+
+    @property
+    def stopped_because(self) -> str:
+        """Empty unless it is stopped, and not by a request."""
+        reason = self.state_reason
+        unasked = self.state.name == "stopped" and not reason.code.startswith(
+            "Client.UserInitiated"
+        )
+        return reason.message[:400] if unasked else ""
 
 
 class Reservation(Shape):
@@ -130,13 +164,8 @@ class EbsSnapshots(Paged):
     snapshots: tuple[EbsSnapshot, ...]
 
 
-class Image(Shape):
-    architecture: str
-    root_device_name: str = ""
-    root_device_type: str = ""
-    ena_support: bool | None = None
-    boot_mode: str | None = None
-    block_device_mappings: tuple[Device, ...] = ()
+class Image(System):
+    state: str = "available"
 
 
 class Images(Shape):
@@ -178,6 +207,7 @@ class InstanceType(Shape):
     network_info: Networking
     bare_metal: bool = False
     supported_boot_modes: tuple[str, ...] = ()
+    supported_virtualization_types: tuple[str, ...] = ("hvm",)
     supported_usage_classes: tuple[str, ...] = ()
 
     @property

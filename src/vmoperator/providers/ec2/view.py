@@ -117,11 +117,12 @@ class View:
     async def until(self, what: str, holds: Callable[[], object]) -> None:
         """Read the instance again until a read shows what was written."""
         async for _ in self.account.patience(what):
-            if instance := await reading.instance(self.account, self.id):
+            instance = await reading.described(self.account, self.id)
+            if instance and not instance.terminated:
                 self.instance = instance
                 if holds():
                     return
-            elif self.state != "pending":  # A new one may come and go in EC2's reads.
+            elif instance or self.state != "pending":  # A new one may come and go in EC2's reads.
                 raise Gone
 
     async def read_volumes(self) -> None:
@@ -151,6 +152,7 @@ class View:
             memory_mib=size[1],
             addresses=tuple(_addresses(nics)) if self.state == "running" else (),
             tags=records.shown(self.tags),
+            message=instance.stopped_because,
             name=self.tags.get("Name", ""),
             zone=instance.placement.availability_zone,
             disk_mib=root.size * 1024 if root else None,

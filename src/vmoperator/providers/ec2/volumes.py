@@ -55,9 +55,11 @@ async def make(view: View, purpose: str, settings: Json, *, keep: bool = False) 
     raise ProviderError("EC2 keeps losing a new volume. Check that its KMS key may be used.")
 
 
-async def await_made(view: View, volumes: Collection[Volume]) -> list[Volume]:
+async def await_made(
+    view: View, volumes: Collection[Volume], *, briefly: bool = False
+) -> list[Volume]:
     ids = {volume.volume_id for volume in volumes}
-    async for _ in view.account.patience("a new volume as available"):
+    async for _ in view.account.patience("a new volume as available", briefly=briefly):
         found = await reading.volumes(view.account, {"volume-id": ids})
         if broken := [volume for volume in found if volume.state == "error"]:
             await delete(view.account, broken)
