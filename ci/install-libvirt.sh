@@ -5,7 +5,7 @@ set -eu
 
 driver="gcc libc6-dev libvirt-dev pkg-config"
 hypervisor="dnsmasq-base iproute2 iptables libvirt-clients libvirt-daemon
-    libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils uidmap"
+    libvirt-daemon-driver-qemu ovmf qemu-system-x86 qemu-utils uidmap"
 guests="debian-archive-keyring e2fsprogs fdisk mmdebstrap mtools syslinux syslinux-common"
 ssh="dropbear-bin netcat-openbsd openssh-client"
 

@@ -8,8 +8,8 @@ suite=bookworm
 
 # Both guests boot Debian's cloud kernel, and an initramfs that holds every module they need.
 make_boot_files() {
-    mmdebstrap --variant=extract --include=linux-image-cloud-amd64,busybox-static,dropbear-bin \
-        "$suite" unpacked
+    mmdebstrap --variant=extract --include=linux-image-cloud-amd64,systemd-boot-efi \
+        --include=busybox-static,dropbear-bin "$suite" unpacked
     cp unpacked/boot/vmlinuz-* vmlinuz
     modules=initramfs/lib/modules/$(ls unpacked/lib/modules)
     mkdir -p initramfs/bin initramfs/dev initramfs/proc initramfs/root "$modules"
@@ -17,7 +17,7 @@ make_boot_files() {
     install "$recipes/initramfs.sh" initramfs/init
     for module in virtio virtio_ring virtio_pci virtio_pci_legacy_dev virtio_pci_modern_dev \
         virtio_blk virtio_net net_failover failover virtio_scsi scsi_mod scsi_common sr_mod \
-        cdrom isofs button evdev; do
+        cdrom isofs button evdev virtio_console qemu_fw_cfg; do
         find unpacked/lib/modules -name "$module.ko" -exec cp {} "$modules" \;
     done
     (cd initramfs && find . | bin/busybox cpio -o -H newc) >initrd
@@ -66,16 +66,21 @@ ssh_genkeytypes: [ed25519]
 END
 }
 
-# Syslinux on a FAT partition, then the root, which is last so that it can grow. No step mounts.
+# A FAT partition with Syslinux for BIOS and systemd-boot for UEFI, then the root, which is last so
+# that it can grow. No step mounts.
 make_disk() {
     truncate --size=32M boot.img
     mformat -i boot.img -T 65536 -h 64 -s 32 -H 2048 ::
     echo 'DEFAULT vmlinuz initrd=initrd console=ttyS0 quiet' >syslinux.cfg
-    mcopy -i boot.img vmlinuz initrd syslinux.cfg ::
+    mkdir -p EFI/BOOT loader/entries
+    cp unpacked/usr/lib/systemd/boot/efi/systemd-bootx64.efi EFI/BOOT/BOOTX64.EFI
+    printf '%s\n' 'linux /vmlinuz' 'initrd /initrd' 'options console=ttyS0 quiet' \
+        >loader/entries/debian.conf
+    mcopy -s -i boot.img vmlinuz initrd syslinux.cfg EFI loader ::
     syslinux --install boot.img
 
     truncate --size="$1M" disk.img
-    printf '%s\n' '1MiB,32MiB,6,*' '33MiB,,83' | sfdisk --quiet disk.img
+    printf '%s\n' '1MiB,32MiB,ef,*' '33MiB,,83' | sfdisk --quiet disk.img
     dd if=/usr/lib/syslinux/mbr/mbr.bin of=disk.img conv=notrunc status=none
     dd if=boot.img of=disk.img bs=1M seek=1 conv=notrunc status=none
     mke2fs -q -t ext4 -b 4096 -d root -E offset=$((33 * 1024 * 1024)) disk.img "$(($1 - 33))M"
