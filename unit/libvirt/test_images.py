@@ -17,7 +17,7 @@ from unit.libvirt.cuts import cut_off, steps
 from unit.libvirt.rig import IMAGE, blueprint
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, ProviderError, Rejected
-from vmoperator.providers.libvirt import download, naming
+from vmoperator.providers.libvirt import download, imagefile, naming
 
 SUM = "ab" * 32
 
@@ -36,7 +36,7 @@ async def site():
     async def serve(request):
         site.requests += 1
         await site.open.wait()
-        reply = web.StreamResponse(status=site.status, headers={"Location": "/elsewhere"})
+        reply = web.StreamResponse(status=site.status)
         await reply.prepare(request)
         await reply.write(site.body)
         return reply
@@ -66,6 +66,7 @@ async def fetch(image, allow=()):
         f"https://images.example:port/a.qcow2#sha256={SUM}",
         f"https:///a.qcow2#sha256={SUM}",
         f"file:///a.qcow2#sha256={SUM}",
+        f"https://images.example/a.qcow2#sha512={SUM}",
     ],
 )
 def test_a_url_needs_a_host_and_a_checksum(image):
@@ -76,7 +77,7 @@ def test_a_url_needs_a_host_and_a_checksum(image):
 @pytest.mark.parametrize("version", [2, 3])
 def test_an_image_that_stands_alone_has_a_size(version):
     harmless = struct.pack(">II8s", 0x1234, 3, b"abc")
-    assert download.virtual_size(header(version, extensions=harmless)) == 2**24
+    assert imagefile.virtual_size(header(version, extensions=harmless)) == 2**24
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_an_image_that_stands_alone_has_a_size(version):
 )
 def test_an_image_that_names_other_files_is_refused(content, cause):
     with pytest.raises(Rejected, match=cause):
-        download.virtual_size(content)
+        imagefile.virtual_size(content)
 
 
 async def test_only_the_promised_content_is_accepted(site):
@@ -106,9 +107,9 @@ async def test_only_the_promised_content_is_accepted(site):
 
 
 @pytest.mark.parametrize(
-    ("status", "kind"), [(302, Rejected), (404, Rejected), (503, ProviderError)]
+    ("status", "kind"), [(404, Rejected), (503, ProviderError)]
 )
-async def test_a_refusal_is_typed_and_no_redirect_is_followed(site, status, kind):
+async def test_a_refusal_is_typed(site, status, kind):
     site.status = status
     with pytest.raises(ProviderError) as error:
         await fetch(site.image())
@@ -117,7 +118,7 @@ async def test_a_refusal_is_typed_and_no_redirect_is_followed(site, status, kind
 
 
 async def test_a_fetch_is_bounded_in_size(site, monkeypatch):
-    monkeypatch.setattr(download, "MAX_BYTES", len(site.body) - 1)
+    monkeypatch.setattr(imagefile, "MAX_BYTES", len(site.body) - 1)
     with pytest.raises(Rejected, match="larger than"):
         await fetch(site.image())
 

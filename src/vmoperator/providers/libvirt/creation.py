@@ -51,7 +51,7 @@ def dry_run(host: Host, blueprint: Blueprint) -> download.Source | None:
         if starts and not host.api.networkLookupByName(nic.network).isActive():
             raise Rejected(f'The network "{nic.network}" is not active. Run virsh net-start.')
     source = download.source(blueprint.image)
-    if source and not images.outlasts(host, source.sha256, blueprint.tags):
+    if source and not images.outlasts(host, source.checksum, blueprint.tags):
         return source
     uses = sharing.uses(host, but=naming.machine_id(blueprint.token))
     root_size(blueprint, images.base(host, blueprint.image, uses).capacity)

@@ -1,26 +1,26 @@
-"""Fetches an image that is named by a URL and a checksum, and decides whether it is safe."""
+"""Fetches an image that is named by a URL and a checksum."""
 
 import asyncio
 import hashlib
 import re
-import struct
-from dataclasses import dataclass, field
+import string
+from dataclasses import dataclass, field, replace
 from typing import IO
-from urllib.parse import urlsplit
+from urllib.parse import quote, urldefrag, urljoin, urlsplit
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, ProviderError, Rejected
 from vmoperator.providers.outbound import http_session
+from vmoperator.providers.libvirt.imagefile import check_size
 
-MAX_BYTES = 8 * 2**30
-HEADER_BYTES = 2**21
-"""The largest cluster of qcow2. The header and its extensions are in the first."""
+MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CHECKSUM = "sha256=[0-9a-f]{64}|sha512=[0-9a-f]{128}"
 _PATIENCE = aiohttp.ClientTimeout(total=3600, connect=20, sock_read=60)
-_EXTERNAL_DATA = 1 << 2
-_DATA_FILE_EXTENSION = 0x44415441
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,75 +28,97 @@ class Source:
     url: str = field(repr=False)
     """Its query may be a signature, so no message quotes it."""
     host: str
-    sha256: str
+    algorithm: str
+    checksum: str
+
+
+class _Moved(Exception):
+    def __init__(self, location: str) -> None:
+        self.location = location
 
 
 def source(image: str) -> Source | None:
     """None if the image is the name of a volume."""
     if "://" not in image:
         return None
-    if match := re.fullmatch(r"(https?://[!\"$-~]+)#sha256=([0-9a-fA-F]{64})", image):
-        try:
-            parts = urlsplit(match[1])
-            if parts.hostname and parts.port != 0 and "@" not in parts.netloc:
-                return Source(match[1], parts.hostname, match[2].lower())
-        except ValueError:
-            pass
+    url, _, fragment = image.partition("#")
+    if (host := _host(url)) and re.fullmatch(_CHECKSUM, fragment.lower()):
+        return Source(url, host, *fragment.lower().split("="))
     raise Rejected(
-        "An image's URL must look like https://host/name.qcow2#sha256=HEX, with 64 hex digits and"
-        " no password. Correct the image."
+        "An image's URL must look like https://host/name.qcow2#sha256=HEX, with 64 hex digits, or"
+        " end in #sha512=HEX with 128. It may have no password. Correct the image."
     )
 
 
 async def download(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
     """Returns only if the file's content has the checksum."""
+    for _ in range(1 + MAX_REDIRECTS):
+        try:
+            return await _download_from(origin, allowed, file)
+        except _Moved as moved:
+            target = _follow(origin, moved.location)
+        # Listing an image vouches for its host, not for those that the host points to.
+        if target.host != origin.host:
+            allowed = replace(allowed, public_only=True)
+        origin = target
+    raise Rejected(f"The image's URL redirects more than {MAX_REDIRECTS} times. Correct the image.")
+
+
+def _host(url: str) -> str | None:
+    """None unless it is a URL that may be fetched."""
+    try:
+        parts = urlsplit(url)
+        plain = re.fullmatch("https?://[!-~]+", url) and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        return None
+    return parts.hostname if plain else None
+
+
+def _follow(origin: Source, location: str) -> Source:
+    try:
+        url = urldefrag(urljoin(origin.url, quote(location, safe=string.punctuation))).url
+    except ValueError:
+        url = ""
+    if not (location and (host := _host(url))):
+        raise Rejected(
+            f'"{origin.host}" redirects to something other than an http or https URL with no'
+            " password. Correct the image."
+        )
+    return replace(origin, url=url, host=host)
+
+
+async def _download_from(origin: Source, allowed: AllowList, file: IO[bytes]) -> None:
     try:
         digest = await _get(origin, allowed, file)
     except EndpointNotAllowed as error:
         raise EndpointNotAllowed(
-            f'The operator may not fetch an image from "{origin.host}". Correct the image, or ask'
-            " its administrator to list the URL in the config's spec.images, or for an"
-            " --allow-endpoint.",
+            f'The operator may not fetch an image from "{origin.host}", where its URL leads. Correct'
+            " the image, or ask its administrator to list a URL on that host in the config's"
+            " spec.images, or for an --allow-endpoint.",
             error.verdict.detail,
         ) from None
     except (OSError, aiohttp.ClientError, HttpProcessingError, ValueError) as error:
         detail = str(error) if isinstance(error, OSError) else ""
         raise _failed(origin, detail or type(error).__name__) from None
-    if digest != origin.sha256:
-        raise Rejected("The image that was fetched has another checksum. Correct its #sha256=.")
-
-
-def size_of(file: IO[bytes]) -> int:
-    """Leaves the file at its start."""
-    file.seek(0)
-    header = file.read(HEADER_BYTES)
-    file.seek(0)
-    return virtual_size(header)
-
-
-def virtual_size(header: bytes) -> int:
-    """The size of a qcow2 disk that is safe to use. QEMU would open any file that it names."""
-    try:
-        magic, version, backing, _, _, size, encrypted = struct.unpack_from(">4sIQIIQI", header)
-        if magic != b"QFI\xfb" or version not in (2, 3):
-            raise struct.error
-        features, offset = struct.unpack_from(">Q20xI", header, 72) if version == 3 else (0, 72)
-        extensions = set()
-        while (extension := struct.unpack_from(">II", header, offset))[0]:
-            extensions.add(extension[0])
-            offset += 8 + -(-extension[1] // 8) * 8
-    except struct.error:
-        raise Rejected("The image is not in the format qcow2. Convert it with qemu-img.") from None
-    if backing or encrypted or features & _EXTERNAL_DATA or _DATA_FILE_EXTENSION in extensions:
+    if digest != origin.checksum:
         raise Rejected(
-            "The image is encrypted, or names a backing file or a data file. Make one that stands"
-            " alone with qemu-img convert."
+            f"The image that was fetched has another checksum. Correct its #{origin.algorithm}=,"
+            " which is that of the file as it is published. A URL with latest or current in it"
+            " changes with each release."
         )
-    return int(size)
 
 
 async def _get(origin: Source, allowed: AllowList, file: IO[bytes]) -> str:
     digest = hashlib.sha256()
+    def checked_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, (ip, *_) = address
+        try:
+            allowed.check(origin.host, ip)
+        except EndpointNotAllowed:  # An OSError makes aiohttp go on to the next address.
+            raise PermissionError(f"the address {ip} is not allowed") from None
+        return socket.socket(family, kind, protocol)
+
+    digest = hashlib.new(origin.algorithm)
 
     def keep(chunk: bytes) -> None:
         digest.update(chunk)
@@ -112,31 +134,24 @@ async def _get(origin: Source, allowed: AllowList, file: IO[bytes]) -> str:
             auto_decompress=False,
             read_bufsize=2**20,
         ) as session,
-        session.get(origin.url, allow_redirects=False) as reply,
+        # As it is written, since another spelling would not match a signature in it.
+        session.get(URL(origin.url, encoded=True), allow_redirects=False) as reply,
     ):
+        if reply.status in _REDIRECTS:
+            raise _Moved(reply.headers.get("Location", ""))
         _check_status(origin, reply.status)
-        _check_size(reply.content_length or 0)
+        check_size(reply.content_length or 0)
         async for chunk in reply.content.iter_any():
-            _check_size(file.tell() + len(chunk))
+            check_size(file.tell() + len(chunk))
             await asyncio.to_thread(keep, chunk)
     return digest.hexdigest()
 
 
 def _check_status(origin: Source, status: int) -> None:
-    if 300 <= status < 400:
-        raise Rejected("The image's URL redirects, which is not followed. Give the final URL.")
     if 400 <= status < 500 and status not in (408, 429):
         raise Rejected("The image's server refuses its URL. Correct the image.", f"HTTP {status}")
     if status != 200:
         raise _failed(origin, f"HTTP {status}")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise Rejected(
-            f"The image is larger than {MAX_BYTES // 2**30} GiB. Put it in the pool, and name the"
-            " volume."
-        )
 
 
 def _failed(origin: Source, detail: str) -> ProviderError:

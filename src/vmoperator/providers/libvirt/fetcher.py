@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from tempfile import TemporaryFile
-from typing import IO
 
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import images
-from vmoperator.providers.libvirt.download import Source, download, size_of
+from vmoperator.providers.libvirt.download import Source, download
+from vmoperator.providers.libvirt.imagefile import ImageFile, unpack
 from vmoperator.providers.libvirt.session import Session
 from vmoperator.providers.plugin import Setup
 
@@ -62,12 +62,12 @@ class Fetcher:
 
     async def _fetch(self, source: Source) -> None:
         # It is verified here before the host sees a byte of it.
-        async with self._downloaded(source) as file:
+        async with self._downloaded(source) as image:
             session = self._session.fork()
             try:
                 await session.change(
-                    source.sha256,
-                    lambda host: images.store(host, source.sha256, file),
+                    source.checksum,
+                    lambda host: images.store(host, source.checksum, image),
                     UPLOAD_SECONDS,
                 )
             finally:
@@ -78,8 +78,8 @@ class Fetcher:
         loop = asyncio.get_running_loop()
         began, factor = loop.time(), 0
         try:
-            async with self._downloaded(source) as file:
-                return size_of(file)
+            async with self._downloaded(source) as image:
+                return image.size
         except ProviderError as error:
             factor = REFUSAL_FACTOR if isinstance(error, Rejected) else 0
             return error
@@ -91,8 +91,8 @@ class Fetcher:
                 loop.call_later(kept, self._trials.pop, source)
 
     @asynccontextmanager
-    async def _downloaded(self, source: Source) -> AsyncIterator[IO[bytes]]:
+    async def _downloaded(self, source: Source) -> AsyncIterator[ImageFile]:
         async with self._one_at_a_time:
-            with TemporaryFile() as file:
+            with TemporaryFile() as file, TemporaryFile() as spare:
                 await download(source, self._setup.allowed_for_image(source.url), file)
-                yield file
+                yield await unpack(file, spare)

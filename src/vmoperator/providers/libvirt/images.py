@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from typing import IO
 from xml.etree.ElementTree import fromstring
 
 import libvirt
@@ -14,6 +13,7 @@ from vmoperator.providers.libvirt import download, naming, sharing, volumes
 from vmoperator.providers.libvirt.documents import Backing
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Host, attributes
+from vmoperator.providers.libvirt.imagefile import ImageFile
 
 log = structlog.get_logger()
 
@@ -28,9 +28,10 @@ class NotFetched(Exception):
 
 def base(host: Host, image: str, uses: sharing.Uses) -> Backing:
     if source := download.source(image):
-        if not (volume := _fetched(host, source.sha256)):
+        if not (volume := _fetched(host, source.checksum)):
             raise NotFetched(source)
-        return Backing(volume.path(), "qcow2", volumes.capacity(volume))
+        # By its name, so that the content of a raw disk never decides how it is read.
+        return Backing(volume.path(), volume.name().rpartition(".")[2], volumes.capacity(volume))
 
     if not (volume := _named(host, image)):
         raise Rejected(
@@ -50,23 +51,23 @@ def base(host: Host, image: str, uses: sharing.Uses) -> Backing:
 
 
 def require_fetched(host: Host, image: str) -> None:
-    if (source := download.source(image)) and not _fetched(host, source.sha256):
+    if (source := download.source(image)) and not _fetched(host, source.checksum):
         raise NotFetched(source)
 
 
-def store(host: Host, sha256: str, file: IO[bytes]) -> None:
+def store(host: Host, checksum: str, image: ImageFile) -> None:
     """Upload a verified image.
 
     Whoever writes to this volume writes the same bytes. So an upload that was cut off is simply
     written over, and two at once do no harm.
     """
-    size = download.size_of(file)
-    if _fetched(host, sha256):
+    if _fetched(host, checksum):
         return
-    name, receipt = naming.image_volume(sha256), naming.image_receipt(sha256)
+    name, receipt = naming.image_volume(checksum, image.format), naming.image_receipt(checksum)
     if stale := volumes.find(host, receipt):  # Someone has deleted the image.
         host.mutate(stale.delete)
-    volumes.upload(host, volumes.find(host, name) or volumes.make(host, name, size, "qcow2"), file)
+    volume = volumes.find(host, name) or volumes.make(host, name, image.size, image.format)
+    (volumes.upload_sparse if image.format == "raw" else volumes.upload)(host, volume, image.file)
     if not volumes.find(host, receipt):
         volumes.make(host, receipt, 0, "raw")
 
@@ -74,36 +75,36 @@ def store(host: Host, sha256: str, file: IO[bytes]) -> None:
 def prune(host: Host, machine: str, its_image: str = "") -> None:
     """Delete the fetched images that no alias names and nothing but this deleted machine needs."""
     unused = {
-        sha256: volume
+        checksum: volume
         for volume in host.pool.listAllVolumes()
-        if (sha256 := naming.image_checksum(volume.name()))
-        if not _has_alias(host, sha256)
-        if sha256 in its_image.lower() or unless_missing(_is_old, volume)
+        if (checksum := naming.image_checksum(volume.name()))
+        if not _has_alias(host, checksum)
+        if checksum in its_image.lower() or unless_missing(_is_old, volume)
     }
     in_use = " ".join(sharing.uses(host, but=machine).images).lower() if unused else ""
-    for sha256, volume in unused.items():
-        if sha256 not in in_use:
-            unless_missing(_remove, host, machine, sha256, volume)
+    for checksum, volume in unused.items():
+        if checksum not in in_use:
+            unless_missing(_remove, host, machine, checksum, volume)
 
 
-def outlasts(host: Host, sha256: str, tags: Mapping[str, str]) -> bool:
+def outlasts(host: Host, checksum: str, tags: Mapping[str, str]) -> bool:
     """Whether the image is here, and `prune` would leave it if the tags' owner lost its machine."""
     owner = {tag: tags.get(tag) for tag in (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)}
     records = (domain.record for domain in map(host.domain, host.domain_ids()) if domain)
     others = (record for record in records if not owner.items() <= record.tags.items())
-    return bool(_fetched(host, sha256)) and (
-        _has_alias(host, sha256) or any(sha256 in record.image.lower() for record in others)
+    return bool(_fetched(host, checksum)) and (
+        _has_alias(host, checksum) or any(checksum in record.image.lower() for record in others)
     )
 
 
-def _has_alias(host: Host, sha256: str) -> bool:
-    return sha256 in " ".join(host.setup.images.values()).lower()
+def _has_alias(host: Host, checksum: str) -> bool:
+    return checksum in " ".join(host.setup.images.values()).lower()
 
 
-def _remove(host: Host, machine: str, sha256: str, volume: libvirt.virStorageVol) -> None:
+def _remove(host: Host, machine: str, checksum: str, volume: libvirt.virStorageVol) -> None:
     """A create makes its layer and then looks for the receipt. This removes the receipt and then
     looks for layers. So if the two race, at least one of them notices the other."""
-    path, receipt = volume.path(), volumes.find(host, naming.image_receipt(sha256))
+    path, receipt = volume.path(), volumes.find(host, naming.image_receipt(checksum))
     volumes.refresh(host, [path])
     if sharing.needed_by_others(host, machine, [path]):
         return
@@ -136,9 +137,12 @@ def _layers(host: Host, volume: libvirt.virStorageVol) -> list[libvirt.virStorag
     return list(layers.values())
 
 
-def _fetched(host: Host, sha256: str) -> libvirt.virStorageVol | None:
-    receipt = volumes.find(host, naming.image_receipt(sha256))
-    return receipt and volumes.find(host, naming.image_volume(sha256))
+def _fetched(host: Host, checksum: str) -> libvirt.virStorageVol | None:
+    receipt = volumes.find(host, naming.image_receipt(checksum))
+    return receipt and (
+        volumes.find(host, naming.image_volume(checksum, "qcow2"))
+        or volumes.find(host, naming.image_volume(checksum, "raw"))
+    )
 
 
 def _named(host: Host, name: str) -> libvirt.virStorageVol | None:

@@ -60,18 +60,18 @@ def volume_owner(name: str) -> str | None:
     return match[1] if match else None
 
 
-def image_volume(sha256: str) -> str:
-    return f"{IMAGE_PREFIX}{sha256}.qcow2"
+def image_volume(checksum: str, kind: str = "qcow2") -> str:
+    return f"{IMAGE_PREFIX}{checksum}.{kind}"
 
 
 def image_checksum(volume: str) -> str | None:
-    match = re.fullmatch(f"{IMAGE_PREFIX}([0-9a-f]{{64}})[.]qcow2", volume)
+    match = re.fullmatch(f"{IMAGE_PREFIX}([0-9a-f]{{64}}|[0-9a-f]{{128}})[.](qcow2|raw)", volume)
     return match[1] if match else None
 
 
-def image_receipt(sha256: str) -> str:
+def image_receipt(checksum: str) -> str:
     """An empty volume, made once the image is whole. libvirt cannot rename a volume."""
-    return f"{IMAGE_PREFIX}{sha256}.complete"
+    return f"{IMAGE_PREFIX}{checksum}.complete"
 
 
 def snapshot_name(token: str) -> str:

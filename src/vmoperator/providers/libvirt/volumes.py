@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import groupby
 from posixpath import dirname, normpath
 from typing import IO
 from xml.etree.ElementTree import fromstring
@@ -18,6 +20,8 @@ from vmoperator.providers.libvirt.host import Host
 
 CHUNK = 256_000
 """Every release of libvirt takes a stream message of this size."""
+SPARSE_BLOCK = 16 * MIB
+"""Fewer zeros than this are sent, since libvirt reads its whole pool again after each upload."""
 
 
 def find(host: Host, name: str) -> libvirt.virStorageVol | None:
@@ -62,11 +66,24 @@ def make(
 
 
 def upload(host: Host, volume: libvirt.virStorageVol, content: IO[bytes]) -> None:
+    _send(host, volume, 0, iter(partial(content.read, CHUNK), b""))
+
+
+def upload_sparse(host: Host, volume: libvirt.virStorageVol, content: IO[bytes]) -> None:
+    """To a raw volume of zeros. libvirt's own sparse streams would truncate it at each hole."""
+    blocks = iter(partial(content.read, SPARSE_BLOCK), b"")
+    for blank, run in groupby(blocks, lambda block: block == bytes(len(block))):
+        if not blank:  # groupby has just read the run's first block.
+            _send(host, volume, (content.tell() - 1) // SPARSE_BLOCK * SPARSE_BLOCK, run)
+
+
+def _send(host: Host, volume: libvirt.virStorageVol, offset: int, blocks: Iterable[bytes]) -> None:
     stream = host.api.newStream()
-    host.mutate(volume.upload, stream, 0, 0)
+    host.mutate(volume.upload, stream, offset, 0)
     with _aborting(stream):
-        while chunk := content.read(CHUNK):
-            host.mutate(stream.send, chunk)
+        for block in blocks:
+            for start in range(0, len(block), CHUNK):
+                host.mutate(stream.send, block[start : start + CHUNK])
         host.mutate(stream.finish)
 
 
