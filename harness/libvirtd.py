@@ -17,6 +17,11 @@ def skip_without_libvirt():
         pytest.skip("needs libvirt-python. Run ci/install-libvirt.sh, then make setup.")
 
 
+def uefi_variables(daemon):
+    """The files in which its UEFI domains keep them."""
+    return list((daemon.root / "var/lib/libvirt/qemu/nvram").iterdir())
+
+
 @pytest.fixture(scope="session")
 def libvirtd(tmp_path_factory):
     skip_without_libvirt()

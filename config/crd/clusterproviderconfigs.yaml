@@ -85,8 +85,8 @@ spec:
                 properties:
                   pool:
                     default: default
-                    description: The directory pool that holds images and disks. Its UUID is the site,
-                      so do not change it while machines exist.
+                    description: The pool that holds images and disks, of the type dir, fs or netfs. Its
+                      UUID is the site, so do not change it while machines exist.
                     maxLength: 256
                     minLength: 1
                     type: string
@@ -98,7 +98,7 @@ spec:
                     type: string
                   nameservers:
                     description: The DNS servers of interfaces with a static address. The default is their
-                      gateway.
+                      gateway, unless that is link-local.
                     items:
                       maxLength: 39
                       type: string

@@ -127,7 +127,9 @@ class Rig(AsyncExitStack):
         for domain in self.api.listAllDomains():
             if domain.isActive():
                 domain.destroy()
-            domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA)
+            domain.undefineFlags(
+                libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA | libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+            )
         self.pool.refresh()
         for volume in self.pool.listAllVolumes():
             if volume.name() != IMAGE:

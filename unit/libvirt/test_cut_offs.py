@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness.libvirtd import uefi_variables
 from unit.libvirt.cuts import Cut, cut_off, steps
 from unit.libvirt.rig import blueprint
 from vmoperator.api.changes import GrowDisks, Restore, Retag, Start, TakeSnapshot
@@ -12,6 +13,7 @@ from vmoperator.api.machine import Disk
 from vmoperator.providers.libvirt import naming
 
 DATA = (Disk("logs", 8),)
+IGNITION = '{"ignition": {"version": "3.4.0"}}'
 
 
 def running():
@@ -42,6 +44,31 @@ async def test_a_repeat_finishes_a_create_and_a_cancel_undoes_it(rig):
         assert (len(rig.daemon.domains()), len(rig.volumes())) == (1, 3)
         assert b"# mine" in rig.file(naming.seed_volume(machine.id)).read_bytes()
         await rig.driver.delete(machine.id)
+
+
+async def test_the_same_holds_with_uefi_and_ignition(rig):
+    def flatcar():
+        return blueprint(power_state="Running", profile={"firmware": "uefi"}, user_data=IGNITION)
+
+    def left():
+        return rig.daemon.domains(), rig.volumes(), uefi_variables(rig.daemon)
+
+    whole = flatcar()
+    taken = await recorded(rig.driver.create(whole))
+    deleting = await recorded(rig.driver.cancel(whole.token, whole.tags))
+    for count in range(len(taken)):
+        order = flatcar()
+        await cut_off(rig.driver.create(order), count)
+        assert await rig.open().cancel(order.token, order.tags) is None
+        assert left() == ([], [], []), taken[:count]
+
+        await cut_off(rig.driver.create(order), count)
+        machine = await rig.open().create(order)
+        assert (machine.phase, *map(len, left())) == ("Running", 1, 3, 1), taken[:count]
+        assert rig.file(naming.ignition_volume(machine.id)).read_text() == IGNITION
+        await cut_off(rig.driver.delete(machine.id), count % len(deleting))
+        assert await rig.open().delete(machine.id) is None
+        assert left() == ([], [], []), deleting[: count % len(deleting)]
 
 
 async def test_a_corrected_create_does_not_keep_the_disk_of_the_old_image(rig):

@@ -64,7 +64,7 @@ def test_the_cpu_mode_applies_only_with_kvm():
     settings = {"cpuMode": "host-passthrough"}
     fast, slow = (domain(blueprint(), settings=settings, kvm=kvm) for kvm in (True, False))
     assert (fast.get("type"), fast.find("cpu").get("mode")) == ("kvm", "host-passthrough")
-    assert (slow.get("type"), slow.find("cpu")) == ("qemu", None)
+    assert (slow.get("type"), slow.find("cpu").get("mode")) == ("qemu", "maximum")
 
 
 def test_a_profile_sets_shares_and_caching():
@@ -113,6 +113,15 @@ def test_the_seed_addresses_each_interface_by_its_mac():
     )
     assert four["routes"] == [{"to": "0.0.0.0/0", "via": "192.0.2.1"}]
     assert six["routes"] == [{"to": "::/0", "via": "fe80::1", "on-link": True}]
+
+
+@pytest.mark.parametrize(
+    ("address", "gateway"), [("2001:db8::2/64", "fe80::1"), ("192.0.2.10/32", "169.254.1.1")]
+)
+def test_a_link_local_gateway_is_no_name_server(address, gateway):
+    files = seeded(blueprint(), [Nic("a", address, gateway)])
+    nic = yaml.safe_load(files["network-config"])["ethernets"]["nic0"]
+    assert (nic["routes"][0]["via"], nic.get("nameservers")) == (gateway, None)
 
 
 def test_nameservers_replace_the_gateway():

@@ -106,9 +106,7 @@ async def test_only_the_promised_content_is_accepted(site):
         await fetch(image)
 
 
-@pytest.mark.parametrize(
-    ("status", "kind"), [(404, Rejected), (503, ProviderError)]
-)
+@pytest.mark.parametrize(("status", "kind"), [(404, Rejected), (503, ProviderError)])
 async def test_a_refusal_is_typed(site, status, kind):
     site.status = status
     with pytest.raises(ProviderError) as error:

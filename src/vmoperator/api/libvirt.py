@@ -11,11 +11,12 @@ _Ip = Annotated[
 
 class LibvirtSettings(Model):
     pool: Annotated[str, schema(minLength=1, maxLength=256)] = "default"
-    """The directory pool that holds images and disks. Its UUID is the site, so do not change it
-    while machines exist."""
+    """The pool that holds images and disks, of the type dir, fs or netfs. Its UUID is the site,
+    so do not change it while machines exist."""
     network: Annotated[str, schema(minLength=1, maxLength=256)] = "default"
     """The libvirt network of a machine that names none."""
     nameservers: Annotated[tuple[_Ip, ...], schema(maxItems=3)] = ()
-    """The DNS servers of interfaces with a static address. The default is their gateway."""
+    """The DNS servers of interfaces with a static address. The default is their gateway, unless
+    that is link-local."""
     emulate: bool = False
     """Emulate new machines even if the host has KVM."""

@@ -1,15 +1,15 @@
 """The NoCloud disc from which cloud-init takes its settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from io import BytesIO
-from ipaddress import ip_address, ip_interface
 
 import pycdlib
 import yaml
 
 from vmoperator.api.base import Json
 from vmoperator.api.machine import Blueprint, Nic
-from vmoperator.providers.errors import Rejected
+from vmoperator.providers import guestnetwork, ignition
+from vmoperator.providers.guestnetwork import Static
 
 
 def files(
@@ -25,9 +25,18 @@ def files(
         # Here rather than in the user data, which need not be YAML and is passed on untouched.
         "public-keys": list(blueprint.ssh_authorized_keys),
     }
+    static = guestnetwork.static(nics_by_mac, nameservers)
+    if theirs := ignition.written(blueprint.user_data):
+        # Such a guest reads the rest with Afterburn, which needs all four files, and version 1.
+        return {
+            "meta-data": _yaml(meta_data),
+            "network-config": _yaml(_version_1(nics_by_mac, static)),
+            "user-data": ignition.config(theirs, blueprint.ssh_authorized_keys, host_name, static),
+            "vendor-data": "{}\n",
+        }
     ethernets = {
-        f"nic{n}": {"match": {"macaddress": mac}} | _addressing(nic, nameservers)
-        for n, (mac, nic) in enumerate(nics_by_mac.items())
+        f"nic{n}": {"match": {"macaddress": mac}} | _addressing(static.get(mac))
+        for n, mac in enumerate(nics_by_mac)
     }
     return {
         "meta-data": _yaml(meta_data),
@@ -47,24 +56,36 @@ def disc(contents: dict[str, str]) -> bytes:
     return image.getvalue()
 
 
-def _addressing(nic: Nic, nameservers: Sequence[str]) -> Json:
-    if nic.address is None:
+def _addressing(static: Static | None) -> Json:
+    if static is None:
         return {"dhcp4": True, "dhcp-identifier": "mac"}
-    try:
-        address = ip_interface(nic.address)
-        gateway = ip_address(nic.gateway) if nic.gateway else None
-    except ValueError as error:
-        raise Rejected(
-            "A static address is not valid. Correct spec.networks.", str(error)
-        ) from None
+    address, gateway = static.address, static.gateway
     settings: Json = {"addresses": [str(address)]}
     if gateway:
         everywhere = "0.0.0.0/0" if gateway.version == 4 else "::/0"
         route = {"to": everywhere, "via": str(gateway)}
         settings["routes"] = [route if gateway in address.network else route | {"on-link": True}]
-    if servers := list(nameservers) or ([str(gateway)] if gateway else []):
-        settings["nameservers"] = {"addresses": servers}
+    if static.nameservers:
+        settings["nameservers"] = {"addresses": list(static.nameservers)}
     return settings
+
+
+def _version_1(macs: Iterable[str], static: Mapping[str, Static]) -> Json:
+    entries: list[Json] = [
+        {"type": "physical", "mac_address": mac, "subnets": [_subnet(static.get(mac))]}
+        for mac in macs
+    ]
+    if servers := dict.fromkeys(server for nic in static.values() for server in nic.nameservers):
+        entries.append({"type": "nameserver", "address": list(servers)})
+    return {"version": 1, "config": entries}
+
+
+def _subnet(static: Static | None) -> Json:
+    if static is None:
+        return {"type": "dhcp"}
+    kind = "static" if static.address.version == 4 else "static6"
+    gateway = {"gateway": str(static.gateway)} if static.gateway else {}
+    return {"type": kind, "address": str(static.address)} | gateway
 
 
 def _yaml(document: Json) -> str:

@@ -37,7 +37,7 @@ cgroup_controllers = []
 stdio_handler = "file"
 END
 
-mkdir -p /var/lib/libvirt/images
+mkdir -p /var/lib/libvirt/images /run/lock
 ln -s libvirt/libvirt-sock "/run/$1"
 
 # Not exec: this shell must stay, to reap the QEMU processes that detach from libvirtd.

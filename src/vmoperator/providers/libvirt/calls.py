@@ -1,7 +1,7 @@
 """Runs blocking libvirt calls off the event loop, and lets no change out once it is unwanted."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from threading import Thread
@@ -45,8 +45,11 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(outcome)
 
 
-async def holding(guards: list[asyncio.Lock | asyncio.Semaphore], work: Callable[[], T]) -> T:
-    """Run `work` on a thread, and hold the guards until it ends, even if the caller gives up."""
+async def holding(
+    guards: list[asyncio.Lock | asyncio.Semaphore],
+    start: Callable[[], Awaitable[asyncio.Future[T]]],
+) -> T:
+    """Hold the guards until the thread that `start` begins has ended, even if the caller leaves."""
     held: list[asyncio.Lock | asyncio.Semaphore] = []
 
     def release(ended: asyncio.Future[T] | None) -> None:
@@ -59,7 +62,7 @@ async def holding(guards: list[asyncio.Lock | asyncio.Semaphore], work: Callable
         for guard in guards:
             await guard.acquire()
             held.append(guard)
-        running = in_thread(work)
+        running = await start()
     except BaseException:
         release(None)
         raise

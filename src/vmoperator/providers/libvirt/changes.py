@@ -30,7 +30,7 @@ from vmoperator.providers.libvirt import (
     volumes,
 )
 from vmoperator.providers.libvirt.documents import MIB
-from vmoperator.providers.libvirt.host import Domain, Drive
+from vmoperator.providers.libvirt.host import Domain, Drive, attributes
 
 
 def apply(domain: Domain, change: Change) -> None:
@@ -79,7 +79,9 @@ def _resize(domain: Domain, change: Resize) -> None:
     if reporting.size(domain) == (change.cpu, change.memory_mib):
         return
     host = domain.host
-    host.check_size(change.cpu, change.memory_mib, domain.xml.attrib["type"])
+    is_q35 = "q35" in attributes(domain.xml, "os/type").get("machine", "")
+    limits = host.capabilities(domain.xml.attrib["type"], "q35" if is_q35 else None)
+    host.check_size(change.cpu, change.memory_mib, limits)
     power.require_off(domain)
     # One definition rather than libvirt's four setters, so that it is never half resized.
     definition = domain.definition()
@@ -116,7 +118,17 @@ def _attach(domain: Domain, disk: Disk, target: str, cache: str) -> None:
     others = tuple(other for other in domain.record.detached_by_restore if other != name)
     domain.amend(detached_by_restore=others)
     xml = documents.text(documents.disk(path, target, disk.name, cache))
-    host.mutate(domain.handle.attachDeviceFlags, xml, domain.scope)
+    try:
+        host.mutate(domain.handle.attachDeviceFlags, xml, domain.scope)
+    except libvirt.libvirtError as error:
+        # An adopted q35 domain has one spare port, and libvirt has no error code for this.
+        if domain.active and "No more available PCI slots" in str(error):
+            raise Rejected(
+                "The running machine has no slot for another disk. Set spec.powerState to Stopped"
+                " until the disk is added.",
+                str(error),
+            ) from None
+        raise
     domain.amend(attaching=None)
 
 

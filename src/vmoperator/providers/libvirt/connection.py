@@ -8,6 +8,7 @@ Shutting that socket down frees every thread that waits on a hung host.
 import asyncio
 import socket
 import weakref
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdirb
@@ -28,6 +29,7 @@ class Connection:
     api: libvirt.virConnect
 
     def __init__(self) -> None:
+        self.on_reply: Callable[[], None] = lambda: None
         self._cleanup = AsyncExitStack()
         self._relays: list[asyncio.Task[None]] = []
 
@@ -83,7 +85,7 @@ class Connection:
         self._cleanup.callback(writer.transport.abort)
         self._relays = [
             asyncio.create_task(_relay(reader, stream.writer)),
-            asyncio.create_task(_relay(stream.reader, writer)),
+            asyncio.create_task(_relay(stream.reader, writer, lambda: self.on_reply())),
         ]
         for relay in self._relays:
             relay.add_done_callback(lambda _: hang_up())
@@ -107,9 +109,14 @@ def _private_directory() -> TemporaryDirectory[str]:
         ) from None
 
 
-async def _relay(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def _relay(
+    source: asyncio.StreamReader,
+    sink: asyncio.StreamWriter,
+    notify: Callable[[], None] = lambda: None,
+) -> None:
     with suppress(OSError, RuntimeError):  # uvloop raises the second for a closed transport.
         while chunk := await source.read(2**18):
+            notify()
             sink.write(chunk)
             await sink.drain()
     sink.close()

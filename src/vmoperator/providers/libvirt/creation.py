@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
 
@@ -25,13 +26,18 @@ from vmoperator.providers.libvirt.documents import MIB, Paths
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.host import Domain, Host
 
+OLDEST_LIBVIRT = 7_002_000
+"""For a choice of firmware, and the CPU mode maximum."""
+
 
 @dataclass(frozen=True, slots=True)
 class _Checked:
     nics: Sequence[Nic]
     settings: profile.Profile
     disc: bytes
+    ignition: bytes | None
     kvm: bool
+    address_channel: bool
 
 
 def create(host: Host, blueprint: Blueprint) -> None:
@@ -64,14 +70,27 @@ def _check(host: Host, blueprint: Blueprint) -> _Checked:
     if blueprint.zone:
         raise Rejected("A libvirt host has no zones. Remove spec.zone.")
     settings = profile.Profile.parse(blueprint.profile)
-    disc = seed.disc(blueprint, nics, host.settings.nameservers)
+    ignition = seed.ignition_config(blueprint, nics, host.settings.nameservers)
     volumes.check_data_disks(blueprint.data_disks)
     documents.free_targets((), 1 + len(blueprint.data_disks))
     kvm = host.has_kvm() and not host.settings.emulate
-    host.check_size(blueprint.cpu, blueprint.memory_mib, "kvm" if kvm else "qemu")
-    _check_networks(host, nics)
+    uefi = settings.firmware == "uefi"
+    if (uefi or ignition or not kvm) and host.api.getLibVersion() < OLDEST_LIBVIRT:
+        raise Rejected("This machine needs libvirt 7.2 or later. Upgrade the host.")
+    limits = host.capabilities("kvm" if kvm else "qemu", settings.machine)
+    host.check_size(blueprint.cpu, blueprint.memory_mib, limits)
+    if uefi and limits.find("os/enum[@name='firmware'][value='efi']") is None:
+        raise Rejected(
+            "The host has no UEFI firmware for this machine type. Install its package ovmf or"
+            " edk2-ovmf, or change the profile's firmware or machineType."
+        )
+    networks = [(nic, _network(host, nic.network)) for nic in nics]
+    # libvirt knows the leases only of its own DHCP server.
+    channel = any(not nic.address and xml.find("ip/dhcp") is None for nic, xml in networks)
+    disc = seed.disc(blueprint, nics, host.settings.nameservers, address_channel=channel)
+    host.require_pool_of_files()
     host.require_pool()
-    return _Checked(nics, settings, disc, kvm)
+    return _Checked(nics, settings, disc, ignition, kvm, channel)
 
 
 def _define(host: Host, blueprint: Blueprint) -> Domain:
@@ -90,14 +109,29 @@ def _define(host: Host, blueprint: Blueprint) -> Domain:
     leftovers.discard(host, machine, left)
     root = volumes.make(host, naming.root_volume(machine), size, "qcow2", base)
     images.require_fetched(host, blueprint.image)  # It may have been pruned as the root was made.
-    seed_volume = volumes.make(host, naming.seed_volume(machine), len(checked.disc), "raw")
-    volumes.upload(host, seed_volume, BytesIO(checked.disc))
+    seed_volume = _file(host, naming.seed_volume(machine), checked.disc)
+    ignition = None
+    if checked.ignition:
+        ignition = _file(host, naming.ignition_volume(machine), checked.ignition).path()
     data = {d.name: volumes.data_volume(host, machine, d).path() for d in blueprint.data_disks}
-    paths = Paths(root.path(), seed_volume.path(), data)
-    xml = documents.domain(blueprint, checked.nics, paths, checked.settings, kvm=checked.kvm)
+    paths = Paths(root.path(), seed_volume.path(), data, ignition)
+    xml = documents.domain(
+        blueprint,
+        checked.nics,
+        paths,
+        checked.settings,
+        kvm=checked.kvm,
+        address_channel=checked.address_channel,
+    )
     domain = Domain(host, host.mutate(host.api.defineXML, documents.text(xml)))
     leftovers.mark_as_defined(host, seed_volume)
     return domain
+
+
+def _file(host: Host, name: str, content: bytes) -> libvirt.virStorageVol:
+    volume = volumes.make(host, name, len(content), "raw")
+    volumes.upload(host, volume, BytesIO(content))
+    return volume
 
 
 def _require_gone(host: Host, replaced: str) -> None:
@@ -116,13 +150,13 @@ def _disks_remain(host: Host, machine: str, left: Sequence[libvirt.virStorageVol
     )
 
 
-def _check_networks(host: Host, nics: Sequence[Nic]) -> None:
-    for name in (nic.network for nic in nics):
-        if not (name.isprintable() and unless_missing(host.api.networkLookupByName, name)):
-            raise Rejected(
-                f'The host has no network "{name}". Define it with virsh net-define, or name'
-                " another."
-            )
+def _network(host: Host, name: str) -> Element:
+    network = unless_missing(host.api.networkLookupByName, name) if name.isprintable() else None
+    if not network:
+        raise Rejected(
+            f'The host has no network "{name}". Define it with virsh net-define, or name another.'
+        )
+    return fromstring(network.XMLDesc())
 
 
 def root_size(blueprint: Blueprint, image_bytes: int) -> int:

@@ -24,7 +24,6 @@ _WITH_ALL_ITS_STATE = (
     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
     | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
     | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
-    | libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
 )
 
 
@@ -49,7 +48,7 @@ def delete(host: Host, machine: str) -> None:
     named = {volume.path() for volume in volumes.named_for(host, machine)}
     _report_kept(machine, (attached | named) - doomed)
     images.prune(host, machine, domain.record.image)
-    host.mutate(domain.handle.undefineFlags, _WITH_ALL_ITS_STATE)
+    host.mutate(domain.handle.undefineFlags, _WITH_ALL_ITS_STATE | _nvram(domain))
 
 
 def cancel(host: Host, machine: str, stamp: Mapping[str, str]) -> None:
@@ -95,14 +94,23 @@ def _own_drives(domain: Domain) -> set[str]:
 
 
 def _own_unattached(domain: Domain) -> set[str]:
-    """The seed even if it was ejected, and the disks that we ourselves left unattached."""
+    """The seed even if it was ejected, the Ignition config, and disks that we left unattached."""
     host, record = domain.host, domain.record
+    first_boot = (naming.seed_volume(domain.id), naming.ignition_volume(domain.id))
     return {
         volume.path()
         for volume in volumes.named_for(host, domain.id)
-        if volume.name() in (naming.seed_volume(domain.id), *record.detached_by_restore)
+        if volume.name() in (*first_boot, *record.detached_by_restore)
         or (volume.name() == record.attaching and leftovers.is_blank(host, volume))
     }
+
+
+def _nvram(domain: Domain) -> int:
+    """The UEFI variables go too, unless a copy of the domain's XML still names their file."""
+    path = sharing.nvram(domain.xml)
+    if path and path in sharing.uses(domain.host, but=domain.id).attached:
+        return int(libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM)
+    return int(libvirt.VIR_DOMAIN_UNDEFINE_NVRAM)
 
 
 def _is_an_image(host: Host, path: str) -> bool:

@@ -1,7 +1,7 @@
 """The XML that is sent to libvirt."""
 
 import string
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
@@ -13,9 +13,11 @@ from vmoperator.providers.libvirt.record import Record, SnapshotNote
 
 ARCH = "x86_64"
 MIB = 2**20
-AGENT_CHANNEL = "org.qemu.guest_agent.0"
 DISK_TARGETS = tuple(f"vd{letter}" for letter in string.ascii_lowercase[:21])
 """With the other devices, no more fit on the PCI bus."""
+_OTHER_PCI_DEVICES = 4
+"""The SCSI and serial controllers, the memory balloon and the random number generator."""
+_IGNITION_KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,7 @@ class Paths:
     root: str
     seed: str
     data: Mapping[str, str]
+    ignition: str | None = None
 
 
 def node(tag: str, /, *content: Element | str | int | None, **attributes: str) -> Element:
@@ -47,7 +50,13 @@ def text(element: Element) -> str:
 
 
 def domain(
-    blueprint: Blueprint, nics: Iterable[Nic], paths: Paths, profile: Profile, *, kvm: bool
+    blueprint: Blueprint,
+    nics: Sequence[Nic],
+    paths: Paths,
+    profile: Profile,
+    *,
+    kvm: bool,
+    address_channel: bool = False,
 ) -> Element:
     machine = naming.machine_id(blueprint.token)
     record = Record(
@@ -74,7 +83,9 @@ def domain(
         *(_interface(nic, naming.mac(machine, n)) for n, nic in enumerate(nics)),
         node("controller", type="usb", model="none"),
         node("serial", type="pty"),
-        node("channel", node("target", type="virtio", name=AGENT_CHANNEL), type="unix"),
+        _channel(naming.AGENT_CHANNEL),
+        _channel(naming.ADDRESS_CHANNEL) if address_channel else None,
+        *(_root_ports(len(nics)) if profile.machine == "q35" else ()),
         # The boot loader of some cloud images resets a machine that has no video card.
         node("video", node("model", type="vga")),
         node("rng", node("backend", "/dev/urandom", model="random"), model="virtio"),
@@ -87,9 +98,11 @@ def domain(
         node("memory", blueprint.memory_mib, unit="MiB"),
         node("vcpu", blueprint.cpu),
         node("cputune", node("shares", profile.cpu_shares)) if profile.cpu_shares else None,
-        node("os", node("type", "hvm", arch=ARCH), node("boot", dev="hd")),
+        _os(profile),
+        _ignition(paths.ignition) if paths.ignition else None,
         node("features", node("acpi"), node("apic")),
-        node("cpu", mode=profile.cpu_mode) if kvm else None,
+        # An emulated CPU would be qemu64, which lacks what Rocky 9 and Talos need: x86-64-v2.
+        node("cpu", mode=profile.cpu_mode if kvm else "maximum"),
         devices,
         type="kvm" if kvm else "qemu",
     )
@@ -150,6 +163,33 @@ def replace_metadata(saved: Element, today: Element) -> None:
         for old in definition.findall("metadata"):
             definition.remove(old)
         definition.extend(today.findall("metadata"))
+
+
+def _os(profile: Profile) -> Element:
+    machine = {"machine": profile.machine} if profile.machine else {}
+    common = node("type", "hvm", arch=ARCH, **machine), node("boot", dev="hd")
+    if profile.firmware == "bios":
+        return node("os", *common)
+    # libvirt would prefer Secure Boot, under which Flatcar, Talos and other images do not start.
+    unsigned = node("firmware", node("feature", name="secure-boot", enabled="no"))
+    return node("os", *common, unsigned, firmware="efi")
+
+
+def _ignition(path: str) -> Element:
+    """As a file, since a value would stand on QEMU's command line."""
+    entries = (node("entry", name=key, file=path) for key in _IGNITION_KEYS)
+    return node("sysinfo", *entries, type="fwcfg")
+
+
+def _root_ports(nics: int) -> list[Element]:
+    """On q35 each device needs one, and none can be added to a running machine."""
+    count = len(DISK_TARGETS) + nics + _OTHER_PCI_DEVICES
+    ports = [node("controller", type="pci", model="pcie-root-port") for _ in range(count)]
+    return [node("controller", type="pci", model="pcie-root"), *ports]
+
+
+def _channel(name: str) -> Element:
+    return node("channel", node("target", type="virtio", name=name), type="unix")
 
 
 def _backing_store(backing: Backing) -> Element:

@@ -14,8 +14,8 @@ from yarl import URL
 
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, ProviderError, Rejected
-from vmoperator.providers.outbound import http_session
 from vmoperator.providers.libvirt.imagefile import check_size
+from vmoperator.providers.outbound import http_session
 
 MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -92,9 +92,9 @@ async def _download_from(origin: Source, allowed: AllowList, file: IO[bytes]) ->
         digest = await _get(origin, allowed, file)
     except EndpointNotAllowed as error:
         raise EndpointNotAllowed(
-            f'The operator may not fetch an image from "{origin.host}", where its URL leads. Correct'
-            " the image, or ask its administrator to list a URL on that host in the config's"
-            " spec.images, or for an --allow-endpoint.",
+            f'The operator may not fetch an image from "{origin.host}", where its URL leads.'
+            " Correct the image, or ask its administrator to list a URL on that host in the"
+            " config's spec.images, or for an --allow-endpoint.",
             error.verdict.detail,
         ) from None
     except (OSError, aiohttp.ClientError, HttpProcessingError, ValueError) as error:
@@ -109,15 +109,6 @@ async def _download_from(origin: Source, allowed: AllowList, file: IO[bytes]) ->
 
 
 async def _get(origin: Source, allowed: AllowList, file: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    def checked_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, (ip, *_) = address
-        try:
-            allowed.check(origin.host, ip)
-        except EndpointNotAllowed:  # An OSError makes aiohttp go on to the next address.
-            raise PermissionError(f"the address {ip} is not allowed") from None
-        return socket.socket(family, kind, protocol)
-
     digest = hashlib.new(origin.algorithm)
 
     def keep(chunk: bytes) -> None:

@@ -34,7 +34,9 @@ class LibvirtDriver:
         self._fetcher = Fetcher(self._session, setup)
 
     async def info(self) -> Info:
-        return Info(await self._session.site(), 0, CAPABILITIES, REQUEST_TIMEOUT)
+        site = await self._session.site()
+        await self._session.read(Host.require_pool_of_files)
+        return Info(site, 0, CAPABILITIES, REQUEST_TIMEOUT)
 
     async def list(self, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None) -> Page:
         return await self._session.read(lambda host: reporting.page(host, tags, ids, cursor))

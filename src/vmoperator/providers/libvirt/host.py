@@ -1,8 +1,9 @@
 """The host as one call sees it. This and all that takes a Host blocks, and runs on a thread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from posixpath import basename, normpath
+from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
@@ -11,12 +12,14 @@ from vmoperator.api import names
 from vmoperator.api.libvirt import LibvirtSettings
 from vmoperator.providers.errors import ProviderError, Rejected
 from vmoperator.providers.libvirt import documents, naming
+from vmoperator.providers.libvirt.answers import Answers
 from vmoperator.providers.libvirt.calls import Call
 from vmoperator.providers.libvirt.failures import unless_missing
 from vmoperator.providers.libvirt.record import Note, Record
 from vmoperator.providers.plugin import Setup
 
 LIVE, CONFIG = libvirt.VIR_DOMAIN_AFFECT_LIVE, libvirt.VIR_DOMAIN_AFFECT_CONFIG
+_POOLS_OF_FILES = ("dir", "fs", "netfs", "vstorage")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +33,14 @@ class Drive:
 
 
 class Host:
-    def __init__(self, api: libvirt.virConnect, setup: Setup, call: Call) -> None:
+    def __init__(
+        self, api: libvirt.virConnect, setup: Setup, call: Call, answers: "Answers[Host]"
+    ) -> None:
         self.api = api
         self.setup = setup
         self.settings = LibvirtSettings.model_validate(setup.settings)
         self.mutate = call.mutate
+        self.answers = answers
         pool = unless_missing(api.storagePoolLookupByName, self.settings.pool)
         if pool is None:
             raise ProviderError(
@@ -42,6 +48,7 @@ class Host:
                 " pool-define-as, or set spec.libvirt.pool."
             )
         self.pool: libvirt.virStoragePool = pool
+        self._leases: dict[str, list[dict[str, Any]]] = {}
 
     @property
     def site(self) -> str:
@@ -56,13 +63,34 @@ class Host:
                 " pool-start."
             )
 
+    def require_pool_of_files(self) -> None:
+        """A disk is a qcow2 file, which LVM, RBD, ZFS and iSCSI pools cannot hold."""
+        if (kind := fromstring(self.pool.XMLDesc()).get("type")) not in _POOLS_OF_FILES:
+            raise ProviderError(
+                f'The storage pool "{self.settings.pool}" is of the type {kind}, which cannot hold'
+                " qcow2 files. Set spec.libvirt.pool to a pool of the type dir, fs or netfs."
+            )
+
     def domain(self, machine: str) -> "Domain | None":
         if not naming.is_machine_id(machine):
             return None
         return unless_missing(lambda: Domain(self, self.api.lookupByUUIDString(machine)))
 
-    def domain_ids(self) -> list[str]:
-        return [handle.UUIDString() for handle in self.api.listAllDomains()]
+    def domains(self, handles: Sequence[libvirt.virDomain] | None = None) -> Iterator["Domain"]:
+        """All, or those of `handles` that still exist, in order. Each takes one round trip."""
+        handles = self.api.listAllDomains() if handles is None else handles
+        kind = libvirt.VIR_DOMAIN_STATS_STATE
+        for handle, stats in self.api.domainListGetStats(list(handles), kind) if handles else ():
+            state = stats["state.state"], stats["state.reason"]
+            if domain := unless_missing(Domain, self, handle, state):
+                yield domain
+
+    def leases(self, network: str) -> list[dict[str, Any]]:
+        """As they were when this call first asked."""
+        if network not in self._leases:
+            found = unless_missing(lambda: self.api.networkLookupByName(network).DHCPLeases())
+            self._leases[network] = found or []
+        return self._leases[network]
 
     def has_kvm(self) -> bool:
         arch = f"guest[os_type='hvm']/arch[@name='{documents.ARCH}']"
@@ -71,8 +99,11 @@ class Host:
             raise Rejected("The host cannot run x86-64 guests. Install QEMU for them there.")
         return any(offer.get("type") == "kvm" for offer in offers)
 
-    def check_size(self, cpu: int, memory_mib: int, kind: str) -> None:
-        limits = fromstring(self.api.getDomainCapabilities(None, documents.ARCH, None, kind))
+    def capabilities(self, kind: str, machine_type: str | None) -> Element:
+        """What a domain of that type, kvm or qemu, can have."""
+        return fromstring(self.api.getDomainCapabilities(None, documents.ARCH, machine_type, kind))
+
+    def check_size(self, cpu: int, memory_mib: int, limits: Element) -> None:
         most_cpu = min(int(vcpu.attrib["max"]) for vcpu in limits.findall("vcpu"))
         most_memory = self.api.getInfo()[1]
         if cpu > most_cpu or memory_mib > most_memory:
@@ -103,11 +134,14 @@ class Host:
 class Domain:
     """A domain, as it was when this was made."""
 
-    def __init__(self, host: Host, handle: libvirt.virDomain) -> None:
+    def __init__(
+        self, host: Host, handle: libvirt.virDomain, state: tuple[int, int] | None = None
+    ) -> None:
         self.host = host
         self.handle = handle
         self.id: str = handle.UUIDString()
-        self.state, self.reason = handle.state()
+        now: tuple[int, int] = state or handle.state()
+        self.state, self.reason = now
         self.xml = fromstring(handle.XMLDesc())
         record = Record.find(self.xml)
         self.record = record if record and not self._is_a_copy(record) else Record()

@@ -137,6 +137,8 @@ def _xz(file: IO[bytes]) -> Iterator[bytes]:
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Iterator[bytes]]] = {
     b"\xfd7zXZ\0": _xz,
-    b"BZh": lambda file: iter(partial(bz2.open(file).read, _CHUNK), b""),
-    b"\x1f\x8b": lambda file: iter(partial(gzip.open(file).read, _CHUNK), b""),
+    b"BZh": lambda file: iter(partial(bz2.BZ2File(file).read, _CHUNK), b""),
+    b"\x1f\x8b": lambda file: iter(
+        partial(gzip.GzipFile(None, "rb", fileobj=file).read, _CHUNK), b""
+    ),
 }

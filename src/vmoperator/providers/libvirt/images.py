@@ -90,7 +90,7 @@ def prune(host: Host, machine: str, its_image: str = "") -> None:
 def outlasts(host: Host, checksum: str, tags: Mapping[str, str]) -> bool:
     """Whether the image is here, and `prune` would leave it if the tags' owner lost its machine."""
     owner = {tag: tags.get(tag) for tag in (names.CLUSTER_TAG, names.NAMESPACE_TAG, names.NAME_TAG)}
-    records = (domain.record for domain in map(host.domain, host.domain_ids()) if domain)
+    records = (domain.record for domain in host.domains())
     others = (record for record in records if not owner.items() <= record.tags.items())
     return bool(_fetched(host, checksum)) and (
         _has_alias(host, checksum) or any(checksum in record.image.lower() for record in others)

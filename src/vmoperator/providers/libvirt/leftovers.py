@@ -33,6 +33,7 @@ def are_unfinished(host: Host, machine: str, left: Sequence[libvirt.virStorageVo
     """Whether they are from a create that never got as far as a domain."""
     disks = {volume.name(): volume for volume in left}
     seed = disks.pop(naming.seed_volume(machine), None)
+    disks.pop(naming.ignition_volume(machine), None)
     return (
         # A create makes the root first. Without it, these were kept when the machine was deleted.
         naming.root_volume(machine) in disks

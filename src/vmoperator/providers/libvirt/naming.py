@@ -7,6 +7,9 @@ from uuid import UUID, uuid5
 
 PREFIX = "vmoperator-"
 IMAGE_PREFIX = f"{PREFIX}image-"
+AGENT_CHANNEL = "org.qemu.guest_agent.0"
+ADDRESS_CHANNEL = "vmoperator.addresses"
+"""It ends the path of a socket, which has about 100 bytes, so it is no longer than the agent's."""
 _TOKENS = UUID("5b0c1f0e-6f7d-4a53-9d3b-7a8e2c41d690")
 
 
@@ -44,6 +47,10 @@ def seed_volume(machine: str) -> str:
     return f"{volume_prefix(machine)}seed.iso"
 
 
+def ignition_volume(machine: str) -> str:
+    return f"{volume_prefix(machine)}config.ign"
+
+
 def data_volume(machine: str, disk: str) -> str:
     return f"{volume_prefix(machine)}data-{disk}.qcow2"
 
@@ -55,7 +62,7 @@ def data_disk_name(machine: str, path: str) -> str | None:
 
 def volume_owner(name: str) -> str | None:
     """The machine that a volume was made for. A copy with a longer name is someone else's."""
-    ends = r"root\.qcow2|seed\.iso|data-[-a-z0-9]+\.qcow2"
+    ends = r"root\.qcow2|seed\.iso|config\.ign|data-[-a-z0-9]+\.qcow2"
     match = re.fullmatch(f"{PREFIX}([-0-9a-f]{{36}})-({ends})", name)
     return match[1] if match else None
 

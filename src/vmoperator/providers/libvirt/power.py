@@ -14,7 +14,6 @@ from vmoperator.providers.libvirt.record import Stopping
 FORCE_WITHIN = 90.0
 """A stop that is not followed up this soon after its deadline was given up. The next one asks the
 guest again. It is longer than the operator's longest backoff."""
-AGENT_SECONDS = 5
 
 _SAVING = (libvirt.VIR_DOMAIN_PAUSED_SAVE, libvirt.VIR_DOMAIN_PAUSED_SNAPSHOT)
 _PASSING = (
@@ -52,9 +51,6 @@ def start(domain: Domain) -> None:
     if not domain.active:
         # So that it comes back after the host's reboot, even if the operator does not.
         mutate(handle.setAutostart, 1)
-        if domain.record.networks is not None:
-            # By default a guest's agent could keep a listing waiting for ever.
-            mutate(handle.agentSetResponseTimeout, AGENT_SECONDS)
         mutate(handle.create)  # Last, since nothing starts a running machine again after a crash.
         domain = Domain(domain.host, handle)
     domain.amend(start_owed=False)

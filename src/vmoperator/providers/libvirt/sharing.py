@@ -1,15 +1,16 @@
 """Who else needs a volume. libvirt does not ask that before it deletes, resizes or reverts one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from posixpath import basename, normpath
+from xml.etree.ElementTree import Element
 
 import libvirt
 
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import naming, volumes
 from vmoperator.providers.libvirt.failures import unless_missing
-from vmoperator.providers.libvirt.host import Domain, Host
+from vmoperator.providers.libvirt.host import Domain, Host, attributes
 
 
 @dataclass(slots=True)
@@ -25,16 +26,29 @@ class Uses:
 
 def uses(host: Host, *, but: str) -> Uses:
     found = Uses()
-    for machine in host.domain_ids():
-        if machine == but or not (domain := host.domain(machine)):
+    for domain in host.domains():
+        if domain.id == but:
             continue
         found.images.add(domain.record.image)
-        upcoming = unless_missing(domain.definition) if domain.active else None
+        # Only the XML of a running domain has an id. Its state may be older than that.
+        upcoming = unless_missing(domain.definition) if domain.xml.get("id") else None
         for xml in (domain.xml,) if upcoming is None else (domain.xml, upcoming):
             found.attached.update(drive.path for drive in host.drives(xml))
+            found.attached.update(_firmware_files(xml))
             for source in xml.findall("devices/disk//backingStore/source"):
                 found.backing.add(normpath(source.get("file") or source.get("dev") or ""))
     return found
+
+
+def nvram(definition: Element) -> str:
+    """The file with the UEFI variables. Empty if the definition names none."""
+    path = attributes(definition, "os/nvram/source").get("file") or definition.findtext("os/nvram")
+    return (path or "").strip()
+
+
+def _firmware_files(definition: Element) -> Iterator[str]:
+    entries = (entry.get("file", "") for entry in definition.findall("sysinfo/entry"))
+    return filter(None, (nvram(definition), *entries))
 
 
 def needed_by_others(host: Host, machine: str, paths: Collection[str]) -> set[str]:

@@ -9,7 +9,7 @@ import libvirt
 from vmoperator.api.machine import Snapshot
 from vmoperator.providers.errors import Rejected
 from vmoperator.providers.libvirt import documents, naming, power, sharing
-from vmoperator.providers.libvirt.failures import unless_missing
+from vmoperator.providers.libvirt.failures import translate, unless_missing
 from vmoperator.providers.libvirt.host import Domain
 from vmoperator.providers.libvirt.record import SnapshotNote
 
@@ -40,7 +40,18 @@ def take(domain: Domain, token: str, tags: Mapping[str, str]) -> None:
     if name not in domain.record.spent_snapshots and not _find(domain, name):
         xml = documents.text(documents.snapshot(name, tags))
         flags = libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC
-        domain.host.mutate(domain.handle.snapshotCreateXML, xml, flags)
+        try:
+            domain.host.mutate(domain.handle.snapshotCreateXML, xml, flags)
+        except libvirt.libvirtError as error:
+            # libvirt refuses before it touches anything. When it does depends on its version.
+            if "pflash" in str(error) and isinstance(translate(error), Rejected):
+                raise Rejected(
+                    "This host's libvirt cannot take this snapshot, because the machine boots with"
+                    " UEFI. Some versions can while it is stopped. Else use a machine whose profile"
+                    " has firmware: bios.",
+                    str(error),
+                ) from None
+            raise
 
 
 def delete(domain: Domain, name: str) -> None:
