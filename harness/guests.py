@@ -8,7 +8,7 @@ from harness.manifests import virtual_machine
 from vmoperator.sandbox.ssh import GuestSsh
 
 # Emulated, on cores that other work shares.
-PATIENCE = 420
+PATIENCE = 900
 
 
 @dataclass(frozen=True)
