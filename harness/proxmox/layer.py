@@ -62,6 +62,7 @@ class Layer(Front):
         """Snapshots that are listed as still being prepared."""
         self.bridges = {"vmbr0", "vmbr1"}
         """Those of each node."""
+        self.dns = {"search": "example.org", "dns1": "198.51.100.53"}
         self.offline = set()
         self.unreachable = set()
         """Nodes that do not answer, though the cluster has not noticed."""
@@ -188,6 +189,8 @@ class Layer(Front):
                 paths = {name: f"/sdn/zones/localnetwork/{name}" for name in self.bridges}
                 usable = (name for name in paths if self.role.allows(paths[name], "SDN.Use"))
                 return [{"iface": name, "type": "bridge"} for name in usable]
+            case ["nodes", _, "dns"]:
+                return self.dns
             case ["nodes", node, "tasks"]:
                 return self.tasks.active(node) if values.get("source") == "active" else []
             case ["nodes", node, "tasks", upid, "status"]:

@@ -3,6 +3,9 @@
 import asyncio
 import time
 from dataclasses import replace
+from io import BytesIO
+
+import pycdlib
 
 from vmoperator.api.machine import Owner
 from vmoperator.api.providerconfig import ProviderConfigSpec
@@ -122,6 +125,13 @@ class Rig:
 
     def writes(self):
         return [call for call in self.layer.calls if call.method != "GET"]
+
+    def uploaded(self, name):
+        """The text of that file on the last disc."""
+        iso = pycdlib.PyCdlib()
+        iso.open_fp(BytesIO([call.file for call in self.writes() if call.file][-1]))
+        iso.get_file_from_iso_fp(content := BytesIO(), joliet_path=f"/{name}")
+        return content.getvalue().decode()
 
     def leftovers(self):
         return [*self.fakepve.machines(), *self.fakepve.volumes(), *self.layer.placeholders]

@@ -1,9 +1,7 @@
 """What reaches Proxmox, and what comes of its tasks and locks."""
 
-from io import BytesIO
 from urllib.parse import unquote
 
-import pycdlib
 import pytest
 import yaml
 
@@ -35,13 +33,7 @@ async def test_user_data_goes_only_on_a_disc_that_goes_with_the_machine(rig):
     assert config["scsi1"] == f"seeds:iso/{naming.seed_file(machine.token)},media=cdrom"
     assert "s3cret" not in repr(rig.layer.calls)
 
-    iso = pycdlib.PyCdlib()
-    iso.open_fp(BytesIO(rig.writes()[0].file))
-
-    def read(name):
-        iso.get_file_from_iso_fp(content := BytesIO(), joliet_path=f"/{name}")
-        return content.getvalue().decode()
-
+    read = rig.uploaded
     nic = yaml.safe_load(read("network-config"))["ethernets"]["nic0"]
     assert (read("user-data"), yaml.safe_load(read("meta-data"))["public-keys"]) == (text, [KEY])
     assert nic["addresses"] == [STATIC.address]

@@ -7,15 +7,18 @@ and its API cannot upload one. So user data goes on a disc of our own, which rep
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import yaml
 
+from vmoperator.api.base import Json
 from vmoperator.api.machine import Blueprint, Nic
-from vmoperator.providers import nocloud
+from vmoperator.providers import ignition, nocloud
 from vmoperator.providers.errors import Rejected
-from vmoperator.providers.proxmox import naming
+from vmoperator.providers.proxmox import naming, wire
+from vmoperator.providers.proxmox.api import Api, path
 from vmoperator.providers.proxmox.config import Config
+from vmoperator.providers.proxmox.placement import Placement
 
 
 def settings(template: Config, keys: Sequence[str], nameservers: Sequence[str]) -> dict[str, str]:
@@ -45,11 +48,59 @@ def controller(template: Config, *, seeded: bool) -> dict[str, str]:
     return {"scsihw": "virtio-scsi-pci"} if on_scsi and not template.has_usable_scsi else {}
 
 
-def disc(blueprint: Blueprint, nics: Sequence[Nic], nameservers: Sequence[str]) -> bytes:
+async def disc(
+    api: Api,
+    place: Placement,
+    blueprint: Blueprint,
+    nics: Sequence[Nic],
+    nameservers: Sequence[str],
+) -> bytes:
+    template = place.template
     token, vmid = blueprint.token, naming.vmid(blueprint.token)
     by_mac = {naming.mac(vmid, n): nic for n, nic in enumerate(nics)}
     host_name = blueprint.name.partition(".")[0][:63].rstrip("-")
-    return nocloud.disc(nocloud.files(blueprint, token, host_name, by_mac, nameservers))
+    nameservers = nameservers or template["nameserver"].split()
+    files = nocloud.files(blueprint, token, host_name, by_mac, nameservers)
+    if not ignition.written(blueprint.user_data):
+        if defaults := _defaults(template, blueprint):
+            files["vendor-data"] = f"#cloud-config\n{yaml.safe_dump(defaults)}"
+        if template["searchdomain"] or template["nameserver"]:
+            servers = nameservers or await _nameservers_of(api, place.target)
+            domains = template["searchdomain"].split()
+            files["network-config"] = _with_dns(files["network-config"], servers, domains)
+    return nocloud.disc(files)
+
+
+def _defaults(template: Config, blueprint: Blueprint) -> Json:
+    """What Proxmox's own drive would have said. As vendor data, it yields to the user data.
+
+    The API shows neither the template's password nor its snippets.
+    """
+    defaults: Json = {}
+    if user := template["ciuser"]:
+        defaults["user"] = {"name": user}
+    if user == "root":
+        defaults["disable_root"] = False
+    if template.number("ciupgrade"):
+        defaults["package_upgrade"] = True
+    keys = [line for line in unquote(template["sshkeys"]).splitlines() if line.strip()]
+    if keys and not blueprint.ssh_authorized_keys:
+        defaults["ssh_authorized_keys"] = keys
+    return defaults
+
+
+async def _nameservers_of(api: Api, node: str) -> list[str]:
+    dns = await api.get(wire.Dns, path("nodes", node, "dns"))
+    return [server for server in (dns.dns1, dns.dns2, dns.dns3) if server]
+
+
+def _with_dns(network_config: str, servers: Sequence[str], domains: Sequence[str]) -> str:
+    """Like Proxmox's own drive, also beside DHCP. cloud-init refuses domains with no server."""
+    document = yaml.safe_load(network_config)
+    for interface in document["ethernets"].values():
+        if addresses := interface.get("nameservers", {}).get("addresses", list(servers)):
+            interface["nameservers"] = {"addresses": addresses, "search": list(domains)}
+    return yaml.safe_dump(document, sort_keys=False)
 
 
 def _plain(key: str) -> str:

@@ -94,7 +94,9 @@ async def _plan(
     seed = None
     if seed_storage:
         seeds.require_storage(cluster, place.target, seed_storage)
-        seed = cloudinit.disc(blueprint, order.networks, settings.nameservers)
+        seed = await cloudinit.disc(
+            cluster.api, place, blueprint, order.networks, settings.nameservers
+        )
     return _Plan(place, storage, record, order, seed)
 
 

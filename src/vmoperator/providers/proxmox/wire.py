@@ -63,6 +63,12 @@ class Interface(Wire):
     iface: str
 
 
+class Dns(Wire):
+    dns1: str = ""
+    dns2: str = ""
+    dns3: str = ""
+
+
 class Ha(Wire):
     managed: bool = False
     state: str | None = None
