@@ -35,7 +35,11 @@ from vmoperator.kube.api import (
 )
 from vmoperator.providers.errors import ProviderError
 
-TYPOS = {"providerRef": "defualt", "profile": "sopt", "userDataSecretRef": {"name": "inti"}}
+TYPOS = {
+    "providerRef": "defualt",
+    "profile": "sopt",
+    "userDataSecretRef": {"name": "inti", "key": "user-data"},
+}
 
 
 class Pools:
