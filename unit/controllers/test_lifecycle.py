@@ -215,8 +215,9 @@ async def test_an_object_that_this_version_cannot_read_says_so_and_holds_up_no_o
 
 
 async def test_a_machine_that_never_gets_an_address_is_not_polled_fast_for_ever(running):
-    running.provider.tamper(running.machine.id, addresses=())
-    await running.reaches("WaitingForAddress")
+    running.provider.tamper(running.machine.id, addresses=(), message="The agent is off.")
+    waiting = await running.reaches("WaitingForAddress")
+    assert "The agent is off." in waiting["status"]["conditions"][0]["message"]
     await sleep(320)
     mark = len(running.calls)
     await sleep(100)

@@ -44,7 +44,10 @@ def converge(vm: VirtualMachine, seen: Observation, provider: Provider, machine:
                 waits.append(wait)
             case change:
                 return guards.before_touching(seen, machine) or Update(machine.id, change)
-    return waiting.rest(held, waits) if held or waits else Rest(messages.progress(machine))
+    if held or waits:
+        return waiting.rest(held, waits)
+    why = "" if machine.addresses else _providers_words(vm, seen, machine)
+    return Rest(messages.progress(machine, why))
 
 
 def wanted_changes(

@@ -20,9 +20,11 @@ _ANEW = (
 _LET_GO = "set spec.management of the VirtualMachine to Observe, and delete this object"
 
 
-def progress(machine: Machine) -> Verdict:
+def progress(machine: Machine, why: str = "") -> Verdict:
     if machine.phase == "Running" and not machine.addresses:
-        return Verdict(Reason.WAITING_FOR_ADDRESS, f'Machine "{machine.id}" has no address yet.')
+        return Verdict(
+            Reason.WAITING_FOR_ADDRESS, f'Machine "{machine.id}" has no address yet.', why
+        )
     doing = {"Updating": "being updated", "Deleting": "being deleted"}
     state = doing.get(machine.phase, machine.phase.lower())
     return Verdict(Reason(machine.phase), f'Machine "{machine.id}" is {state}.')
