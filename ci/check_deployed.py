@@ -1,7 +1,6 @@
 """`make test-deployed`: kuttl against the built image, running in Pods on a fresh kind cluster."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from vmoperator.sandbox.process import interrupt_on_termination
 
 def main(image: str) -> None:
     kuttl = find_or_build(KUTTL)
-    kind = shutil.which("kind") or tools.find(KIND)
+    kind = tools.find(KIND)
     with tempfile.TemporaryDirectory() as scratch, kind_cluster(Path(scratch)) as kubectl:
         os.environ.update(kubectl.env)
         os.environ.pop("PROVIDER_ENDPOINT", None)  # The scenarios default to the mock's Service.

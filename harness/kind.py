@@ -1,14 +1,13 @@
 """A fresh kind cluster, through pytest-kind."""
 
 import contextlib
-import shutil
 import subprocess
 from pathlib import Path
 
 from harness.tools import KIND
 from vmoperator.sandbox import tools
 from vmoperator.sandbox.errors import SandboxError
-from vmoperator.sandbox.kind import unique_name
+from vmoperator.sandbox.kind import NODE_IMAGE, unique_name
 from vmoperator.sandbox.kubectl import Kubectl
 
 
@@ -20,10 +19,14 @@ def kind_cluster(directory):
     kubectl = Kubectl(tools.find(tools.KUBECTL), str(directory / "kubeconfig"))
     # KindCluster would adopt, and then delete, a cluster that has the same name. Given no paths,
     # it downloads old binaries, unchecked. It also leaves files in the working directory.
-    program = Path(shutil.which("kind") or tools.find(KIND)).absolute()
+    program = tools.find(KIND)
     with contextlib.chdir(directory):
         cluster = KindCluster(
-            unique_name(), Path(kubectl.kubeconfig), kind_path=program, kubectl_path=kubectl.program
+            unique_name(),
+            Path(kubectl.kubeconfig),
+            NODE_IMAGE,
+            kind_path=program,
+            kubectl_path=kubectl.program,
         )
     try:
         try:

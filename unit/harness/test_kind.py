@@ -1,11 +1,14 @@
 """kind is a stand-in here: these tests show what is asked of it, not that it works."""
 
 import json
+import re
 
 import pytest
 
 from harness.kind import kind_cluster
+from vmoperator.sandbox import tools
 from vmoperator.sandbox.errors import SandboxError
+from vmoperator.sandbox.kind import NODE_IMAGE
 
 KUBECONFIG = {
     "clusters": [{"name": "kind", "cluster": {"server": "https://127.0.0.1:1"}}],
@@ -46,6 +49,14 @@ def test_each_run_makes_and_deletes_a_cluster_of_its_own(kind, standins, tmp_pat
     assert len(set(clusters(standins, "create"))) == 2
     assert clusters(standins, "delete") == clusters(standins, "create")
     assert list((tmp_path / "checkout").iterdir()) == []
+
+
+def test_the_node_has_the_kubernetes_that_the_sandbox_has(kind, standins, tmp_path):
+    with kind_cluster(tmp_path):
+        (create,) = (call for call in standins.calls("kind") if call.startswith("create"))
+    assert f"--image={NODE_IMAGE}" in create.split()
+    minor = tools.KUBERNETES.rpartition(".")[0]
+    assert re.fullmatch(rf"kindest/node:v{minor}\.\d+@sha256:[0-9a-f]{{64}}", NODE_IMAGE)
 
 
 @pytest.mark.parametrize("failure", [AssertionError, KeyboardInterrupt])

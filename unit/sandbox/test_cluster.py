@@ -8,7 +8,10 @@ from vmoperator.cli.main import app
 from vmoperator.sandbox import process
 from vmoperator.sandbox.cluster import sandbox
 from vmoperator.sandbox.errors import SandboxError
+from vmoperator.sandbox.kind import NODE_IMAGE
 from vmoperator.sandbox.kubectl import Kubectl
+
+CREATE = f"create cluster --image={NODE_IMAGE}"
 
 
 @pytest.fixture
@@ -23,7 +26,7 @@ def test_without_binaries_the_sandbox_is_a_kind_cluster(with_kind):
         (create,) = with_kind.calls("kind")
         assert create.endswith(f"--kubeconfig={cluster.kubectl.kubeconfig}")
         assert with_kind.calls("kubectl")[0].startswith("create")
-    assert with_kind.calls("kind") == [create, create.replace("create", "delete", 1)]
+    assert with_kind.calls("kind") == [create, create.replace(CREATE, "delete cluster", 1)]
     assert not cluster.directory.exists()
 
 

@@ -12,6 +12,11 @@ from vmoperator.sandbox import tools
 from vmoperator.sandbox.errors import SandboxError
 from vmoperator.sandbox.kubectl import Kubectl
 
+# Each kind defaults to the newest Kubernetes of its day. This image was built for kind 0.30.
+NODE_IMAGE = (
+    "kindest/node:v1.34.0@sha256:7416a61b42b1662ca6ca89f02028ac133a309a2a30ba309614e8ec94d976dc5a"
+)
+
 
 def engine_answers() -> bool:
     """Whether a container engine runs. Its client alone is often installed without one."""
@@ -38,7 +43,9 @@ def cluster(directory: Path) -> Iterator[Kubectl]:
     kubectl = Kubectl(tools.find(tools.KUBECTL), str(directory / "kubeconfig"))
     flags = [f"--name={unique_name()}", f"--kubeconfig={kubectl.kubeconfig}"]
     try:
-        if subprocess.run(["kind", "create", "cluster", *flags]).returncode:
+        if subprocess.run(
+            ["kind", "create", "cluster", f"--image={NODE_IMAGE}", *flags]
+        ).returncode:
             raise SandboxError("kind could not create a cluster. Its output above says why.")
         kubectl.create_crds(crds())
         yield kubectl
