@@ -1,5 +1,6 @@
 """Programs that only the tests need, pinned and kept in the sandbox's cache."""
 
+import json
 import os
 import re
 import shutil
@@ -44,10 +45,18 @@ CHAINSAW = GoProgram(
     range(23, 26),  # It implements a private interface of `testing`, which Go 1.26 changed.
     Tool("go", "go-nocgo", "1.24.13"),
 )
+NETWORK_POLICIES = GoProgram(
+    "kube-network-policies",
+    "sigs.k8s.io/kube-network-policies",
+    "v0.8.0",
+    range(24, 100),
+    KUTTL.go,
+    package="/cmd",
+)
 
 
 def find_or_build(tool: GoProgram) -> Path:
-    """The program on PATH, else the pinned version from `go install`."""
+    """The program on PATH, else the pinned version built from its Go module."""
     if found := shutil.which(tool.program):
         return Path(found)
     return cached(f"{tool.program}-{tool.version}", lambda into: _build(tool, into)) / tool.program
@@ -55,10 +64,13 @@ def find_or_build(tool: GoProgram) -> Path:
 
 def _build(tool: GoProgram, into: Path) -> None:
     go = _compiler(tool)
+    module = f"{tool.module}@{tool.version}"
     # A failure is not remembered, so find out quickly whether the module is to be had.
-    _go(go, into, "list", "-m", "-versions", tool.module, timeout=15)
+    _go(go, into, "list", "-m", module, timeout=60)
     print(f"Building {tool.program} {tool.version}, once; it takes minutes", file=sys.stderr)
-    _go(go, into, "install", f"{tool.module}{tool.package}@{tool.version}", timeout=3600)
+    # Not `go install`, which also wants the list of all versions: a mirror may have only this one.
+    source = Path(json.loads(_go(go, into, "mod", "download", "-json", module, timeout=600))["Dir"])
+    _go(go, source, "build", "-o", str(into / tool.program), f".{tool.package}", timeout=3600)
 
 
 def _compiler(tool: GoProgram) -> Path:
@@ -69,16 +81,17 @@ def _compiler(tool: GoProgram) -> Path:
     return find(tool.go)
 
 
-def _go(go: Path, into: Path, *args: str, timeout: float) -> None:
-    env = os.environ | {"GOBIN": str(into), "CGO_ENABLED": "0"}
+def _go(go: Path, directory: Path, *args: str, timeout: float) -> str:
+    env = os.environ | {"CGO_ENABLED": "0"}
     env.pop("GOROOT", None)  # It may belong to another compiler.
     command = f"go {' '.join(args)}"
     try:
         result = subprocess.run(
-            [go, *args], cwd=into, env=env, capture_output=True, text=True, timeout=timeout
+            [go, *args], cwd=directory, env=env, capture_output=True, text=True, timeout=timeout
         )
     except subprocess.TimeoutExpired:
         raise SandboxError(f"{command} did not end in {timeout:g} s") from None
     if result.returncode:
         lines = [line for line in result.stderr.splitlines() if "go: downloading" not in line]
         raise SandboxError(f"{command} failed: {' '.join(' '.join(lines[:5]).split())}")
+    return result.stdout

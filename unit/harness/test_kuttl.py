@@ -17,8 +17,9 @@ def add_go(standins, version="1.26.0", modules="*"):
         "go",
         f"""case $* in
             version) echo go version go{version} linux/amd64 ;;
-            list\\ -m\\ -versions\\ {modules}) ;;
-            install*) touch "$GOBIN/$(basename "${{2%@*}}")" ;;
+            list\\ -m\\ {modules}@v*) ;;
+            mod\\ download*) echo '{{"Dir": "/"}}' ;;
+            build*) touch "$3" ;;
             *) echo 403 Forbidden >&2; exit 1 ;;
         esac""",
     )
@@ -37,8 +38,12 @@ def test_kuttl_is_built_once_at_its_pinned_version(standins):
     runner = kuttl.find_runner()
     assert (runner.name, runner.program.exists()) == ("kuttl", True)
     assert kuttl.find_runner() == runner
-    assert [call for call in standins.calls("go") if call.startswith("install")] == [
-        "install github.com/kudobuilder/kuttl/cmd/kubectl-kuttl@v0.26.0"
+    # No call asks for the list of versions, which a mirror may refuse.
+    assert standins.calls("go") == [
+        "version",
+        "list -m github.com/kudobuilder/kuttl@v0.26.0",
+        "mod download -json github.com/kudobuilder/kuttl@v0.26.0",
+        f"build -o {runner.program} ./cmd/kubectl-kuttl",
     ]
 
 
@@ -55,7 +60,7 @@ def test_chainsaw_stands_in_and_the_reason_is_printed(standins, capsys):
     standins.add("chainsaw")
     assert kuttl.find_runner().name == "Chainsaw"
     assert "403 Forbidden" in capsys.readouterr().out
-    assert not any(call.startswith("install") for call in standins.calls("go"))
+    assert not any(call.startswith("build") for call in standins.calls("go"))
 
 
 @pytest.mark.parametrize(("value", "message"), [("kuttl", "forbids"), ("kutl", "not known")])
