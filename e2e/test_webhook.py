@@ -123,7 +123,9 @@ def test_a_caller_learns_nothing_that_it_did_not_send(kube, mock, start, tmp_pat
         body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
         url = f"https://127.0.0.1:{port}/plan"
         body["request"] = request | {"operation": "UPDATE" if old else "CREATE"} | more
-        return httpx.post(url, json=body, verify=trust, trust_env=False).json()["response"]
+        reply = httpx.post(url, json=body, verify=trust, trust_env=False)
+        assert reply.headers["Connection"] == "close"  # or an upgrade could cut off the next call
+        return reply.json()["response"]
 
     def scale(replicas):
         return {"kind": "Scale", "metadata": {"name": "set"}, "spec": {"replicas": replicas}}

@@ -11,6 +11,7 @@ from typing import Any
 
 import kopf
 import structlog
+from aiohttp import web
 
 from vmoperator.api import names
 from vmoperator.core import plan_request
@@ -46,6 +47,17 @@ async def _warn(body: kopf.Body, warnings: list[str], **more: Any) -> None:
         log.warning("the webhook has no verdict", error=type(error).__name__)
 
 
+class _NoKeepAlive(kopf.WebhookServer):
+    """A connection that the API server kept would still lead here once the Service has dropped this
+    Pod, and a call that crossed our closing of it would fail."""
+
+    @staticmethod
+    async def _serve(fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+        response = await kopf.WebhookServer._serve(fn, request)
+        response.force_close()
+        return response
+
+
 class _Server:
     """kopf's server, whose failure would otherwise take the whole operator down with it."""
 
@@ -65,7 +77,7 @@ class _Server:
         webhook, told = self._webhook, None
         while True:
             try:
-                async with kopf.WebhookServer(
+                async with _NoKeepAlive(
                     addr=None if webhook.host in EVERY_ADDRESS else webhook.host,
                     port=webhook.port,
                     certfile=webhook.certificate,
