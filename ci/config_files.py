@@ -5,13 +5,18 @@ from pathlib import Path
 
 import yaml
 
-from ci import roles
+from ci import name_references, roles
 from vmoperator.api.base import Json
-from vmoperator.api.crds import crds
+from vmoperator.api.crds import OLDEST_KUBERNETES, crds
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ("crd", "admission", "rbac", "manager", "mockprovider")
 """The plain manifests, in the order in which they are applied."""
+_COMPONENT = {
+    "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+    "kind": "Component",
+    "configurations": ["name-references.yaml"],
+}
 
 
 def documents() -> dict[str, list[Json]]:
@@ -24,6 +29,8 @@ def documents() -> dict[str, list[Json]]:
     policy = (ROOT / "config" / "admission" / "deletion-protection.yaml").read_bytes()
     return files | {
         "kustomization.yaml": [_kustomization(set(files))],
+        "kustomize/kustomization.yaml": [_COMPONENT],
+        "kustomize/name-references.yaml": [name_references.configuration()],
         "chart/Chart.yaml": [_chart()],
         "chart/generated/admission-policy.yaml": list(yaml.safe_load_all(policy)),
         "chart/generated/crds.yaml": [_kept_by_helm(crd) for crd in crds()],
@@ -56,6 +63,8 @@ def _chart() -> Json:
         "description": package["description"],
         "version": package["version"],
         "appVersion": package["version"],
+        # To Helm, a suffix such as -eks-1 makes a pre-release, which only -0 lets through.
+        "kubeVersion": f">={OLDEST_KUBERNETES}.0-0",
     }
 
 

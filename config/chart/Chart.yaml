@@ -5,3 +5,4 @@ name: vmoperator
 description: A Kubernetes operator for virtual machines outside the cluster
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: '>=1.31.0-0'

@@ -14,6 +14,9 @@ from vmoperator.api.snapshots import (
 )
 from vmoperator.api.virtualmachine import VirtualMachine
 
+OLDEST_KUBERNETES = "1.31"
+"""The validation rules use CEL's functions for IP addresses, which an older API server refuses."""
+
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Json:
     return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
