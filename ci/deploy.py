@@ -10,6 +10,7 @@ from ci.bundle import OPERATOR, image_reference, manifests
 from vmoperator.api import names
 from vmoperator.api.base import Json
 from vmoperator.api.crds import to_yaml
+from vmoperator.commands.doctor import version
 from vmoperator.sandbox import tools
 from vmoperator.sandbox.errors import SandboxError
 
@@ -74,6 +75,10 @@ def _describe(found: Json) -> str:
 
 
 def _apply(found: list[Json]) -> None:
+    # An old cluster would take some of the CRDs, and refuse the others.
+    finding = version.check(json.loads(_kubectl("get", "--raw=/version", read=True)))
+    if finding.result == "failed":
+        sys.exit(f"{finding.message} {finding.fix}")
     _kubectl("apply", send=found)
     # Unlike --for=condition, this tolerates a status that has no conditions yet.
     established = '{.status.conditions[?(@.type=="Established")].status}=True'

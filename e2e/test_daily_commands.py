@@ -120,6 +120,7 @@ def test_a_user_who_may_read_little_gets_the_rest(kube, web, tmp_path):
 
     code, checks = doctor(kube, limited)
     assert code == 0
+    assert checks["kubernetes"].startswith("ok: The cluster runs Kubernetes 1.")
     assert all(
         checks[c].startswith("skipped: You may not") for c in ("crds", "permissions", "lease")
     )

@@ -6,7 +6,7 @@ import pytest
 from unit.cli.objects import LONG_AGO, vm
 from vmoperator.api.base import Key, timestamp
 from vmoperator.api.crds import crds as our_crds
-from vmoperator.commands.doctor import crds, findings, leases, objects, survey
+from vmoperator.commands.doctor import crds, findings, leases, objects, survey, version
 from vmoperator.commands.doctor.leases import Shard
 from vmoperator.kube.api import PROVIDER_CONFIGS, VIRTUAL_MACHINES, ApiError, Listing
 
@@ -119,3 +119,20 @@ def test_orphans_are_a_warning_with_the_command_that_lists_them():
     fine, orphans = objects.providers(survey.Survey({PROVIDER_CONFIGS: [config]}), "kubectl vm")
     assert (fine.result, orphans.result) == ("ok", "warning")
     assert orphans.fix.endswith("kubectl vm orphans -n lab")
+
+
+@pytest.mark.parametrize(
+    ("reply", "result", "running"),
+    [
+        ({"minor": "30"}, "failed", "1.30"),
+        ({"minor": "9"}, "failed", "1.9"),
+        ({"minor": "30+"}, "failed", "1.30"),
+        ({"minor": "31+"}, "ok", "1.31"),
+        ({"minor": "33", "emulationMinor": "30"}, "failed", "1.30"),
+    ],
+)
+def test_kubernetes_must_be_new_enough(reply, result, running):
+    finding = version.check({"major": "1"} | reply)
+    assert finding.result == result
+    assert f"runs Kubernetes {running}" in finding.message
+    assert ("need 1.31 or later" in finding.message) == (result == "failed")

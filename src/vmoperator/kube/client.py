@@ -98,6 +98,9 @@ class Client:
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError) as error:
             raise _no_answer(error) from error
 
+    async def version(self) -> Json:
+        return await self._send("GET", "/version")
+
     async def crd(self, kind: Kind) -> Crd:
         try:
             if self._may_read_crds:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from vmoperator.api.base import Json, Key
-from vmoperator.commands.doctor import crds, leases, objects, permissions, survey
+from vmoperator.commands.doctor import crds, leases, objects, permissions, survey, version
 from vmoperator.commands.doctor.findings import Finding
 from vmoperator.commands.output import console, dump, printable
 from vmoperator.commands.session import Session
@@ -40,6 +40,7 @@ class Doctor:
         shards = await leases.read(api, home)
         in_charge = leases.in_charge(shards or [], scope)
         return {
+            "kubernetes": [version.check(await api.version())],
             "crds": await crds.check(api, seen.unserved, self.program),
             "permissions": [await permissions.check(api, self.account, in_charge, scope)],
             "lease": leases.check(shards, home, scope, seen.namespaces),
