@@ -17,5 +17,6 @@ resources:
 - rbac/30-user-roles.yaml
 - manager/deployment.yaml
 - manager/disruption-budget.yaml
+- manager/network-policy.yaml
 - mockprovider/deployment.yaml
 - mockprovider/service.yaml

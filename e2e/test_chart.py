@@ -1,18 +1,18 @@
 """Releases of the chart on a real API server, with processes in place of their Pods."""
 
-import os
 import shutil
-import subprocess
+from functools import partial
 
 import pytest
 import yaml
 
 from ci.config_files import ROOT
+from harness import helm as helm_cli
+from harness import identity
 from harness.installs import empty_cluster, start_deployed_operator
 from harness.manifests import provider_config, virtual_machine
-from harness.tools import HELM
 from harness.waiting import wait_for
-from vmoperator.sandbox import tools
+from vmoperator.api.crds import OLDEST_KUBERNETES
 
 pytestmark = pytest.mark.owns_control_plane
 
@@ -28,13 +28,7 @@ def admin(tmp_path):
 
 @pytest.fixture
 def helm(admin, tmp_path):
-    def run(*args):
-        env = os.environ | admin.cli.env | {"HELM_CACHE_HOME": str(tmp_path / "helm")}
-        command = [tools.find(HELM), "--namespace=platform", *args]
-        result = subprocess.run(command, env=env, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-
-    return run
+    return partial(helm_cli.run, admin, tmp_path, "--namespace=platform")
 
 
 def spec_fields(crd):
@@ -122,3 +116,19 @@ def test_shards_work_side_by_side_and_an_upgrade_moves_a_namespace_between_them(
     assert {machine["id"] for machine in mock.machines()} == ids
     assert mock.stats()["created"] == 3
     assert [t.get("ProviderConfig", "default")["status"]["orphanCount"] for t in teams] == [0] * 3
+
+
+@pytest.mark.slow
+def test_on_the_oldest_kubernetes_the_manuals_upgrade_undoes_changes_by_hand(tmp_path):
+    oldest = [f"--emulated-version={OLDEST_KUBERNETES}"]
+    with empty_cluster(tmp_path, api_server_flags=oldest) as admin:
+        system, deployment = admin.within(identity.NAMESPACE), "vmoperator-controller-manager"
+        helm_cli.run(admin, tmp_path, *helm_cli.documented("install", "example.test/operator:1"))
+        system.kubectl("scale", "deployment", deployment, "--replicas=0")
+        system.kubectl("set", "image", "deployment", deployment, "manager=example.test/other")
+
+        helm_cli.run(admin, tmp_path, *helm_cli.documented("upgrade", "example.test/operator:2"))
+        fields = "--output=jsonpath={.spec.replicas} {.spec.template.spec.containers[0].image}"
+        assert (
+            system.kubectl("get", "deployment", deployment, fields) == "2 example.test/operator:2"
+        )

@@ -10,9 +10,9 @@ from vmoperator.sandbox.controlplane import ControlPlane
 
 
 @contextlib.contextmanager
-def empty_cluster(directory):
-    """Yields the administrator's client."""
-    with ControlPlane(directory, install_crds=False) as plane:
+def empty_cluster(directory, **options):
+    """Yields the administrator's client. `options` are those of ControlPlane."""
+    with ControlPlane(directory, install_crds=False, **options) as plane:
         yield Kube.connect(plane.kubectl, directory)
 
 

@@ -21,6 +21,11 @@ allowEndpoints: []
 denyAddresses: []
 # More flags of `vmoperator run`, such as --log-level=debug.
 extraArgs: []
+# More variables, as in a container's env, such as [{name: HTTPS_PROXY, value: "http://proxy:3128"}].
+extraEnv: []
+serviceAccount:
+  # Such as eks.amazonaws.com/role-arn, for IAM roles for service accounts.
+  annotations: {}
 
 # These belong to the whole cluster, so only one release may install them.
 crds:
@@ -43,10 +48,22 @@ webhook:
   # With secretName: the certificate of its authority, as PEM.
   caBundle: ""
 
+# Closes the operator's Pods to all but the webhook's callers and those who read the metrics.
+networkPolicy:
+  install: true
+  # Peers, as in a NetworkPolicy's `from`. Empty admits any address. By default: every Pod.
+  metricsFrom:
+    - namespaceSelector: {}
+  # Likewise. No selector matches the API server, so give its addresses as an ipBlock.
+  webhookFrom: []
+  # Rules, as in a NetworkPolicy's `egress`, which must allow DNS, the API server and each provider.
+  # Empty leaves the operator's own connections alone.
+  egress: []
+
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 192Mi
   limits:
     memory: 512Mi
 podAnnotations: {}

@@ -21,10 +21,9 @@ spec:
       serviceAccountName: vmoperator-controller-manager
       # A Service named vmoperator-* would set VMOPERATOR_* variables, which are the flags' own.
       enableServiceLinks: false
+      # The image names the user. OpenShift gives its own, and refuses a Pod that names another.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -67,7 +66,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 192Mi
             limits:
               memory: 512Mi
           securityContext:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ from ci import dist
 from ci.bundle import OPERATOR, manifests
 from ci.config_files import ROOT
 from harness.tools import HELM
+from vmoperator.api.crds import OLDEST_KUBERNETES
 from vmoperator.sandbox import tools
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -42,6 +44,43 @@ def test_by_default_the_chart_is_the_plain_manifests():
             assert each["metadata"].pop("annotations") == {"helm.sh/resource-policy": "keep"}
     # Helm keeps its own records in the Namespace, so that exists before any chart.
     assert rendered == by_key(e for e in manifests(*OPERATOR) if e["kind"] != "Namespace")
+
+
+def test_an_old_kubernetes_is_refused_before_anything_is_installed():
+    refused = template("--kube-version=1.30.14")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert f">={OLDEST_KUBERNETES}" in refused.stderr
+    assert template(f"--kube-version={OLDEST_KUBERNETES}.0-eks-4f2d9b1").returncode == 0
+    manual = (ROOT / "docs" / "install.md").read_text()
+    assert f"Kubernetes {OLDEST_KUBERNETES} or later" in manual
+
+
+def test_no_pod_names_a_user_or_a_group_since_openshift_would_refuse_it():
+    deployments = [e for e in manifests("manager", "mockprovider") if e["kind"] == "Deployment"]
+    for spec in (each["spec"]["template"]["spec"] for each in deployments):
+        settings = spec["securityContext"] | spec["containers"][0]["securityContext"]
+        assert settings["runAsNonRoot"]
+        assert not settings.keys() & {"runAsUser", "runAsGroup", "fsGroup"}
+    # The kubelet can check runAsNonRoot only against a number.
+    assert "\nUSER 65532:65532\n" in (ROOT / "Dockerfile").read_text()
+
+
+def test_the_network_policy_covers_each_shard_and_limits_egress_only_when_asked():
+    key = ("NetworkPolicy", "vmoperator-system", "vmoperator-controller-manager")
+    shard = "--set=shards.east={a},webhook.enabled=true"
+    rendered = render(shard)
+    policy, template = rendered[key]["spec"], pod(rendered)
+    assert policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    assert policy["policyTypes"] == ["Ingress"]
+    ports = [each["containerPort"] for each in template["spec"]["containers"][0]["ports"]]
+    assert [port["port"] for rule in policy["ingress"] for port in rule["ports"]] == ports
+
+    peers = [{"ipBlock": {"cidr": "192.0.2.0/24"}}]
+    values = {"metricsFrom": [], "webhookFrom": peers, "egress": [{"to": peers}]}
+    policy = render(f"--set-json=networkPolicy={json.dumps(values)}")[key]["spec"]
+    assert [rule.get("from") for rule in policy["ingress"]] == [None, peers]
+    assert (policy["policyTypes"], policy["egress"]) == (["Ingress", "Egress"], values["egress"])
+    assert key not in render("--set=networkPolicy.install=false")
 
 
 def test_a_further_namespaced_release_owns_nothing_outside_namespaces():
@@ -95,6 +134,8 @@ def test_values_reach_the_pod_as_text(tmp_path):
         "allowEndpoints": ["*.example.test"],
         "denyAddresses": ["fd00::/8"],
         "extraArgs": [awkward],
+        "extraEnv": [{"name": "NO_PROXY", "value": awkward}],
+        "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": awkward}},
         "podAnnotations": {"note": awkward},
         "priorityClassName": "true",
         "nodeSelector": {"pool": "1"},
@@ -106,6 +147,9 @@ def test_values_reach_the_pod_as_text(tmp_path):
     assert {namespace for kind, namespace, _ in rendered if kind == "Role"} > {"007", "no"}
     assert pod(rendered)["metadata"]["annotations"] == values["podAnnotations"]
     spec = pod(rendered)["spec"]
+    account = rendered["ServiceAccount", "vmoperator-system", spec["serviceAccountName"]]
+    assert account["metadata"]["annotations"] == values["serviceAccount"]["annotations"]
+    assert spec["containers"][0]["env"][1:] == values["extraEnv"]
     assert spec["imagePullSecrets"] == [{"name": "123"}]
     for name in ("priorityClassName", "nodeSelector", "tolerations"):
         assert spec[name] == values[name]

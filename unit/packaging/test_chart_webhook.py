@@ -34,3 +34,8 @@ def test_a_given_secret_needs_its_authority_and_no_cert_manager():
     (container,) = spec["containers"]
     mounted = container["volumeMounts"][-1]["mountPath"]
     assert f"--webhook-cert-file={mounted}/tls.crt" in container["args"]
+
+
+def test_a_pod_serves_the_webhook_until_its_service_has_dropped_it():
+    (container,) = pod(render("--set=webhook.enabled=true"))["spec"]["containers"]
+    assert container["lifecycle"]["preStop"]["sleep"]["seconds"] > 0

@@ -26,8 +26,6 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -90,12 +88,19 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            {{- with $.Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: http
               containerPort: 8081
             {{- if $.Values.webhook.enabled }}
             - name: webhook
               containerPort: 9443
+          # The Service still leads here for a moment after the Pod is told to end.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}

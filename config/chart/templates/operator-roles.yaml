@@ -10,6 +10,10 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     app.kubernetes.io/name: vmoperator
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 
 {{- $leases := list }}
 {{- range $shard, $namespaces := include "vmoperator.shards" . | fromYaml }}
