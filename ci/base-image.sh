@@ -4,7 +4,13 @@ set -eu
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-mmdebstrap --quiet --variant=apt --include=python3,python3-dev,python3-venv,ca-certificates \
+# Like python:slim, it has no compiler's files, manuals or translations. Without the hook, Perl
+# would be installed to merge /usr.
+mmdebstrap --quiet --variant=apt --include=python3,python3-venv,ca-certificates \
+    --hook-dir=/usr/share/mmdebstrap/hooks/merged-usr \
+    --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
+    --dpkgopt='path-include=/usr/share/doc/*/copyright' --dpkgopt='path-exclude=/usr/share/info/*' \
+    --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     bookworm "$scratch/root.tar"
 
 container=$(buildah from scratch)
