@@ -62,7 +62,7 @@ sandbox: setup ## Run a control plane with the CRDs and no operator, until Ctrl-
 
 .PHONY: test-e2e
 test-e2e: setup ## Run e2e/ with real processes; CLUSTER=embedded|kind or KUBECONFIG picks the cluster
-	COVERAGE_FILE=.coverage.e2e $(BIN)/pytest e2e --ignore=e2e/libvirt -m 'not slow' \
+	COVERAGE_FILE=.coverage.e2e $(BIN)/pytest e2e --ignore=e2e/libvirt --ignore=e2e/node -m 'not slow' \
 		$(if $(SIDE_BY_SIDE),$(PARALLEL) $(MEASURED))
 
 .PHONY: test-slow
@@ -134,7 +134,12 @@ lint-config: setup ## Check the chart, the alert rules, the workflows and their 
 
 .PHONY: test-image
 test-image: setup ## Build the image with buildah and run the operator in it; needs root
-	@ci/test-image.sh
+	@ci/with-image.sh $(BIN)/python -m ci.check_image
+
+.PHONY: test-node
+test-node: setup ## Run the image as Pods under a kubelet in QEMU, upgrade it and run kuttl; needs root
+	@ci/install-node.sh
+	@ci/with-image.sh $(BIN)/pytest e2e/node --timeout=0 --verbose --capture=no
 
 .PHONY: test-deployed
 test-deployed: setup ## Build the image, deploy it on kind and run kuttl against it; needs Docker

@@ -15,13 +15,14 @@ NAMESPACED = "--set=watchNamespaces={team-a,team-b},clusterId=lint"
 
 def main() -> int:
     workflows = sorted(ROOT.glob(".github/workflows/*.yaml"))
+    scripts = [path for top in ("ci", "harness", "src") for path in ROOT.glob(f"{top}/**/*.sh")]
     commands: list[list[str | Path]] = [
         [find(HELM), "lint", "--strict", "--quiet", "config/chart"],
         [find(HELM), "lint", "--strict", "--quiet", "config/chart", NAMESPACED],
         [find_promtool(), "check", "rules", "config/monitoring/alerts.yaml"],
         [find_promtool(), "test", "rules", "config/monitoring/alerts-test.yaml"],
         [find(ACTIONLINT), f"-shellcheck={find(SHELLCHECK)}", *workflows],
-        [find(SHELLCHECK), *sorted(ROOT.glob("ci/*.sh")), *sorted(ROOT.glob("src/**/*.sh"))],
+        [find(SHELLCHECK), *scripts],
     ]
     codes = [subprocess.run(command, cwd=ROOT).returncode for command in commands]
     return int(any(codes))

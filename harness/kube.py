@@ -14,7 +14,8 @@ from vmoperator.sandbox.kubectl import Kubectl
 # A kind's name is not unique: Event is in two groups, and KubeVirt has a VirtualMachine too.
 # Any kind that is missing here is taken for one of ours.
 _BUILT_IN = {
-    "v1": ("ConfigMap", "Event", "Namespace", "Secret", "Service", "ServiceAccount"),
+    "v1": ("ConfigMap", "Event", "Namespace", "Node", "Pod", "Secret", "Service", "ServiceAccount"),
+    "apps/v1": ("Deployment",),
     "apiextensions.k8s.io/v1": ("CustomResourceDefinition",),
     "coordination.k8s.io/v1": ("Lease",),
     "discovery.k8s.io/v1": ("EndpointSlice",),

@@ -54,3 +54,18 @@ jobs:
       - uses: ./.github/actions/setup
       # Ubuntu withholds user namespaces from ordinary users.
       - run: sudo make test-libvirt CLUSTER=embedded
+
+  image:
+    name: ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-image, test-node]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/setup
+      # On the base that is published.
+      - run: sudo make ${{ matrix.target }} BASE_IMAGE=docker.io/library/python:3.14-slim

@@ -5,7 +5,7 @@ commands:
   - script: |
       set -eu
       kubectl -n "$NAMESPACE" patch xvm old --type=merge -p '{"spec": {"management": "Full"}}'
-      kubectl -n "$NAMESPACE" wait xvm/old --for=delete --timeout=50s
+      kubectl -n "$NAMESPACE" wait xvm/old --for=delete --timeout=10m
       id=$(kubectl -n "$NAMESPACE" get configmap machine -o jsonpath='{.data.id}')
       kubectl -n "$NAMESPACE" create -f - <<END
       apiVersion: compute.example.com/v1

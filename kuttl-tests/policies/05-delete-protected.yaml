@@ -5,7 +5,7 @@ commands:
   - script: |
       set -eu
       if said=$(kubectl -n "$NAMESPACE" delete xvm web --wait=false 2>&1); then
-        kubectl -n "$NAMESPACE" wait xvm/web --timeout=50s \
+        kubectl -n "$NAMESPACE" wait xvm/web --timeout=10m \
           --for=jsonpath='{.status.conditions[0].reason}'=DeletionProtected
       else
         echo "$said" | grep 'spec.deletionProtection is true'

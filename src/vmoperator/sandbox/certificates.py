@@ -1,4 +1,4 @@
-"""A certificate for 127.0.0.1, from an authority that is made for it."""
+"""A certificate for 127.0.0.1 and any other names, from an authority that is made for it."""
 
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -13,7 +13,7 @@ from vmoperator.sandbox.controlplane import write_private
 
 
 class Certificates:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *names: str) -> None:
         signer, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
 
         def issue(name: str, to: ec.EllipticCurvePrivateKey, what: x509.ExtensionType) -> str:
@@ -31,9 +31,10 @@ class Certificates:
             )
             return signed.public_bytes(Encoding.PEM).decode()
 
-        loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+        loopback = x509.IPAddress(ip_address("127.0.0.1"))
+        subjects = x509.SubjectAlternativeName([loopback, *map(x509.DNSName, names)])
         self.authority = issue("sandbox", signer, x509.BasicConstraints(True, None))
         self.certificate, self.key = directory / "tls.crt", directory / "tls.key"
-        self.certificate.write_text(issue("127.0.0.1", key, loopback), encoding="ascii")
+        self.certificate.write_text(issue("127.0.0.1", key, subjects), encoding="ascii")
         private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
         write_private(self.key, private.decode())

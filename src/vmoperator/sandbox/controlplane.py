@@ -47,6 +47,7 @@ class ControlPlane:
         self.kubeconfig = directory / "kubeconfig"
         self.audit_log = directory / "audit.jsonl"
         self.api_server_flags = list(api_server_flags)
+        self.controller_manager_flags: list[str] = []
         self.processes: dict[str, Process] = {}
         self._install_crds = install_crds
         self._audit_user = audit_user
@@ -55,13 +56,13 @@ class ControlPlane:
             for tool in (tools.ETCD, tools.API_SERVER, tools.CONTROLLER_MANAGER)
         }
         self.kubectl = Kubectl(tools.find(tools.KUBECTL), str(self.kubeconfig))
-        self._port, etcd_port, peer_port = free_ports(3)
-        self.url = f"https://127.0.0.1:{self._port}"
+        self.port, etcd_port, peer_port = free_ports(3)
+        self.url = f"https://127.0.0.1:{self.port}"
         self.etcd_url = f"http://127.0.0.1:{etcd_port}"
         self._peer_url = f"http://127.0.0.1:{peer_port}"
-        self._token = secrets.token_urlsafe()
+        self.token = secrets.token_urlsafe()
         # kube-apiserver makes this itself, with its authority, and keeps it across restarts.
-        self._certificate = directory / "certificates" / "apiserver.crt"
+        self.certificate = directory / "certificates" / "apiserver.crt"
 
     def __enter__(self) -> Self:
         try:
@@ -101,8 +102,8 @@ class ControlPlane:
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",  # Endpoints refuse a loopback address.
-            f"--secure-port={self._port}",
-            f"--cert-dir={self._certificate.parent}",
+            f"--secure-port={self.port}",
+            f"--cert-dir={self.certificate.parent}",
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
@@ -165,6 +166,7 @@ class ControlPlane:
             "--secure-port=0",
             "--kube-api-qps=1000",  # At the default of 20, collecting garbage takes minutes.
             "--kube-api-burst=2000",
+            *self.controller_manager_flags,
         )
         account = "/api/v1/namespaces/default/serviceaccounts/default"
         process.wait_until(lambda: self._serves(account), "start its controllers")
@@ -175,7 +177,7 @@ class ControlPlane:
         return self.processes[tool.program]
 
     def _serves(self, path: str) -> bool:
-        return _answers(self.url + path, self._certificate, self._token)
+        return _answers(self.url + path, self.certificate, self.token)
 
     def _audit_flags(self) -> list[str]:
         if self._audit_user is None:
@@ -198,16 +200,16 @@ class ControlPlane:
             serialization.NoEncryption(),
         )
         write_private(self.directory / "service-accounts.key", key.decode())
-        write_private(self.directory / "tokens.csv", f"{self._token},admin,admin,system:masters\n")
+        write_private(self.directory / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
 
     def _write_kubeconfig(self) -> None:
-        authority = base64.b64encode(self._certificate.read_bytes()).decode()
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
         cluster = {"server": self.url, "certificate-authority-data": authority}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": "admin", "user": {"token": self._token}}],
+            "users": [{"name": "admin", "user": {"token": self.token}}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "admin"}}],
             "current-context": "sandbox",
         }
