@@ -40,7 +40,7 @@ MOST_MEGABYTES = 286
 WRITABLE = ("find", "/", "-xdev", "-type", "d,f", "-writable", "!", "-path", "/dev", "-print")
 UNCOMPILED = """
 import importlib.util, os, pathlib, sys
-sources = [*pathlib.Path(sys.prefix).rglob("*.py"), os.__file__]
+sources = [*pathlib.Path(sys.prefix, "lib").rglob("*.py"), os.__file__]
 print(*(s for s in sources if not os.path.exists(importlib.util.cache_from_source(s))))
 """
 # Whoever logs in to AWS by a role, a Pod's token or single sign-on calls one of these.

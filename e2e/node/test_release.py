@@ -46,7 +46,8 @@ def leader(system):
 
 
 def machine_ids(system):
-    path = f"/api/v1/namespaces/{system.namespace}/services/vmoperator-mockprovider:http/proxy"
+    (mock,) = system.list("Pod", "app.kubernetes.io/name=vmoperator-mockprovider")
+    path = f"/api/v1/namespaces/{system.namespace}/pods/{name(mock)}:8080/proxy"
     return {m["id"] for m in json.loads(system.kubectl("get", f"--raw={path}/v1/vms"))["items"]}
 
 
