@@ -71,6 +71,8 @@ async def watch(
         registry=registry,
         settings=settings,
         standalone=True,
+        # Unused without peering. kopf's default needs our user in /etc/passwd, where it may not be.
+        identity=cast(Any, "vmoperator"),
         clusterwide=not namespaces,
         namespaces=namespaces,
         stop_flag=stop_flag,
