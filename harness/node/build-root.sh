@@ -7,7 +7,7 @@ system=linux-image-cloud-amd64,busybox-static,kmod,mount,tini
 containers=containerd,runc,containernetworking-plugins
 network=conntrack,dnsmasq-base,iproute2,iptables,nftables,tinyproxy-bin
 
-# An initramfs with only the root disk's modules is made and unpacked in a tenth of the time.
+# The initramfs has only the root disk's modules, since emulation is slow to unpack it.
 # shellcheck disable=SC2016 # mmdebstrap gives the hook its $1.
 mmdebstrap --quiet --variant=essential --include="$system,$containers,$network" \
     --dpkgopt=force-confold --dpkgopt=force-unsafe-io \

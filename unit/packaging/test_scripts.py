@@ -129,3 +129,11 @@ def test_a_refusal_names_the_machines_before_the_provider_configs_that_they_hold
     items = [{"kind": kind, "metadata": metadata} for kind in kinds]
     result = undeploy(shell, f"echo '{json.dumps({'items': items})}'")
     assert "snapshots: VirtualMachine team-a/web, ProviderConfig" in result.stderr
+
+
+def test_make_install_applies_nothing_to_an_old_kubernetes(shell):
+    shell.add("kubectl", """echo '{"major": "1", "minor": "30"}'""")
+    refused = shell.run(sys.executable, "-m", "ci.deploy", "install")
+    assert refused.returncode == 1
+    assert "runs Kubernetes 1.30" in refused.stderr
+    assert shell.calls("kubectl") == ["kubectl get --raw=/version"]
