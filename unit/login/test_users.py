@@ -119,6 +119,24 @@ async def test_how_a_plugin_is_run(client, home, staging):
     assert request == {"apiVersion": V1, "kind": "ExecCredential", "spec": {"interactive": False}}
 
 
+@pytest.mark.parametrize(("mode", "typed"), [("IfAvailable", "123456"), ("Never", "")])
+async def test_a_plugin_may_ask_at_the_terminal(home, mode, typed):
+    home.config(user=home.plugin({"token": "fresh"}, interactiveMode=mode))
+    (keyboard, terminal), before = os.openpty(), os.dup(0)
+    os.write(keyboard, b"123456\n\x04")
+    os.dup2(terminal, 0)
+    try:
+        await ours()
+    finally:
+        os.dup2(before, 0)
+        for descriptor in (keyboard, terminal, before):
+            os.close(descriptor)
+    assert home.runs[0].endswith(f"|{typed}")
+    assert json.loads((home.directory / "request").read_text())["spec"]["interactive"] == bool(
+        typed
+    )
+
+
 async def test_a_plugin_on_the_path_that_gives_both(client, home, staging, monkeypatch):
     monkeypatch.setenv("PATH", f"{home.directory}/.kube/bin:{os.environ['PATH']}")
     settings = {"apiVersion": f"{V1}beta1", "interactiveMode": None, "command": "cloud-login"}
