@@ -21,7 +21,7 @@ def environment(python):
     uv, venv = Path(sys.executable).with_name("uv"), ROOT / ".venv" / f"python-{python.version}"
     if not (interpreter := venv / "bin" / "python").exists():
         subprocess.run([uv, "venv", "--quiet", "--python", find(python), venv], check=True)
-    wanted = [["-r", "requirements/dev.txt"], ["--no-deps", "--editable", "."]]
+    wanted = [["-r", "requirements/dev.txt"], ["uv"], ["--no-deps", "--editable", "."]]
     if (ROOT / ".venv" / ".libvirt").exists():
         wanted.append(["--constraint", "requirements/runtime.txt", "libvirt-python"])
     for each in wanted:

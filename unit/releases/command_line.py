@@ -10,19 +10,19 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import typer
+
+from vmoperator.cli.main import app
 
 # What a mere mention of a command or a flag lacks: a required argument, or the flag's value.
 _INCOMPLETE = ("MissingParameter", "BadOptionUsage")
 
 
 def program() -> Any:
-    (script,) = entry_points(group="console_scripts", name="vmoperator")
-    group = typer.main.get_command(script.load())
+    group = typer.main.get_command(app)
     for flag in group.params:
         flag.callback = None  # These act while they are parsed, and one edits the user's shell.
     return group

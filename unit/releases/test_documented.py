@@ -37,7 +37,7 @@ def test_each_command_line_flag_and_variable_is_still_taken(manual):
     assert {line: problem for line, problem in problems.items() if problem} == {}
     for command, variables in commands["variables"].items():
         assert command_line.variables(program, command) >= set(variables)
-    assert entry_points(group="console_scripts", name="kubectl-vm")
+    assert {"vmoperator", "kubectl-vm"} <= entry_points(group="console_scripts").names
 
 
 @pytest.mark.parametrize(
