@@ -99,3 +99,15 @@ def test_after_etcd_is_restored_the_watch_begins_at_the_older_version(ending):
     listings = [Listing([at(90)], "100"), Listing([at(40)], "50")]
     watches = [[ending], [event("MODIFIED", 51), WATCH_SECONDS]]
     assert follow(listings, watches) == ([100, 50, 51], {"web": "51"})
+
+
+def test_a_check_that_was_answered_late_is_not_trusted(monkeypatch):
+    """etcd is restored before the watch begins, and has passed the old version when it ends."""
+
+    async def latest_version(server, kind, namespace):
+        await asyncio.sleep(0 if server.watched_after else 15)
+        return 200
+
+    monkeypatch.setattr(Scripted, "latest_version", latest_version)
+    listings = [Listing([at(90)], "100"), Listing([at(40)], "150")]
+    assert follow(listings, [[WATCH_SECONDS]]) == ([100, 150], {"web": "40"})

@@ -50,8 +50,11 @@ class Stream:
     async def _follow(self, position: int) -> None:
         """Returns once a watch ends early or late, or the versions have gone back."""
         loop, store = asyncio.get_running_loop(), self._store
-        while await self._api.latest_version(store.kind, self._namespace) >= position:
+        while True:
+            # The check counts too: after a long wait, its answer may be from before a restore.
             due = loop.time() + WATCH_SECONDS
+            if await self._api.latest_version(store.kind, self._namespace) < position:
+                return
             async for event in self._api.watch(store.kind, self._namespace, position):
                 position = version(event["object"])
                 if event["type"] != "BOOKMARK":
