@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 from itertools import groupby
-from multiprocessing import Pool
+from multiprocessing import get_context
 
 from unit.simulation.run import simulate
 
@@ -33,7 +33,8 @@ def replay(seed):
 def explore(seeds, jobs):
     began, reached, failures = time.monotonic(), Counter(), []
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
-    with Pool(jobs) as pool:
+    # From Python 3.14 the default is a fork server, whose workers cannot find `batch`.
+    with get_context("fork").Pool(jobs) as pool:
         for done, (more, failed) in enumerate(pool.imap(batch, batches), 1):
             reached += more
             for outcome in failed:
