@@ -4,6 +4,8 @@ import hashlib
 import io
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from unit.network import pki
 from unit.network.proxy import proxy_to
@@ -11,6 +13,7 @@ from unit.providers.http_rig import INFO, driver_for, header, listening, reply
 from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import EndpointNotAllowed, Unreachable
 from vmoperator.providers.libvirt import download
+from vmoperator.providers.outbound import http_session
 
 HOST = "api.example.test"
 TRUSTING = {"ca.crt": pki.ROOT.pem.decode()}
@@ -88,6 +91,23 @@ async def test_no_proxy_gives_a_direct_connection(server, proxy, dns, monkeypatc
     assert proxy.asked == []
 
 
+async def test_the_password_of_a_socks_proxy_never_reaches_the_server(monkeypatch):
+    seen = []
+
+    async def record(request):
+        seen.append((request.raw_path, request.headers.get("Proxy-Authorization")))
+        return web.Response()
+
+    async with RawTestServer(record) as origin, proxy_to(origin.port) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"socks5://me:hunter2@{proxy.address}")
+        async with http_session(f"http://{HOST}", AllowList([HOST])) as session:
+            for _ in range(2):  # The second uses the connection again.
+                async with session.get(f"http://{HOST}/v1") as response:
+                    await response.read()
+    assert proxy.asked == [(f"{HOST}:80", "me:hunter2")]
+    assert seen == [("/v1", None)] * 2
+
+
 async def test_plain_http_to_a_service_never_goes_to_a_proxy(proxy, dns):
     dns["mock.lab.svc"] = "127.0.0.1"
     async with listening(INFO) as service:
@@ -111,7 +131,7 @@ async def test_a_proxy_is_no_way_around_the_allow_list(proxy, dns, host):
 
 
 async def test_a_name_that_cannot_be_checked_is_not_given_to_the_proxy(proxy):
-    with pytest.raises(Unreachable):
+    with pytest.raises(Unreachable, match=f"--allow-endpoint with that name.*{HOST}"):
         await site_of(f"https://{HOST}", allow=["192.0.2.0/24"])
     assert proxy.asked == []
 

@@ -28,6 +28,8 @@ def session(
     **options: Any,
 ) -> aiohttp.ClientSession:
     """`connector` has more arguments for the TCPConnector, and `options` for the ClientSession."""
+    # aiohttp takes a request's proxy for an HTTP one, and would send its password along.
+    socks = proxy if proxy and proxy.scheme in SOCKS else None
 
     async def route(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -35,11 +37,11 @@ def session(
         # The proxy, the authorities and the credentials were chosen for this server alone.
         if _origin(request.url) != _origin(server):
             raise aiohttp.ClientConnectionError("a redirect to another server is not followed")
-        request.update_proxy(proxy, None, None)
+        request.update_proxy(None if socks else proxy, None, None)
         return await send(request)
 
     return aiohttp.ClientSession(
-        connector=_Connector(ssl=tls, limit=0, **connector or {}),
+        connector=_Connector(socks, ssl=tls, limit=0, **connector or {}),
         headers={"User-Agent": names.MANAGER, **options.pop("headers", {})},
         cookie_jar=aiohttp.DummyCookieJar(),
         middlewares=(route, *middlewares),
@@ -54,12 +56,22 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
 class _Connector(aiohttp.TCPConnector):
     """Adds SOCKS5. aiohttp-socks would do that, but loses the name to check a certificate for."""
 
+    def __init__(self, socks: URL | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._socks = socks
+
+    async def _create_connection(
+        self, req: aiohttp.ClientRequest, traces: Any, timeout: aiohttp.ClientTimeout
+    ) -> Any:
+        if not self._socks:
+            return await super()._create_connection(req, traces, timeout)
+        _, protocol = await self._through_socks(self._socks, req, timeout)
+        return protocol
+
     async def _create_proxy_connection(
         self, req: aiohttp.ClientRequest, traces: Any, timeout: aiohttp.ClientTimeout
     ) -> Any:
         assert req.proxy
-        if req.proxy.scheme in SOCKS:
-            return await self._through_socks(req.proxy, req, timeout)
         try:
             return await super()._create_proxy_connection(req, traces, timeout)
         except aiohttp.ClientResponseError as error:

@@ -65,7 +65,14 @@ async def _check_for_proxy(
     if proxies.as_address(host):
         allowed.check(host, host)
     elif not allowed.permits_name(host):
-        first, *_ = await _Resolver(allowed).resolve(host, family=socket.AF_UNSPEC)
+        try:
+            first, *_ = await _Resolver(allowed).resolve(host, family=socket.AF_UNSPEC)
+        except socket.gaierror as error:
+            raise Unreachable(
+                "The operator cannot resolve a name, and so cannot check the address that its proxy"
+                " would dial. Ask its administrator for an --allow-endpoint with that name.",
+                f'"{host}": {error}',
+            ) from None
         request.url, request.server_hostname = request.url.with_host(first["host"]), host
     elif not request.is_ssl():  # Metadata services speak only plain HTTP.
         for address in await _addresses_if_known(host):
