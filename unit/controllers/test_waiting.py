@@ -172,6 +172,18 @@ async def test_no_guest_runs_on_a_restore_that_may_be_half_done(running, error, 
     await running.reaches("Restored", "undo", RESTORES, within=600)
 
 
+async def test_a_restore_stays_half_done_while_the_provider_is_busy(running):
+    running.add_snapshot()
+    await running.reaches("SnapshotReady", "snap", SNAPSHOTS)
+    fail(running, BROKEN, Restore)
+    running.add_restore()
+    await sleep(20)
+    running.faults.clear()
+    fail(running, BUSY, Restore)
+    await sleep(200)
+    assert running.machine.phase == "Stopped"
+
+
 async def test_a_change_that_is_accepted_in_vain_blocks_no_other(running, monkeypatch):
     update = running.provider.update
 

@@ -29,7 +29,7 @@ def wait_for(seen: Observation, machine: Machine, found: Difference, move: Chang
     if not (seconds := max(postponed.retry_in, postponed.stop_in if restarts else 0)):
         return None
     # A restore that failed may have rolled back some of the disks, and no guest may run on those.
-    half_done = isinstance(move, Restore) and not _is_busy(postponed.verdict)
+    half_done = isinstance(move, Restore) and not is_busy(postponed.verdict)
     verdict = messages.postponed(postponed.verdict, found.fields, restarts=restarts)
     return Wait(found.fields, verdict, seconds, found.needs_stop and (postponed.brief or half_done))
 
@@ -38,7 +38,7 @@ def rest(held: Sequence[Verdict], waits: Sequence[Wait]) -> Rest:
     """The quota's verdict wins, as it keeps the object's place in the line. Next is a failure, of
     the power first; then what needs a person; and last what ends by itself."""
     over_quota = [verdict for verdict in reversed(held) if isinstance(verdict, OverQuota)]
-    failed = [wait.verdict for wait in reversed(waits) if not _is_busy(wait.verdict)]
+    failed = [wait.verdict for wait in reversed(waits) if not is_busy(wait.verdict)]
     verdict = [*over_quota, *failed, *held, *(wait.verdict for wait in waits)][0]
     if others := [field for wait in waits if wait.verdict is not verdict for field in wait.fields]:
         verdict = messages.also_postponed(verdict, others)
@@ -47,5 +47,5 @@ def rest(held: Sequence[Verdict], waits: Sequence[Wait]) -> Rest:
     return Rest(verdict, min([*rechecks, *(wait.seconds for wait in waits)], default=None))
 
 
-def _is_busy(verdict: Verdict) -> bool:
+def is_busy(verdict: Verdict) -> bool:
     return verdict.reason is Reason.WAITING_FOR_PROVIDER

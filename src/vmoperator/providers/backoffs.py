@@ -7,10 +7,11 @@ it short. This is kept in memory, so a new leader tries each change once more.
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from vmoperator.api.changes import Change, Start, Stop
+from vmoperator.api.changes import Change, Restore, Start, Stop
 from vmoperator.api.machine import Machine
 from vmoperator.core.observation import Postponed
 from vmoperator.core.verdict import Verdict
+from vmoperator.core.waiting import is_busy
 
 AFTER_AN_ERROR = (0.4, 48.0)
 """The first delay and the longest: a little below the work queue's, which adds the jitter."""
@@ -92,6 +93,9 @@ class Backoffs:
         tries = self._of(change)
         delay = max(_delay(AFTER_AN_ERROR, tries.failures), at_least)
         tries.failures += 1
+        failed = tries.verdict if tries.verdict and not is_busy(tries.verdict) else None
+        if isinstance(change, Restore) and failed and is_busy(verdict):
+            verdict = failed  # which may have left it half done
         tries.verdict, tries.retry_at, tries.brief = verdict, now + delay, delay < BRIEF
         tries.failed_while_stopped = machine.phase == "Stopped"
         if isinstance(change, Start):
