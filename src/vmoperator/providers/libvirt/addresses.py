@@ -50,11 +50,11 @@ def _leased(domain: Domain, network: str | None, mac: str) -> list[str]:
 
 
 def _told(domain: Domain) -> ByMac:
-    """For a bridge, whose DHCP server is not libvirt's. A stranger's guest is left in peace."""
+    """For a bridge, whose DHCP server is not libvirt's."""
     ports = domain.xml.findall("devices/channel/target[@state='connected']")
     connected = {port.get("name") for port in ports}
     sources = [source for name, source in _GUEST_SOURCES.items() if name in connected]
-    if not (sources and names.TOKEN_TAG in domain.record.tags):
+    if not sources:
         return {}
 
     def ask(host: Host) -> ByMac | None:
@@ -77,7 +77,8 @@ def _from_channel(domain: Domain) -> ByMac | None:
 
 def _from_agent(domain: Domain) -> ByMac | None:
     # By default the call may block for ever, and a reboot of the host brings the default back.
-    domain.handle.agentSetResponseTimeout(AGENT_SECONDS)
+    if names.TOKEN_TAG in domain.record.tags:  # One that is only observed is not ours to change.
+        domain.handle.agentSetResponseTimeout(AGENT_SECONDS)
     return _reported(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_AGENT)
 
 

@@ -24,6 +24,7 @@ FORGET_SECONDS = 24 * 3600.0
 class _Guest:
     addresses: ByMac = field(default_factory=dict)
     silent: bool = False
+    was_asked: bool = False
     asked_at: float = 0
     answered: Event | None = None
 
@@ -41,7 +42,7 @@ class Answers(Generic[H]):
     def latest(self, run: Hashable, question: Question[H]) -> ByMac:
         """What the guest last said since its domain was started.
 
-        This waits only for a guest that has no address yet, and has not let us wait in vain.
+        This waits only for the first answer, or a slow guest would slow every listing.
         """
         with self._lock:
             now = time.monotonic()
@@ -55,7 +56,7 @@ class Answers(Generic[H]):
             if answered is None or (answered.is_set() and due):
                 guest.asked_at, guest.answered = now, (answered := Event())
                 self._loop.call_soon_threadsafe(self._begin, guest, question, answered)
-        if expected:
+        if not guest.was_asked:
             answered.wait(guest.asked_at + WAIT_SECONDS - now)
         return guest.addresses
 
@@ -73,5 +74,5 @@ class Answers(Generic[H]):
         answer = None
         with suppress(ProviderError, TimeoutError):  # The next listing meets and reports those.
             answer = await self._ask(question)
-        guest.silent = answer is None
         guest.addresses = guest.addresses if answer is None else answer
+        guest.silent, guest.was_asked = answer is None, True

@@ -17,12 +17,15 @@ _NOTHING_YET = -2
 class _Address(BaseModel):
     local: str = ""
     temporary: bool = False
+    tentative: bool = False
+    """The guest may not use it yet, or has found that a neighbour has it."""
 
 
 class _Link(BaseModel):
     """One entry of `ip -json address`."""
 
     address: str = ""
+    operstate: str = ""
     addr_info: list[_Address] = []
 
 
@@ -60,6 +63,7 @@ def parse(line: bytes) -> ByMac | None:
         return None
     found: dict[str, list[str]] = {}
     for link in links:  # A bridge or bond in the guest has the MAC address of its port.
-        lasting = (entry.local for entry in link.addr_info if not entry.temporary)
-        found.setdefault(link.address, []).extend(lasting)
+        if link.operstate not in ("DOWN", "LOWERLAYERDOWN"):
+            lasting = (a.local for a in link.addr_info if not (a.temporary or a.tentative))
+            found.setdefault(link.address, []).extend(lasting)
     return found
