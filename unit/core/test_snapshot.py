@@ -29,7 +29,7 @@ from vmoperator.api.changes import CancelSnapshot, DeleteSnapshot, TakeSnapshot
 from vmoperator.api.machine import Capability
 from vmoperator.core.identity import first_token
 from vmoperator.core.observation import DeletedBy
-from vmoperator.core.snapshot import SnapshotView, next_status, next_step
+from vmoperator.core.snapshot import SnapshotView, is_left_behind, next_status, next_step
 from vmoperator.core.steps import Confirm, Read, Record, Release, Rest, Update
 from vmoperator.core.verdict import Reason, Verdict, conditions
 
@@ -185,9 +185,6 @@ def test_reporting(obj, observation, expected):
         (DELETED, view(holding(LATER), deleted_by=DeletedBy.REQUEST), CANCEL),
     "a namespace leaves it with its machine":
         (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.NAMESPACE), Release()),
-    "also if the machine's object went first": (DELETED, view(
-        holding(snapshot()), source=None, taken="snap-1", deleted_by=DeletedBy.NAMESPACE
-    ), Release()),
     "and so does a CRD":
         (DELETED, view(holding(snapshot()), deleted_by=DeletedBy.CRD), Release()),
     "a lost stamp is checked first":
@@ -228,3 +225,9 @@ def test_status(obj, observation, reason, expected):
     assert (status.phase, status.id, status.intent) == expected
     assert (status.ready.reason, status.observed_generation) == (reason, 1)
 # fmt: on
+
+
+def test_once_the_machines_object_has_gone_a_snapshot_stays_only_if_the_machine_does():
+    facts = {"source": None, "taken": "snap-1", "deleted_by": DeletedBy.NAMESPACE}
+    assert is_left_behind(view(holding(snapshot()), **facts))
+    assert not is_left_behind(view(machine(phase="Deleting", snapshots=(snapshot(),)), **facts))

@@ -50,7 +50,8 @@ def session(
 
 
 def _origin(url: URL) -> tuple[str, str, int | None]:
-    return url.scheme, (url.raw_host or "").lower(), url.port
+    url = URL(str(url.origin()))  # One address has many spellings, and this picks one.
+    return url.scheme, url.raw_host or "", url.port
 
 
 class _Connector(aiohttp.TCPConnector):
