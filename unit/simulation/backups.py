@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from unit.fakes.apiserver import intent_of
 from unit.fakes.loop import now
 from unit.fakes.world import NAMESPACE, ready
 from unit.simulation import excuses as why
@@ -142,10 +143,13 @@ class Backups:
                 for r in restores
             )
         mine = [s.phase for _, _, s in self._stamped(name) if s.id == body["status"].get("id")]
+        # After a restore of etcd, its token may have made one of an earlier machine.
+        source = (intent_of(body) or {}).get("machine")
+        taken = [s for _, machine, s in self._stamped(name) if source in (None, machine.id)]
         return {
             "SnapshotReady": mine == ["Ready"],
             "SnapshotFailed": mine == ["Failed"],
-            "SnapshotLost": not any(knows(body, s) for _, _, s in self._stamped(name)),
+            "SnapshotLost": not any(knows(body, s) for s in taken),
             "Duplicate": len(phases) > 1,
             "VirtualMachineNotFound": not vm,
             "WaitingForMachine": ready(vm).get("status") != "True"
@@ -246,8 +250,17 @@ class Backups:
             if knows(body, snapshot) and denied and not (kept or observed):
                 excuses.grant(key_of(snapshot), why.LAPSED)
             since = now() if has_key(body, key_of(snapshot)) else 0
-            excused = machine.phase == "Deleting" or excuses.use(key_of(snapshot), since)
+            excused = self._is_going(machine) or excuses.use(key_of(snapshot), since)
             promises.require(excused, f"no leak: {name} is gone but leaves {snapshot.id}")
+
+    def _is_going(self, machine):
+        """Its snapshots go with it."""
+        vm = self._world.get()
+        if vm and is_deleting(vm) and vm["status"].get("id") == machine.id:
+            asked = {"deletionPolicy": "Delete", "deletionProtection": False, "management": "Full"}
+            if asked.items() <= vm["spec"].items():
+                return True
+        return machine.phase == "Deleting"
 
     def _check_schedule(self, call, pruned):
         labelled = (b for b in self._world.all(SNAPSHOTS) if "labels" in b["metadata"])

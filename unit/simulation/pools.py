@@ -297,7 +297,9 @@ class Pools:
         in_turn = [c["name"] for c in status.get("updating", ()) if c["name"] not in untouched]
         up = [vm for vm in wanted if is_ready(vm) and vm["metadata"]["name"] not in in_turn]
         running = (vm for vm in wanted if vm["status"].get("phase") == "Running")
-        up += (vm for vm in running if is_held_back(vm) or ready(vm)["reason"] == "SpecMismatch")
+        mismatched = (vm for vm in wanted if ready(vm).get("reason") == "SpecMismatch")
+        serving = [vm for vm in mismatched if vm["metadata"]["name"] not in in_turn]
+        up += (vm for vm in running if is_held_back(vm) or vm in serving)
         addresses = {vm["status"]["addresses"][0]["address"] for vm in up}
         endpoints = (self._world.get(f"{POOL}-pool-ipv4", ENDPOINT_SLICES) or {}).get(
             "endpoints", ()

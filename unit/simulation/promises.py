@@ -70,6 +70,7 @@ class Promises:
         self.excuses = Excuses(providers)
         self.intents = defaultdict(list)
         """Every intent that was ever recorded for a name."""
+        self._outlived_owner = set()
         self._causes = {}
         self._versions = defaultdict(list)
         self._read_at = {}
@@ -232,6 +233,8 @@ class Promises:
                 )
             if new and is_deleting(new):
                 self._note_cause(new)
+            elif new and not old and self._has_lost_its_owner(new):
+                self._outlived_owner.add(new["metadata"]["uid"])
         if kind not in (VIRTUAL_MACHINES, SNAPSHOTS):
             return
         if not call or call.verb == "delete":
@@ -246,9 +249,15 @@ class Promises:
             if old["status"] != new["status"]:
                 self._check_status(key.name, new)
 
+    def _has_lost_its_owner(self, body):
+        pools = {each["metadata"]["uid"] for each in self._world.all(POOLS)}
+        return any(each["uid"] not in pools for each in body["metadata"].get("ownerReferences", ()))
+
     def _note_cause(self, body):
         metadata, cause = body["metadata"], self._world.cause
-        if cause == "garbage":  # as its owner's, if that was deleted at all
+        if cause == "garbage" and metadata["uid"] in self._outlived_owner:
+            cause = "lost owner"  # Its create landed after its pool had gone.
+        elif cause == "garbage":  # as its owner's, if that was deleted at all
             uid = metadata["ownerReferences"][0]["uid"]
             cause = next(
                 (c for (u, _), c in reversed(self._causes.items()) if u == uid), "lost owner"
