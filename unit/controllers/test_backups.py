@@ -24,7 +24,9 @@ from vmoperator.kube.api import (
     SNAPSHOTS,
     VIRTUAL_MACHINES,
 )
+from vmoperator.kube.cache import Changed
 from vmoperator.providers.errors import Rejected
+from vmoperator.runtime import routing
 
 
 async def made_anew(world, name="web", kind=VIRTUAL_MACHINES, **spec):
@@ -335,3 +337,12 @@ async def test_a_restore_outlasts_a_lapse_of_its_machine(snapped):
     snapped.add_restore()
     await snapped.reaches("Restored", "undo", RESTORES, within=300)
     assert snapped.provider.contents[snapped.machine.id] == ()
+
+
+def test_a_deletion_that_arrives_with_the_reply_to_our_write_is_acted_on():
+    """A restored etcd can give it the version and generation of an edit that the cache has."""
+    cached = {"metadata": {"generation": 2}}
+    deleted = {"metadata": {"generation": 2, "deletionTimestamp": "2030-01-01T00:00:00Z"}}
+    key = Key("team", "web")
+    assert routing._has_new_spec(Changed(VIRTUAL_MACHINES, key, cached, deleted, own=True))
+    assert not routing._has_new_spec(Changed(VIRTUAL_MACHINES, key, deleted, deleted, own=True))

@@ -132,3 +132,11 @@ async def test_a_direct_read_of_an_older_version_has_everything_listed_again():
     cluster.cache[VIRTUAL_MACHINES].observe(at(100))
     await cluster.read_live(VIRTUAL_MACHINES, WEB)
     assert [body for _, body in cluster.cache[VIRTUAL_MACHINES].items()] == [at(6), at(7, "db")]
+
+
+async def test_an_event_that_was_held_back_does_not_undo_a_later_listing(store):
+    store.observe(at(5))
+    with store.writing(WEB):
+        store.observe(at(12), deleted=True)
+        await store.relist(Lists(11, at(5)), None)  # etcd was restored
+    assert store.get(WEB) == at(5)

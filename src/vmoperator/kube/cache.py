@@ -100,6 +100,7 @@ class Store:
         """Catch up with a listing. Only this notices what was deleted while a watch was broken."""
         before, deleted_before = dict(self._within(namespace)), dict(self._deleted_at)
         newest = max([0, *self._listed_at.values(), *self._deleted_at.values()])
+        held_before = {k: [*e] for k, e in self._held.items() if namespace in (None, k.namespace)}
         try:
             listing = await api.list(self.kind, namespace)
         except ApiError as error:
@@ -118,6 +119,8 @@ class Store:
         if listed_at < newest:  # etcd was restored, so what we knew to be deleted may be back
             self._listed_at.clear()
             self._deleted_at.clear()
+
+        self._drop_held(held_before)  # The listing is newer than these too.
 
         listed = set()
         for body in listing.items:
@@ -151,6 +154,10 @@ class Store:
     def listed_at(self, namespace: str | None) -> int:
         """The version up to which nothing is missing, and from which a watch can begin."""
         return max(self._listed_at.get(None, 0), self._listed_at.get(namespace, 0))
+
+    def _drop_held(self, events: dict[Key, list[tuple[Json, bool]]]) -> None:
+        for key in events.keys() & self._held.keys():
+            self._held[key] = [each for each in self._held[key] if each not in events[key]]
 
     def _forget_deletions(self, namespace: str | None, up_to: int) -> None:
         self._deleted_at = {

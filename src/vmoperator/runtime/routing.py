@@ -247,7 +247,11 @@ def _reported_addresses(vm: Json | None) -> list[str]:
 def _has_new_spec(change: Changed) -> bool:
     """Whoever writes the spec of one of our kinds is not its controller."""
     old, new = change.old, change.new
-    return not old or bool(new and new["metadata"]["generation"] != old["metadata"]["generation"])
+    if not (old and new):
+        return not old
+    # After a restore of etcd, a deletion can get the version and generation of a lost edit.
+    fields = ("generation", "deletionTimestamp")
+    return any(old["metadata"].get(field) != new["metadata"].get(field) for field in fields)
 
 
 def _is_settled(vm: Json) -> bool:
