@@ -287,6 +287,9 @@ class Promises:
             self._world.get(*each)
             for each in ((body["spec"]["providerRef"], PROVIDER_CONFIGS), ("credentials", SECRETS))
         )
+        # Its watch may not have told the operator yet that they are back.
+        reasons = {each["reason"] for each in body["status"].get("conditions", ())}
+        unreachable |= bool(reasons & {"ProviderConfigNotFound", "CredentialsNotFound"})
         held = body["spec"]["deletionProtection"] or body["spec"]["management"] == "Paused"
         return (self._world.was_going(NAMESPACE) and (held or unreachable)) or any(
             each["uid"] not in asking or self._world.was_going(POOLS) for each in owners
