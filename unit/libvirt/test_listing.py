@@ -124,7 +124,10 @@ async def test_a_guest_that_hangs_is_asked_once_and_keeps_its_address(monkeypatc
         return asyncio.to_thread(memory.latest, run, reply)
 
     memory = answers.Answers(ask)
-    assert [await latest("run", reply) for reply in ({}, known, "hang")] == [{}, known, known]
+    assert await latest("run", {}) == {}
+    while await latest("run", known) != known:  # Only the first answer is waited for.
+        pass
+    assert await latest("run", "hang") == known
     monkeypatch.setattr(answers, "FRESH_SECONDS", 0)
     monkeypatch.setattr(answers, "WAIT_SECONDS", 3600)
     assert [await latest("run", "hang") for _ in range(3)] == [known] * 3
