@@ -69,6 +69,19 @@ class AllowList:
         named = any(fnmatchcase(host.lower().rstrip("."), each) for each in self._hosts)
         return named or (self.is_empty and not self.public_only)
 
+    def permitted(self, host: str, addresses: Iterable[str]) -> list[str]:
+        """Those of a host's addresses that pass `check`. If none does, this raises as that did."""
+        kept, refusal = [], None
+        for address in dict.fromkeys(addresses):
+            try:
+                self.check(host, address)
+                kept.append(address)
+            except EndpointNotAllowed as error:
+                refusal = error
+        if refusal and not kept:
+            raise refusal
+        return kept
+
     def check(self, host: str, address: str) -> None:
         """Call this with the very address that is about to be dialled: DNS answers can change."""
         ip = ip_address(address.partition("%")[0])

@@ -13,7 +13,7 @@ from yarl import URL
 
 from vmoperator.network import proxies, sessions, tls
 from vmoperator.providers.allowlist import AllowList
-from vmoperator.providers.errors import CredentialsInvalid, EndpointNotAllowed, Unreachable
+from vmoperator.providers.errors import CredentialsInvalid, Unreachable
 
 _SERVICE = re.compile(r".*\.svc(\.cluster\.local)?\.?", re.IGNORECASE)
 
@@ -102,13 +102,6 @@ class _Resolver(aiohttp.ThreadedResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        kept, refusal = [], None
-        for result in await super().resolve(host, port, family):
-            try:
-                self._allowed.check(host, result["host"])
-                kept.append(result)
-            except EndpointNotAllowed as error:
-                refusal = error
-        if refusal and not kept:
-            raise refusal
-        return kept
+        found = await super().resolve(host, port, family)
+        kept = self._allowed.permitted(host, (result["host"] for result in found))
+        return [result for result in found if result["host"] in kept]

@@ -16,7 +16,6 @@ from vmoperator.providers.allowlist import AllowList
 from vmoperator.providers.errors import (
     CredentialsInvalid,
     CredentialsRejected,
-    EndpointNotAllowed,
     ProviderError,
     Unreachable,
 )
@@ -43,16 +42,7 @@ class Stream:
 async def permitted_addresses(host: str, port: int, allowed: AllowList) -> list[str]:
     """Dial these rather than the name, whose next answer may differ."""
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    kept, refusal = [], None
-    for address in dict.fromkeys(str(entry[4][0]) for entry in found):
-        try:
-            allowed.check(host, address)
-            kept.append(address)
-        except EndpointNotAllowed as error:
-            refusal = error
-    if refusal and not kept:
-        raise refusal
-    return kept
+    return allowed.permitted(host, (str(entry[4][0]) for entry in found))
 
 
 class Dialer:
