@@ -3,6 +3,7 @@
 from typing import TypeVar
 from urllib.parse import quote
 
+import orjson
 from pydantic import ValidationError
 
 from vmoperator import driver
@@ -43,10 +44,10 @@ class Connection:
         return capability in self._lacking
 
     async def send(self, request: Request) -> Reply:
-        headers = self._headers(request)
-        return await self._transport.exchange(
-            request.method, request.path, headers, params=request.query, json=request.body
-        )
+        headers, body = self._headers(request), b""
+        if request.body is not None:
+            headers["Content-Type"], body = "application/json", orjson.dumps(request.body)
+        return await self._transport.exchange_encoded(request.method, request.path, headers, body)
 
     async def upgrade(self, request: Request) -> WebSocket | Reply:
         return await self._transport.websocket(request.path, self._headers(request))

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import quote
-
-from httpx import QueryParams
+from urllib.parse import quote, urlencode
 
 from vmoperator import driver
 from vmoperator.driver import Capability
@@ -16,8 +14,8 @@ MACHINES, VOLUMES, IMAGES = "/v1/vms", "/v1/volumes", "/v1/images"
 class Request:
     method: str
     path: str
+    """Percent-encoded, with its query."""
     body: driver.Json | None = None
-    query: QueryParams | None = None
     key: str | None = None
     needs: tuple[Capability, ...] = ()
     """It is not sent to a provider that has not announced these."""
@@ -26,8 +24,7 @@ class Request:
 def page(
     path: str, tags: Mapping[str, str], ids: Sequence[str], cursor: str | None, size: int
 ) -> Request:
-    query = QueryParams(limit=size, tag=_filters(tags), id=ids)
-    return Request("GET", path, query=query.set("cursor", cursor) if cursor else query)
+    return Request("GET", path + _query(limit=size, tag=_filters(tags), id=ids, cursor=cursor))
 
 
 def create(blueprint: driver.Blueprint) -> Request:
@@ -96,8 +93,8 @@ def _needs(blueprint: driver.Blueprint) -> tuple[Capability, ...]:
 
 
 def cancel(token: str, ownership_tags: Mapping[str, str], under: str) -> Request:
-    query = QueryParams(tag=_filters(ownership_tags))
-    return Request("DELETE", f"{under}/creates/{_segment(token)}", query=query)
+    query = _query(tag=_filters(ownership_tags))
+    return Request("DELETE", f"{under}/creates/{_segment(token)}{query}")
 
 
 def update(machine_id: str, change: driver.Change, stop_timeout: float) -> Request:
@@ -178,6 +175,11 @@ def _nics_need(nics: Sequence[driver.Nic]) -> tuple[Capability, ...]:
 
 def _filters(tags: Mapping[str, str]) -> list[str]:
     return [f"{key}={value}" for key, value in tags.items()]
+
+
+def _query(**parameters: object) -> str:
+    query = urlencode(_set(**parameters), doseq=True)
+    return query and f"?{query}"
 
 
 def path_of(collection: str, resource_id: str) -> str:
