@@ -35,7 +35,7 @@ async def start(settings, memo, **_):
     memo.limiter = AsyncLimiter(qps, 1) if qps else None
 
 
-@kopf.on.create(*KIND)
+@kopf.on.create(*KIND, backoff=SOON)
 async def create(body, meta, spec, namespace, patch, memo, **_):
     order = {
         "name": meta["name"],
@@ -61,7 +61,7 @@ async def create(body, meta, spec, namespace, patch, memo, **_):
     patch.status.update(announce(body, machine))
 
 
-@kopf.on.delete(*KIND)
+@kopf.on.delete(*KIND, backoff=SOON)
 async def delete(body, status, memo, **_):
     if "id" in status and (machine := await call(memo, "DELETE", f"/{status['id']}")):
         await report_now(memo, body, machine)
