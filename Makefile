@@ -94,7 +94,7 @@ chaos: setup ## Churn OBJECTS=1000 through FAULTS=50 kills and freezes; also SEE
 		$(if $(FAULTS),--faults=$(FAULTS)) $(if $(SEED),--seed=$(SEED)) $(if $(LOGS),--logs='$(LOGS)')
 
 .PHONY: bench
-bench: setup ## Race against Go and kopf, then run 10,000 objects; needs go and over an hour
+bench: setup ## Race against Go and kopf, then run 10,000 objects; needs go and about two hours
 	@$(BIN)/python -m bench $(ARGS)
 
 .PHONY: demo
