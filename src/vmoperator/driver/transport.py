@@ -66,35 +66,29 @@ class Transport:
         self, method: str, path: str, headers: Mapping[str, str], **content: Any
     ) -> Reply:
         """`content` is the query and the body, as httpx.Request takes them."""
-        try:
+        async with self._attempt():
             request = httpx.Request(method, self._url(path), headers=headers, **content)
-        except httpx.InvalidURL:
-            raise InvalidReply(_TOO_LONG) from None
-        except ValueError as error:
-            raise Unreachable("spec.endpoint is not a valid URL.", str(error)) from None
-        encoded = {name.decode(): value.decode() for name, value in request.headers.raw}
-        return await self._send(method, str(request.url), encoded, request.read())
+            encoded = {name.decode(): value.decode() for name, value in request.headers.raw}
+            return await self._send(method, str(request.url), encoded, request.read())
 
     async def exchange_encoded(
         self, method: str, path: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Reply:
-        """Takes a third less CPU time. `path` is already percent-encoded, and may have a query."""
+        """Saves httpx's CPU time. `path` is already percent-encoded, and may have a query."""
         if len(path) > _LONGEST_PATH:
             raise InvalidReply(_TOO_LONG)
-        return await self._send(method, self._url(path), headers, body)
+        async with self._attempt():
+            return await self._send(method, self._url(path), headers, body)
 
     async def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
-        async with (
-            self._attempt(),
-            self._session.request(
-                method,
-                URL(url, encoded=True),
-                headers={**_HEADERS, **headers},
-                data=body or None,  # whole, as not every server takes chunks
-                skip_auto_headers=("Accept", "Content-Type"),
-                allow_redirects=False,
-            ) as response,
-        ):
+        async with self._session.request(
+            method,
+            URL(url, encoded=True),
+            headers={**_HEADERS, **headers},
+            data=body or None,  # whole, as not every server takes chunks
+            skip_auto_headers=("Accept", "Content-Type"),
+            allow_redirects=False,
+        ) as response:
             return await _read(response)
 
     async def websocket(self, path: str, headers: Mapping[str, str]) -> WebSocket | Reply:
