@@ -26,6 +26,9 @@ def _providers() -> dict[str, str]:
         "Machines in transition are polled": (
             f"every {poller.TRANSITION_INTERVAL:g} s, {poller.IDS_PER_CALL} in a call"
         ),
+        "A ProviderConfig that has no volumes, or no images, lists them": (
+            f"every {poller.UNUSED_INTERVAL:g} s, and at once when an object needs them"
+        ),
         "A failing poll shows on the ProviderConfig": f"once it has lasted {poller.GRACE:g} s",
         "An inventory is too old to decide on": (
             f"after three times `pollInterval`, and no sooner than {poller.LEAST_STALE_AFTER:g} s"

@@ -2,6 +2,11 @@
 
 STORAGE = {
     "a retained volume is not deleted": ("external/delete.py", "if kind.is_retained:", "if False:"),
+    "the first volume waits for a listing": (
+        "external/reconciler.py",
+        "return provider if is_recent else None",
+        "return provider",
+    ),
     "a kept one that is mismatched is not deleted": (
         "external/storage.py",
         "return foreign or ",

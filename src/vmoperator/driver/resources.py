@@ -51,7 +51,7 @@ class ResourceDriver(Protocol[R]):
     no further `create`, even if the process that began it has died.
 
     Report a copy that has died as Failed. Never use an id again, or an object would take a
-    stranger's data for its own. List in few requests, as each poll lists both, and list neither a
+    stranger's data for its own. List in few requests, as a poll may list both, and list neither a
     machine's own disks as volumes nor what holds a volume or an image as a machine.
     """
 

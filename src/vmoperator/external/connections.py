@@ -1,7 +1,7 @@
 """The state of each ProviderConfig: set by its controller, read by those of its objects."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -26,6 +26,7 @@ class Listener(Protocol):
     def inventories(
         self, config: ProviderConfig, is_whole: Callable[[], bool]
     ) -> Callable[[Info], Mapping[str, Inventory[Any]]]: ...
+    def optional(self, config: Key) -> Iterable[str]: ...
     def health_changed(self, config: Key) -> None: ...
     def provider_changed(self, config: Key) -> None: ...
 
@@ -126,6 +127,7 @@ class Connections:
             config.spec.poll_seconds,
             on_health=partial(self._listener.health_changed, key),
             on_usable=partial(self._listener.provider_changed, key),
+            optional=self._listener.optional(key),
         )
         polling = self._spawn(poller.run())
         await self.put(key, Connection(config, credentials, gateway, poller, polling))

@@ -157,6 +157,11 @@ class Context(framework.Context):
     def health_changed(self, config: Key) -> None:
         self.manager.wake(config_kind(config), config)
 
+    def optional(self, config: Key) -> list[str]:
+        """What need not be in each poll. Nothing for a shared config, whose quotas count it all."""
+        resources = (each.resource for each in self.external.values() if config.namespace)
+        return [each.noun for each in resources if each.capability and not each.parent]
+
     def inventories(
         self, config: ProviderConfig, is_whole: Callable[[], bool]
     ) -> Callable[[Info], dict[str, Inventory[Any]]]:

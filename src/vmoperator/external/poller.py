@@ -3,11 +3,14 @@
 Everything is listed once in each interval. Machines in transition are asked for together, by id,
 twice a second, and less often once none of them has changed for a while. So the calls grow with
 pages, not with resources.
+
+Many configs never have a volume or an image. Such a collection is listed rarely while it is empty,
+until an object needs it. That object then waits for a listing, as it does after a start.
 """
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +34,7 @@ FIRST_RETRY = 0.5
 GRACE = 1.0
 """A failure shorter than this is not reported."""
 LEAST_STALE_AFTER = 30.0
+UNUSED_INTERVAL = 600.0
 
 
 class Poller:
@@ -41,13 +45,20 @@ class Poller:
         *,
         on_health: Callable[[], None],
         on_usable: Callable[[], None],
+        optional: Iterable[str] = (),
     ) -> None:
-        """`on_health` follows a change of `problem`; `on_usable` one that objects must act on."""
+        """`on_health` follows a change of `problem`; `on_usable` one that objects must act on.
+
+        `optional` has the nouns of the collections that may be listed rarely.
+        """
         self._gateway = gateway
         self._interval = interval
         self._on_health = on_health
         self._on_usable = on_usable
         self._listed_at = -math.inf
+        self._unused = set(optional)
+        self._unused_due = -math.inf
+        self._skipped: set[str] = set()
         self._moving: dict[Collection[Any], dict[str, object]] = {}
         self._moved_at = self._asked_at = -math.inf
         self._failing_since: float | None = None
@@ -60,6 +71,13 @@ class Poller:
         fresh = now() - self._listed_at < max(3 * self._interval, LEAST_STALE_AFTER)
         return fresh and not self._gateway.obsolete
 
+    def keep_listed(self, noun: str) -> bool:
+        """List that collection in each poll from now on. False until its inventory is recent."""
+        if noun in self._unused:
+            self._unused.remove(noun)
+            self._gateway.poll_soon.set()
+        return noun not in self._skipped
+
     async def run(self) -> None:
         """Poll until the gateway is obsolete."""
         full_due = transitions_due = now()
@@ -68,7 +86,8 @@ class Poller:
                 self._gateway.poll_soon.clear()
                 inventories = (each.inventory for each in self._gateway.collections.values())
                 moving = not self.problem and any(any(i.in_transition()) for i in inventories)
-                if now() >= full_due:
+                awaited = self._failing_since is None and self._skipped - self._unused
+                if now() >= full_due or awaited:
                     wait = await self._list_all()
                     full_due, transitions_due = now() + wait, now() + TRANSITION_INTERVAL
                 elif moving and now() >= transitions_due:
@@ -89,21 +108,31 @@ class Poller:
 
     async def _list_all(self) -> float:
         """Returns how long to wait before the next time."""
-        began = now()
+        began, listed = now(), set()
         try:
             await self._gateway.identify()
-            for collection in self._gateway.collections.values():
+            for noun, collection in self._gateway.collections.items():
+                if noun in self._unused and began < self._unused_due:
+                    self._skipped.add(noun)
+                    continue
                 await collection.refresh()
                 await _list(collection, collection.inventory.followed())
+                listed.add(noun)
+                if any(collection.inventory.resources()):
+                    self._unused.discard(noun)
         except ProviderError as error:
             return self._failed(error, began)
+        if began >= self._unused_due:
+            self._unused_due = began + UNUSED_INTERVAL
+        awaited = (self._skipped & listed) - self._unused
+        self._skipped -= listed
         was_recent, had_problem = self.recent, self.problem
         self._listed_at = self._asked_at = now()
         self._note_movement()
         self._failing_since = self.problem = self._announced = None
         if had_problem or not was_recent:
             self._on_health()
-        if not was_recent:
+        if awaited or not was_recent:
             self._on_usable()
         return self._interval
 

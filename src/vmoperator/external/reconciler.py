@@ -140,9 +140,12 @@ class Reconciler(Executor[O]):
         if not isinstance(self._state, Connection):
             return self._state
         provider, noun = self._state.provider, (self.resource.parent or self.resource).noun
-        if isinstance(provider, Provider) and noun not in self._state.gateway.collections:
+        is_recent = self._state.poller.keep_listed(noun)
+        if not isinstance(provider, Provider):
+            return self._for_tenants(provider)
+        if noun not in self._state.gateway.collections:
             return Condition(Reason.UNSUPPORTED, f"The provider has no {noun}s. Use another one.")
-        return self._for_tenants(provider)
+        return provider if is_recent else None
 
     @property
     def allowance(self) -> Allowance | None:
