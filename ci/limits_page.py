@@ -26,8 +26,8 @@ def _providers() -> dict[str, str]:
         "Machines in transition are polled": (
             f"every {poller.TRANSITION_INTERVAL:g} s, {poller.IDS_PER_CALL} in a call"
         ),
-        "A ProviderConfig that has no volumes, or no images, lists them": (
-            f"every {poller.UNUSED_INTERVAL:g} s, and at once when an object needs them"
+        "In a namespace with no volumes, or no images, a ProviderConfig lists them": (
+            f"every {poller.UNUSED_INTERVAL:g} s, and at once for the first object"
         ),
         "A failing poll shows on the ProviderConfig": f"once it has lasted {poller.GRACE:g} s",
         "An inventory is too old to decide on": (

@@ -152,6 +152,8 @@ def test_what_is_kept_is_not_taken_for_a_copy_though_no_report_names_it(
     ours = Owner(cluster.id, kube.namespace, "")
     old = keep(site, "images", ours, "monday", machineId=db["status"]["id"])
     keep(site, "volumes", ours, "copy-data")
+    # As after a move to a new cluster, they are there when the config connects.
+    kube.patch("ProviderConfig", "default", {"spec": {"pollInterval": "300ms"}})
     wait_kept(kube, 2)
     backup = ("backup", "db", "--name=monday")
     assert "no backup was made" in run(kube, *backup, code=2).stderr

@@ -312,8 +312,8 @@ async def test_a_thousand_settled_ones_cost_no_write_and_a_call_for_each_page(st
     stored.restart()
     await sleep(25)
     assert stored.writes(mark) == []
-    # Three polls, each of the machines, two pages of volumes and the images.
-    assert stored.provider_calls(mark) == ["info", *["list"] * 4] * 3
+    # Three polls, each of the machines and two pages of volumes. The first finds no images.
+    assert stored.provider_calls(mark) == ["info", *["list"] * 4] + ["info", *["list"] * 3] * 2
 
 
 async def test_no_empty_one_takes_the_place_of_one_that_is_attached_and_not_shown(database):

@@ -3,9 +3,9 @@
 STORAGE = {
     "a retained volume is not deleted": ("external/delete.py", "if kind.is_retained:", "if False:"),
     "the first volume waits for a listing": (
-        "external/reconciler.py",
-        "return provider if is_recent else None",
-        "return provider",
+        "external/connections.py",
+        "return self.poller.problem if self.poller.catch_up(noun) else self.provider",
+        "return self.provider",
     ),
     "a kept one that is mismatched is not deleted": (
         "external/storage.py",

@@ -1,7 +1,7 @@
 """The volumes and images that have outlived their objects, as the operator reports them.
 
-It needs no access to a provider. The report is as old as the last poll, and names only the first
-20 of each config.
+It needs no access to a provider. The report is as old as their last listing, and names only the
+first 20 of each config.
 """
 
 from collections.abc import Iterable, Iterator

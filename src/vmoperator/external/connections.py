@@ -1,7 +1,7 @@
 """The state of each ProviderConfig: set by its controller, read by those of its objects."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -26,7 +26,7 @@ class Listener(Protocol):
     def inventories(
         self, config: ProviderConfig, is_whole: Callable[[], bool]
     ) -> Callable[[Info], Mapping[str, Inventory[Any]]]: ...
-    def optional(self, config: Key) -> Iterable[str]: ...
+    def is_needed(self, config: ProviderConfig, noun: str) -> bool: ...
     def health_changed(self, config: Key) -> None: ...
     def provider_changed(self, config: Key) -> None: ...
 
@@ -62,6 +62,10 @@ class Connection:
         if self._provider is None or self._provider.many_missing != many_missing:
             self._provider = self._describe(info, many_missing)
         return self._provider
+
+    def provider_for(self, noun: str) -> Provider | Condition | None:
+        """For an object that decides on the inventory of that collection."""
+        return self.poller.problem if self.poller.catch_up(noun) else self.provider
 
     def set_state(self, state: ConfigState) -> None:
         self.state, self._provider = state, None
@@ -127,7 +131,7 @@ class Connections:
             config.spec.poll_seconds,
             on_health=partial(self._listener.health_changed, key),
             on_usable=partial(self._listener.provider_changed, key),
-            optional=self._listener.optional(key),
+            is_needed=partial(self._listener.is_needed, config),
         )
         polling = self._spawn(poller.run())
         await self.put(key, Connection(config, credentials, gateway, poller, polling))

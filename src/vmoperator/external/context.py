@@ -90,6 +90,9 @@ class Context(framework.Context):
         self.intents = {kind: Intents() for kind in self.external}
         self.configs = {kind: manager.index(kind, PROVIDER_CONFIGS) for kind in self.external}
         """For each kind with a resource, which of its objects use which ProviderConfig."""
+        self._optional = {c.resource.noun for c in self.external.values() if c.resource.capability}
+        self.nouns_used: set[tuple[str, str]] = set()
+        """Each namespace and noun for which there has been an object in this term."""
 
     async def close(self) -> None:
         await self.connections.close()
@@ -157,10 +160,16 @@ class Context(framework.Context):
     def health_changed(self, config: Key) -> None:
         self.manager.wake(config_kind(config), config)
 
-    def optional(self, config: Key) -> list[str]:
-        """What need not be in each poll. Nothing for a shared config, whose quotas count it all."""
-        resources = (each.resource for each in self.external.values() if config.namespace)
-        return [each.noun for each in resources if each.capability and not each.parent]
+    def is_needed(self, config: ProviderConfig, noun: str) -> bool:
+        """Whether each poll must list those, though the config has not been seen to have any.
+
+        A shared config's quotas count everything. Any config in a namespace may reach the site at
+        which another has made one. And a listing may have left out what the status has as kept.
+        """
+        namespace = config.key.namespace
+        if noun not in self._optional or not namespace or config.status.kept:
+            return True
+        return (namespace, noun) in self.nouns_used
 
     def inventories(
         self, config: ProviderConfig, is_whole: Callable[[], bool]

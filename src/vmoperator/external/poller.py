@@ -10,7 +10,7 @@ until an object needs it. That object then waits for a listing, as it does after
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -45,20 +45,21 @@ class Poller:
         *,
         on_health: Callable[[], None],
         on_usable: Callable[[], None],
-        optional: Iterable[str] = (),
+        is_needed: Callable[[str], bool],
     ) -> None:
         """`on_health` follows a change of `problem`; `on_usable` one that objects must act on.
 
-        `optional` has the nouns of the collections that may be listed rarely.
+        `is_needed` says whether the collection with that noun is to be in each poll even if empty.
         """
         self._gateway = gateway
         self._interval = interval
         self._on_health = on_health
         self._on_usable = on_usable
         self._listed_at = -math.inf
-        self._unused = set(optional)
-        self._unused_due = -math.inf
+        self._is_needed = is_needed
+        self._not_empty: set[str] = set()
         self._skipped: set[str] = set()
+        self._unused_due = -math.inf
         self._moving: dict[Collection[Any], dict[str, object]] = {}
         self._moved_at = self._asked_at = -math.inf
         self._failing_since: float | None = None
@@ -71,12 +72,15 @@ class Poller:
         fresh = now() - self._listed_at < max(3 * self._interval, LEAST_STALE_AFTER)
         return fresh and not self._gateway.obsolete
 
-    def keep_listed(self, noun: str) -> bool:
-        """List that collection in each poll from now on. False until its inventory is recent."""
-        if noun in self._unused:
-            self._unused.remove(noun)
+    def catch_up(self, noun: str) -> bool:
+        """Whether polls have left that collection out. If so, the next one comes at once."""
+        if noun in self._skipped:
             self._gateway.poll_soon.set()
-        return noun not in self._skipped
+        return noun in self._skipped
+
+    @property
+    def _is_awaited(self) -> bool:
+        return any(map(self._is_needed, self._skipped))
 
     async def run(self) -> None:
         """Poll until the gateway is obsolete."""
@@ -86,8 +90,7 @@ class Poller:
                 self._gateway.poll_soon.clear()
                 inventories = (each.inventory for each in self._gateway.collections.values())
                 moving = not self.problem and any(any(i.in_transition()) for i in inventories)
-                awaited = self._failing_since is None and self._skipped - self._unused
-                if now() >= full_due or awaited:
+                if now() >= full_due or (self._is_awaited and self._failing_since is None):
                     wait = await self._list_all()
                     full_due, transitions_due = now() + wait, now() + TRANSITION_INTERVAL
                 elif moving and now() >= transitions_due:
@@ -112,19 +115,20 @@ class Poller:
         try:
             await self._gateway.identify()
             for noun, collection in self._gateway.collections.items():
-                if noun in self._unused and began < self._unused_due:
+                is_used = noun in self._not_empty or self._is_needed(noun)
+                if not is_used and began < self._unused_due:
                     self._skipped.add(noun)
                     continue
                 await collection.refresh()
                 await _list(collection, collection.inventory.followed())
                 listed.add(noun)
                 if any(collection.inventory.resources()):
-                    self._unused.discard(noun)
+                    self._not_empty.add(noun)
         except ProviderError as error:
             return self._failed(error, began)
         if began >= self._unused_due:
             self._unused_due = began + UNUSED_INTERVAL
-        awaited = (self._skipped & listed) - self._unused
+        was_awaited = self._is_awaited
         self._skipped -= listed
         was_recent, had_problem = self.recent, self.problem
         self._listed_at = self._asked_at = now()
@@ -132,7 +136,7 @@ class Poller:
         self._failing_since = self.problem = self._announced = None
         if had_problem or not was_recent:
             self._on_health()
-        if awaited or not was_recent:
+        if was_awaited or not was_recent:
             self._on_usable()
         return self._interval
 
@@ -145,7 +149,8 @@ class Poller:
             if not _alike(self.problem, error.condition):
                 self.problem = error.condition
                 self._on_health()
-            if not self.recent and not _alike(self._announced, error.condition):
+            objects_wait = self._is_awaited or not self.recent
+            if objects_wait and not _alike(self._announced, error.condition):
                 self._announced = error.condition
                 self._on_usable()
         backoff = min(max(failing_for, FIRST_RETRY), self._interval, LEAST_STALE_AFTER)

@@ -50,6 +50,7 @@ class Reconciler(Executor[O]):
         self.deleted_by: DeletedBy | None = None
         self._progress: int | None = None
         """Of a copy for which the provider has no resource to show yet."""
+        context.nouns_used.add((obj.key.namespace, self.resource.noun))
         self._dropped = context.intents[self.kind].dropped.get(obj.key)
         owner, config = self._locate(obj, Owner(context.policy.cluster_id, *obj.key))
         self._shared = config.name if isinstance(config, Key) and not config.namespace else None
@@ -139,13 +140,11 @@ class Reconciler(Executor[O]):
     def provider(self) -> Provider | Condition | None:
         if not isinstance(self._state, Connection):
             return self._state
-        provider, noun = self._state.provider, (self.resource.parent or self.resource).noun
-        is_recent = self._state.poller.keep_listed(noun)
-        if not isinstance(provider, Provider):
-            return self._for_tenants(provider)
-        if noun not in self._state.gateway.collections:
+        noun = (self.resource.parent or self.resource).noun
+        provider = self._state.provider_for(noun)
+        if isinstance(provider, Provider) and noun not in self._state.gateway.collections:
             return Condition(Reason.UNSUPPORTED, f"The provider has no {noun}s. Use another one.")
-        return provider if is_recent else None
+        return self._for_tenants(provider)
 
     @property
     def allowance(self) -> Allowance | None:

@@ -58,7 +58,7 @@ def problem_with_id(given: str | None, recorded: set[str], *, reported: bool) ->
     if given and reported and not recorded:
         return (
             f"The operator reports none of the machines of {given} as orphans, so they may be"
-            " another cluster's. If they are its own, wait for its next poll."
+            " another cluster's. If they are its own, wait until it has listed them."
         )
     if given or len(recorded) == 1:
         return None
