@@ -1,22 +1,26 @@
 """The crash sweep's own parts: the names of points, the comparison, and what counts as a pass."""
 
 import base64
+import io
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-from httpx import QueryParams
 
 from e2e.harness.sweep import trials
 from e2e.harness.sweep.calls import Namer, is_report_or_read
+from e2e.harness.sweep.launcher import Tracer
 from e2e.harness.sweep.stages import Plan, Stage
 from e2e.harness.sweep.state import difference, normalise
-from e2e.harness.sweep.taps import api_call, http_call
+from e2e.harness.sweep.taps import api_call, http_call, taps
+from mockprovider import Settings, serve
 from vmoperator.api import names
+from vmoperator.driver import Setup
+from vmoperator.drivers.http.driver import HttpDriver
 
-POLL = http_call("GET", "/v1/vms", {}, QueryParams(id=["vm-1"]))
+POLL = http_call("GET", "/v1/vms?id=vm-1", {})
 READ = http_call("GET", "/v1/vms/vm-1", {})
-STOP = http_call("PATCH", "/v1/vms/vm-1", {}, None, {"powerState": "Stopped"})
+STOP = http_call("PATCH", "/v1/vms/vm-1", {}, b'{"powerState": "Stopped"}')
 SECRET = api_call("POST", "/api/v1/namespaces/a/secrets", {}, {"metadata": {}})
 
 
@@ -29,6 +33,21 @@ def test_names_do_not_depend_on_how_many_polls_there_were():
     quick = names_of(POLL, READ, STOP, POLL, READ, SECRET)
     assert names_of(POLL, POLL, READ, POLL, STOP, POLL, POLL, READ, SECRET) == quick
     assert len(set(quick)) == 6
+
+
+async def test_the_taps_see_what_the_http_driver_sends(monkeypatch, tmp_path):
+    tracer = Tracer(trace := io.BytesIO(), None, tmp_path / "absent")
+    for owner, method, describe in taps("http"):
+        monkeypatch.setattr(owner, method, tracer.tap(getattr(owner, method), describe))
+    async with serve(Settings()) as url:
+        driver = HttpDriver(Setup(endpoint=url))
+        await driver.list({}, ["vm-1"], None)
+        await driver.cancel("key", {"a": "b"})
+        await driver.close()
+    assert [line for line in trace.getvalue().decode().splitlines() if "after" in line] == [
+        "after provider GET /v1/vms?id",
+        "after provider DELETE /v1/creates/*",
+    ]
 
 
 def test_a_repeated_call_has_a_name_of_its_own():
@@ -53,11 +72,12 @@ def state(run, *, created=1, status_id=None, secret_id=None, owner=None, finaliz
         "metadata": metadata | {"name": "web", "uid": uid, "finalizers": finalizers},
         "status": {"id": status_id or id, "addresses": [{"address": f"198.18.0.{run}"}]},
     }
+    vm["status"]["hostKeys"] = [f"ssh-ed25519 key-{run}"]
     owned = {"name": "web", "uid": f"secret-{run}", "ownerReferences": [{"uid": owner or uid}]}
     data = {"id": base64.b64encode((secret_id or id).encode()).decode()}
     objects = {"VirtualMachine": [vm], "Secret": [{"metadata": metadata | owned, "data": data}]}
     tags = {names.NAMESPACE_TAG: namespace, names.TOKEN_TAG: f"token-{run}"}
-    machine = {"id": id, "addresses": vm["status"]["addresses"], "tags": tags}
+    machine = vm["status"] | {"id": id, "tags": tags}
     return normalise(namespace, objects, [machine], created)
 
 
@@ -90,8 +110,8 @@ def test_a_replaced_resource_differs_from_one_that_stayed():
 
 
 def test_the_names_of_an_attach_and_a_rename_have_no_id_or_token():
-    attach = http_call("PUT", "/v1/vms/vm-1/volumes/vol-1", {}, None, {"name": "data"})
-    rename = http_call("PATCH", "/v1/vms/vm-1", {}, None, {"tags": {"t": 1}, "ifTags": {"t": 2}})
+    attach = http_call("PUT", "/v1/vms/vm-1/volumes/vol-1", {}, b'{"name": "data"}')
+    rename = http_call("PATCH", "/v1/vms/vm-1", {}, b'{"tags": {"t": 1}, "ifTags": {"t": 2}}')
     assert names_of(attach, rename) == [
         "provider PUT /v1/vms/*/volumes/*",
         "provider PATCH /v1/vms/* tags=t",

@@ -4,8 +4,10 @@ A tap is a class, the name of its method, and a function that takes that method'
 arguments and returns a Call, or None for a call that is no crash point.
 """
 
+import json
 import re
 from importlib import import_module
+from urllib.parse import parse_qs
 
 from e2e.harness.sweep.calls import Call, Effect
 from vmoperator.driver.transport import Transport
@@ -31,24 +33,25 @@ def _gist(body):
     return ""
 
 
-def http_call(method, path, headers, params=None, json=None):
+def http_call(method, target, headers, body=b""):
+    path, _, query = target.partition("?")
     route = re.sub("(/snapshots|/creates|(?<!/v1)/volumes)/[^/]+", r"\1/*", path)
     route = re.sub("^(/v1/[^/]+)/[^/]+", r"\1/*", route)
     label = f"provider {method} {route}"
     if method == "PATCH":
         # The values of tags may be tokens.
-        shown = {k: ",".join(sorted(v)) if k == "tags" else v for k, v in json.items()}
+        shown = {k: ",".join(sorted(v)) if k == "tags" else v for k, v in json.loads(body).items()}
         label += "".join(f" {k}={v}" for k, v in shown.items() if k != "ifTags")
     if method != "GET":
         return Call(Effect.PROVIDER_WRITE, label)
     if route != path:
         return Call(Effect.PROVIDER_READ, label)
-    return Call(Effect.PROVIDER_POLL, f"{label}?id" if params and params.get_list("id") else label)
+    return Call(Effect.PROVIDER_POLL, f"{label}?id" if "id" in parse_qs(query) else label)
 
 
 def taps(driver):
     """Those of an operator whose one ProviderConfig has this type."""
     api = (Client, "_send", api_call)
     if driver == "http":
-        return api, (Transport, "exchange", http_call)
+        return api, (Transport, "exchange_encoded", http_call)
     return api, *import_module(f"e2e.harness.sweep.{driver}").tap()

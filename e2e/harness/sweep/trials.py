@@ -49,6 +49,8 @@ def record(cluster, open_backend, plan=STAGES):
             if stage is not plan.clean_up:
                 for point in life.operator.passed():
                     points.setdefault(point, stage.name)
+    if not any(point.split()[1] == "provider" for point in points):
+        raise SandboxError("The taps saw no call to the provider. Has the driver changed?")
     return Recording(points, states, plan)
 
 
