@@ -12,7 +12,7 @@ from e2e.harness.process import Process
 
 
 def test_a_newcomer_loses_a_file_and_gets_it_back_from_a_backup(tmp_path, supervise):
-    left, exports = list(steps(ROOT / "docs/tutorial.md")), []
+    left = list(steps(ROOT / "docs/tutorial.md"))
 
     def step(title):
         heading, commands = left.pop(0)
@@ -20,17 +20,15 @@ def test_a_newcomer_loses_a_file_and_gets_it_back_from_a_backup(tmp_path, superv
         return commands
 
     def typed(commands):
-        """In the second terminal, which keeps what was exported there."""
-        printed = shell("\n".join([*exports, commands]), ROOT)
-        exports.extend(re.findall(r"^export .*", commands, re.MULTILINE))
-        return printed
+        """In the second terminal, where the demo's line was pasted."""
+        return shell(f"{export}\n{commands}", tmp_path)
 
     shell(step("Install the tools"), ROOT)
     (temporary := tmp_path / "tmp").mkdir()
     command, env = shlex.split(step("Start the demo")), {"TMPDIR": str(temporary)}
     demo = supervise(Process("demo", command, tmp_path / "log", env, cwd=ROOT))
     demo.wait_until(lambda: "Ctrl-C ends the demo" in demo.logs(), "invite commands", PATIENCE)
-    typed(re.search(r"^export .*", demo.logs(), re.MULTILINE)[0])
+    export = re.search(r"^export .*", demo.logs(), re.MULTILINE)[0]
 
     assert "SSH HOST KEY" in typed(step("Look around"))
     typed(step("Make a machine with a volume"))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -59,4 +60,4 @@ def test_the_export_line_survives_odd_paths(tmp_path):
     line = Kubectl(odd / "kubectl", str(odd / "config")).export_line()
     script = f'PATH=/bin; {line}; printf "%s\\n" "$KUBECONFIG" "$PATH"'
     printed = subprocess.check_output(["sh", "-c", script], text=True)
-    assert printed.splitlines() == [f"{odd}/config", f"{odd}:/bin"]
+    assert printed.splitlines() == [f"{odd}/config", f"{odd}:/bin:{Path(sys.executable).parent}"]

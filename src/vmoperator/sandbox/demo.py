@@ -18,6 +18,7 @@ TIMEOUT = 120
 
 THINGS_TO_TRY = """\
   kubectl get vm
+  kubectl vm status
   kubectl describe vm web
   kubectl get secret,service,endpointslice
   kubectl patch vm web --type merge -p '{"spec": {"cpu": 4}}'

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,9 @@ class Kubectl:
     def export_line(self, *programs: Path) -> str:
         """The same, for a shell. `programs` are further directories for its PATH."""
         directory = shlex.quote(os.pathsep.join(map(str, [self.program.parent, *programs])))
-        return f'export KUBECONFIG={shlex.quote(self.kubeconfig)} PATH={directory}:"$PATH"'
+        # For `kubectl vm`. It comes last, so that the user's `python` stays the same.
+        ours = shlex.quote(sysconfig.get_path("scripts"))
+        return f'export KUBECONFIG={shlex.quote(self.kubeconfig)} PATH={directory}:"$PATH":{ours}'
 
     def run(self, *args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         return capture([self.program, *args], stdin, os.environ | self.env)
