@@ -55,6 +55,46 @@ async def test_a_swap_of_volumes_that_must_wait_stops_no_backup(database):
     assert [disk["name"] for disk in status["disks"]] == ["data"]
 
 
+@pytest.mark.parametrize("renamed", [False, True])
+async def test_a_detach_does_not_overtake_the_request_for_a_copy(database, renamed):
+    sent = database.fault(Fate(arrives_after=8), "create")
+    database.add_image()
+    await database.until(lambda: sent)
+    name = "heir" if renamed else "web"
+    database.add_vm(name, renamedFrom="web") if renamed else database.edit(volumes=[])
+    await database.reaches("WaitingForImage", name)
+    status = (await database.reaches("ImageReady", "backup", IMAGES))["status"]
+    assert [disk["name"] for disk in status["disks"]] == ["data"]
+    await database.reaches("Running", name, within=9)
+    assert database.machine.volumes == ()
+
+
+async def test_nor_that_of_one_whose_status_still_says_that_it_waits(database):
+    database.edit(volumes=[{"name": name, "volumeRef": name} for name in ("data", "wal")])
+    database.add_image()
+    await database.reaches("WaitingForMachine", "backup", IMAGES)
+    sent = database.fault(Fate(arrives_after=8), "create")
+    database.edit(volumes=[{"name": "data", "volumeRef": "data"}])
+    await database.until(lambda: sent)
+    database.edit(volumes=[])
+    status = (await database.reaches("ImageReady", "backup", IMAGES))["status"]
+    assert [disk["name"] for disk in status["disks"]] == ["data"]
+
+
+async def test_a_dead_leaders_request_for_a_copy_does_not_land_in_a_swap(database):
+    sent = database.fault(Fate(arrives_after=5), "create")
+    database.add_image()
+    await database.until(lambda: sent)
+    database.fault(Fate(), "update")  # The detach is prompt, and the attach is not.
+    database.fault(Fate(arrives_after=8), "update")
+    database.edit(volumes=[{"name": "wal", "volumeRef": "data"}])
+    database.restart()
+    status = (await database.reaches("ImageReady", "backup", IMAGES, within=200))["status"]
+    assert [disk["name"] for disk in status["disks"]] == ["data"]
+    await database.reaches("Running")
+    assert len(database.images.machines) == 1
+
+
 async def test_no_copy_begins_while_a_volume_makes_way_for_another(database):
     database.add_volume("next")
     wanted = (await database.reaches("VolumeReady", "next", VOLUMES))["status"]["id"]

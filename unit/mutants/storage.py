@@ -7,6 +7,21 @@ STORAGE = {
         "return self.poller.problem if self.poller.catch_up(noun) else self.provider",
         "return self.provider",
     ),
+    "a detach does not overtake a copy": (
+        "kinds/machine/attachments.py",
+        "if backup else",
+        "if False else",
+    ),
+    "a dead leader's copy and a swap do not wait for each other": (
+        "kinds/image/decide.py",
+        "if whole or goes_first else",
+        "if whole else",
+    ),
+    "a rename does not overtake a copy": (
+        "kinds/machine/rename.py",
+        "if seen.former_backup:",
+        "if False:",
+    ),
     "a kept one that is mismatched is not deleted": (
         "external/storage.py",
         "return foreign or ",
@@ -39,8 +54,8 @@ STORAGE = {
     ),
     "no image is made of a machine without its volumes": (
         "kinds/image/decide.py",
-        "return None if whole and",
-        "return None if True and",
+        "whole = named <= has and",
+        "whole = True and",
     ),
     "protection blocks a rebuild": (
         "kinds/machine/rebuild.py",

@@ -82,8 +82,8 @@ class Reason(BaseReason):
     Read the conditions of the volume.
     """
     WAITING_FOR_IMAGE = Progressing("WaitingForImage")
-    """The image to fill the disks from is not Ready, or a deletion or rebuild waits until one is
-    made of them.
+    """The image to fill the disks from is not Ready, or a deletion, rebuild, rename or detach
+    waits until one is made of them.
 
     Read the conditions of the image.
     """

@@ -99,8 +99,12 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
         if machine is None or machine.phase not in ("Running", "Stopped"):
             return no_machine(vm=name)
         # A backup without the data would push a good one out.
-        whole = {each.name for each in vm.spec.volumes} <= {each.name for each in machine.volumes}
-        return None if whole and not self._swaps(vm, machine) else messages.lacks_volumes(vm=name)
+        named, has = ({each.name for each in of.volumes} for of in (vm.spec, machine))
+        swaps = self._swaps(vm, machine)
+        # It had them all when the intent was saved, and since then each detach waits for this copy.
+        goes_first = self.seen.intent and (swaps or has - named)
+        whole = named <= has and not swaps
+        return None if whole or goes_first else messages.lacks_volumes(vm=name)
 
     def _swaps(self, vm: VirtualMachine, machine: Machine) -> bool:
         """A volume that is about to make way for another may be detached by the time of the copy.

@@ -70,7 +70,10 @@ def differences(
     in_the_way = {name for _, ahead in later for name in ahead}
     for name, volume_id in leaving.items():
         row = Row(f"volumes.{name}", volume_id, "")
-        yield Difference(Detach(volume_id), (row,), needs_stop, holds_start=name in in_the_way)
+        # The detach could overtake the request for a copy, which would then lack the volume.
+        backup = seen.requested_backup
+        detach = messages.waiting_for_backup(image=backup) if backup else Detach(volume_id)
+        yield Difference(detach, (row,), needs_stop, holds_start=name in in_the_way)
     for difference, ahead in later:
         # Those detaches hold the start in its place, or the machine would not be stopped for them.
         follows = ahead and ahead <= leaving.keys()

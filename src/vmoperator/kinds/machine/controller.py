@@ -83,6 +83,13 @@ def _on_snapshot(context: Context, change: Changed) -> list[Key]:
     return [change.key._replace(name=machine_of(b)) for b in change.bodies] if waited_for else []
 
 
+def _on_image(context: Context, change: Changed) -> Iterable[Key]:
+    """The object that it is a backup of, and those that are renamed from that."""
+    for key in change.named("virtualMachineRef"):
+        yield key
+        yield from context.manager.index(VIRTUAL_MACHINES, VIRTUAL_MACHINES).sources(key)
+
+
 def _on_restore(context: Context, change: Changed) -> Iterable[Key | None]:
     machines = context.manager.index(SNAPSHOTS, VIRTUAL_MACHINES)
     return map(machines.target, change.named("snapshotRef"))
@@ -103,7 +110,7 @@ CONTROLLERS = [
             Watch(VIRTUAL_MACHINES, _related),
             Watch(VIRTUAL_MACHINES, lambda context, c: context.shared(Sites).note_object(c)),
             Watch(SNAPSHOTS, _on_snapshot),
-            Watch(IMAGES, lambda context, change: change.named("virtualMachineRef")),
+            Watch(IMAGES, _on_image),
             Watch(RESTORES, _on_restore),
             Watch(
                 AddressesChanged,

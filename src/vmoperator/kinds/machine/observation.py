@@ -75,6 +75,10 @@ class MachineObservation(Observation[Machine]):
     """What spec.imageRef leads to."""
     backup: str | None = None
     """A VirtualMachineImage of this object that is being made."""
+    requested_backup: str | None = None
+    """That, or one which waits for the machine though a request for it may be on its way."""
+    former_backup: str | None = None
+    """Likewise, of `former`."""
     former: VirtualMachine | None = None
     """The object that spec.renamedFrom names."""
     heir: str | None = None

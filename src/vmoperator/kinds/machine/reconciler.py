@@ -76,6 +76,10 @@ def unfinished_restores(
     return tuple(sorted(found, key=lambda r: (r.metadata.creation_timestamp, r.key)))
 
 
+def _requested(backups: Iterable[VirtualMachineImage]) -> str | None:
+    return next((each.key.name for each in backups if each.may_be_requested), None)
+
+
 def _was_renamed(vm: VirtualMachine) -> bool:
     return vm.status.ready is not None and vm.status.ready.reason == Reason.RENAMED
 
@@ -175,9 +179,11 @@ class MachineReconciler(CountedReconciler[VirtualMachine]):
         spec, named = self.obj.spec, self._context.manager.index(VIRTUAL_MACHINES, VOLUMES)
         refs = [each.volume_ref for each in spec.volumes]
         rivals = ((ref, self._older(named.sources(self._key._replace(name=ref)))) for ref in refs)
+        backups = self._backups(self._key)
         return {
             "volumes": {ref: self._dependency(VirtualMachineVolume, ref) for ref in refs},
-            "backup": self._backup() if self.obj.deleting or spec.rebuild_policy else None,
+            "backup": next((each.key.name for each in backups if each.is_under_way), None),
+            "requested_backup": _requested(backups),
             "rivals": {ref: rival for ref, rival in rivals if rival},
             "image": self._source_image(),
         }
@@ -186,10 +192,9 @@ class MachineReconciler(CountedReconciler[VirtualMachine]):
         ref = self.obj.spec.image_ref
         return self._dependency(VirtualMachineImage, ref).usable if ref else None
 
-    def _backup(self) -> str | None:
-        keys = self._context.manager.index(IMAGES, VIRTUAL_MACHINES).sources(self._key)
-        images = (self._context.peek(VirtualMachineImage, key) for key in keys)
-        return next((image.key.name for image in images if image and image.is_under_way), None)
+    def _backups(self, of: Key) -> list[VirtualMachineImage]:
+        keys = self._context.manager.index(IMAGES, VIRTUAL_MACHINES).sources(of)
+        return [image for key in keys if (image := self._context.peek(VirtualMachineImage, key))]
 
     def _older(self, others: Iterable[Key]) -> str | None:
         """The oldest that would attach a volume, unless that is this object."""
@@ -212,7 +217,11 @@ class MachineReconciler(CountedReconciler[VirtualMachine]):
         peek, name = self._context.peek, self.obj.spec.renamed_from
         former = peek(VirtualMachine, self._key._replace(name=name)) if name else None
         destroys = self.obj.deleting or self.obj.spec.rebuild_policy == "OnChange"
-        return {"former": former, "heir": self._heir() if destroys else None}
+        return {
+            "former": former,
+            "former_backup": _requested(self._backups(former.key)) if former else None,
+            "heir": self._heir() if destroys else None,
+        }
 
     def _heir(self) -> str | None:
         """One that is itself renamed before it has the machine passes that on to its own heir."""

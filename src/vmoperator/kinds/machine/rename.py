@@ -83,6 +83,8 @@ def take_over(seen: MachineObservation, intent: Intent, machine: Machine) -> Ste
         return Done(messages.rejected(refusal))
     if barred := access.not_selected(seen.allowance):
         return Done(barred)
+    if seen.former_backup:  # It names the former object, and so would not hold this one back.
+        return Done(messages.waiting_for_backup(image=seen.former_backup))
     theirs = {tag: machine.tags.get(tag) for tag in names.OWNERSHIP_TAGS}
     ours = seen.owner.ownership_tags(intent.token)
     ours[names.RENAMED_FROM_TAG] = machine.tags[names.NAME_TAG]
