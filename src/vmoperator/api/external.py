@@ -80,6 +80,11 @@ class Intent(Model):
         return config_key(self.namespace, self.provider_kind, self.provider_ref)
 
     @property
+    def is_admitted(self) -> bool:
+        """A create may have been sent with it. On a shared config, that takes a claim first."""
+        return self.provider_kind == "ProviderConfig" or self.claim is not None
+
+    @property
     def owner(self) -> Owner:
         return Owner(self.cluster, self.namespace, self.name)
 

@@ -83,12 +83,6 @@ class VirtualMachineImage(ExternalObject):
         return self.status.phase in (None, "Pending", "Creating") and not (waits or self.deleting)
 
     @property
-    def may_be_requested(self) -> bool:
-        """A request for the copy may be on its way to the provider, whatever the status says."""
-        is_open = self.has_finalizer and self.status.phase in (None, "Pending")
-        return self.is_under_way or (is_open and not self.deleting)
-
-    @property
     def config(self) -> Key:
         spec = self.spec
         return config_key(self.key.namespace, spec.provider_kind, spec.provider_ref or "default")

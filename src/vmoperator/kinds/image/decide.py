@@ -101,8 +101,8 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
         # A backup without the data would push a good one out.
         named, has = ({each.name for each in of.volumes} for of in (vm.spec, machine))
         swaps = self._swaps(vm, machine)
-        # It had them all when the intent was saved, and since then each detach waits for this copy.
-        goes_first = self.seen.intent and (swaps or has - named)
+        # It had them all when this copy was admitted, and since then each detach waits for it.
+        goes_first = self.seen.intent and self.seen.intent.is_admitted and (swaps or has - named)
         whole = named <= has and not swaps
         return None if whole or goes_first else messages.lacks_volumes(vm=name)
 

@@ -76,7 +76,7 @@ class MachineObservation(Observation[Machine]):
     backup: str | None = None
     """A VirtualMachineImage of this object that is being made."""
     requested_backup: str | None = None
-    """That, or one which waits for the machine though a request for it may be on its way."""
+    """One whose request may be on its way to the provider, or is being carried out."""
     former_backup: str | None = None
     """Likewise, of `former`."""
     former: VirtualMachine | None = None
