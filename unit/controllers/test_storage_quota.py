@@ -80,6 +80,15 @@ async def test_an_image_counts_with_all_its_disks_and_needs_no_place_in_the_cata
     await limited.reaches("ImageReady", "second", IMAGES, within=10)
 
 
+async def test_an_image_that_waits_for_quota_holds_no_detach_back(limited):
+    limited.add_volume(size="20Gi")
+    limited.add_vm(volumes=DATA)
+    limited.add_image()
+    await limited.reaches("QuotaExceeded", "backup", IMAGES)
+    limited.edit(volumes=[])
+    await limited.until(lambda: limited.machine.volumes == (), within=5)
+
+
 async def test_a_volume_from_another_config_counts_whole_once_it_grows(limited):
     limited.add_volume()
     await limited.reaches("VolumeReady", "data", VOLUMES)

@@ -148,7 +148,9 @@ class StorageEnding:
                 fixed = outdated and spec.get("rebuildPolicy") != "OnChange"
                 return fixed or (machine and spec.get("zone", machine.zone) != machine.zone)
             case "WaitingForRename":
-                return outdated and "RenameRefused" in self._heirs_reasons(name_of(vm))
+                # As for a deletion, an heir from a backup may yet want the machine.
+                stalled = {"RenameRefused", "MachineGone"} & {*self._heirs_reasons(name_of(vm))}
+                return outdated and bool(stalled)
             case "RebuildBlocked":
                 held = spec["deletionProtection"] or (machine and machine.snapshots)
                 # A new object that finds a machine may have an old manifest.
