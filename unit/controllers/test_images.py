@@ -81,6 +81,16 @@ async def test_nor_that_of_one_whose_status_still_says_that_it_waits(database):
     assert [disk["name"] for disk in status["disks"]] == ["data"]
 
 
+async def test_a_rename_does_not_wait_for_a_copy_that_waits_for_the_machine(database):
+    database.fault(Fate(error=Busy("Locked.", retry_after=5)), "create", times=1000)
+    database.add_image()
+    await database.reaches("WaitingForProvider", "backup", IMAGES)
+    database.edit(volumes=[{"name": name, "volumeRef": name} for name in ("data", "wal")])
+    await database.reaches("WaitingForMachine", "backup", IMAGES)
+    database.add_vm("heir", renamedFrom="web", volumes=[{"name": "data", "volumeRef": "data"}])
+    await database.reaches("Running", "heir")
+
+
 async def test_a_dead_leaders_request_for_a_copy_does_not_land_in_a_swap(database):
     sent = database.fault(Fate(arrives_after=5), "create")
     database.add_image()

@@ -125,7 +125,8 @@ class StorageEnding:
     def _is_being_copied(self, vm):
         """Or would be, but that the image waits for something, which is judged by itself."""
         images = self._world.all(IMAGES)
-        of_it = (each for each in images if each["spec"].get("virtualMachineRef") == name_of(vm))
+        its_names = {name_of(vm), vm["spec"].get("renamedFrom") or name_of(vm)}
+        of_it = (each for each in images if each["spec"].get("virtualMachineRef") in its_names)
         return any(reason_of(each) == "QuotaExceeded" for each in of_it)
 
     def _lacks_image(self, kind, body, bound):

@@ -223,9 +223,11 @@ class MachineReconciler(CountedReconciler[VirtualMachine]):
         peek, name = self._context.peek, self.obj.spec.renamed_from
         former = peek(VirtualMachine, self._key._replace(name=name)) if name else None
         destroys = self.obj.deleting or self.obj.spec.rebuild_policy == "OnChange"
+        backups = self._backups(former.key) if former else ()
         return {
             "former": former,
-            "former_backup": _requested(self._backups(former.key)) if former else None,
+            # One that waits for the former object's machine may wait for ever.
+            "former_backup": _requested(each for each in backups if each.is_under_way),
             "heir": self._heir() if destroys else None,
         }
 
