@@ -113,7 +113,7 @@ class Ec2Backend:
             "state": instance.state,
             "type": instance.instance_type,
             "image": self._origin(instance, disks.get(instance.root_device_name)),
-            "host key": instance.host_key,
+            "hostKeys": [instance.host_key],
             "has user data": bool(instance.user_data),
             "rebuilding": records.Rebuilding.read(tags) is not None,
             "volumes": {

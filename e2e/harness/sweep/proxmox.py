@@ -123,7 +123,7 @@ class ProxmoxBackend:
             "id": _id(vmid, config),
             "addresses": [],
             "tags": record["tags"],
-            "host key": host_key(config),
+            "hostKeys": [host_key(config)],
             "image": record.get("image", ""),
             "finished": not record.keys() & {"order", "rebuild"},
             "restores": record.get("restores", []),

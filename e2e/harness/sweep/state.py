@@ -54,7 +54,7 @@ def normalise(namespace, objects, machines, created, earlier=(), **others):
         aliases[machine["id"]] = f"id of machine {number}"
         if token := machine["tags"].get(names.TOKEN_TAG):
             aliases[token] = f"token of machine {number}"
-        for key in filter(None, (machine.get("host key"), *machine.get("hostKeys", ()))):
+        for key in filter(None, machine.get("hostKeys", ())):
             aliases[key] = f"host key of machine {number}"
         for index, address in enumerate(machine["addresses"]):
             aliases[address["address"]] = f"address {index} of machine {number}"
