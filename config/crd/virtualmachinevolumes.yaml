@@ -328,11 +328,12 @@ spec:
                 - Pending
                 - Creating
                 - Ready
+                - Incomplete
                 - Failed
                 - Lost
                 - Deleting
                 type: string
-                description: What it is doing.
+                description: What it is doing. Only an image can be Incomplete.
               progress:
                 type: string
                 description: How much of a copy is done, such as 40%, if the provider says.

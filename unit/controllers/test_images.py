@@ -9,6 +9,7 @@ from e2e.harness.metrics import Scrape
 from unit.fakes.process import Fate
 from unit.fakes.world import NAMESPACE, ready
 from vmoperator.api import names
+from vmoperator.api.changes import Detach
 from vmoperator.api.pool import POOLS
 from vmoperator.api.snapshots import SCHEDULES
 from vmoperator.api.virtualmachine import VIRTUAL_MACHINES
@@ -295,6 +296,39 @@ async def test_failed_backups_push_no_good_one_out_and_the_age_shows_it(database
     )
     assert (success.labels, 300 < success.value < 360) == ({"schedule": "team/nightly"}, True)
     assert success.value - due.value == pytest.approx(300)
+
+
+async def detach_by_hand_before_the_next_copy(world):
+    sent = world.fault(Fate(arrives_after=0.5), "create")
+    await world.until(lambda: sent, 70)
+    world.fault(Fate(arrives_after=5), "update")  # The operator attaches it again, but too late.
+    world.provider.update(world.machine.id, Detach(world.machine.volumes[0].volume_id))
+
+
+async def test_a_copy_that_lacks_a_volume_says_so_and_its_other_disks_can_be_used(database):
+    database.add_image()
+    await detach_by_hand_before_the_next_copy(database)
+    status = (await database.reaches("ImageIncomplete", "backup", IMAGES))["status"]
+    assert (status["phase"], status.get("disks", [])) == ("Incomplete", [])
+    database.add_vm("clone", **FROM_BACKUP)
+    clone = (await database.reaches("Running", "clone"))["status"]["id"]
+    assert database.provider.contents[clone] == ("system",)
+    database.delete("backup", IMAGES)
+    await database.gone("backup", IMAGES)
+    assert database.images.machines == []
+
+
+async def test_a_copy_that_lacks_a_volume_pushes_no_good_one_out(database):
+    database.add_schedule(schedule="* * * * *", make="Image", keep=1)
+    (first,) = await database.until(lambda: good(database), 120)
+    await detach_by_hand_before_the_next_copy(database)
+    status = (await database.reaches("LastSnapshotStalled", "nightly", SCHEDULES))["status"]
+    await sleep(5)
+    assert (good(database), status["lastSnapshot"]) == ([first], first)
+    assert len(database.images.machines) == 2
+    await database.until(lambda: first not in good(database), 120)
+    await database.until(lambda: len(database.images.machines) == 1, 20)
+    assert [disk.name for disk in database.images.machines[0].disks] == ["data"]
 
 
 async def test_a_schedule_prunes_no_protected_image(database):

@@ -17,6 +17,16 @@ STORAGE = {
         "if whole or goes_first else",
         "if whole else",
     ),
+    "a copy that lacks a volume is not Ready": (
+        "kinds/image/decide.py",
+        "tags |= volumes_tag(self.vm, self.machine)",
+        "pass",
+    ),
+    "a copy that lacks a volume pushes no good one out": (
+        "kinds/image/controller.py",
+        'facts["phase"] = "Incomplete"',
+        "pass",
+    ),
     "a rename does not overtake a copy": (
         "kinds/machine/rename.py",
         "if seen.former_backup:",

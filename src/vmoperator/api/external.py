@@ -110,8 +110,10 @@ class ExternalStatus(Status):
 class StorageStatus(ExternalStatus):
     """What volumes and images share."""
 
-    phase: Literal["Pending", "Creating", "Ready", "Failed", "Lost", "Deleting"] | None = None
-    """What it is doing."""
+    phase: (
+        Literal["Pending", "Creating", "Ready", "Incomplete", "Failed", "Lost", "Deleting"] | None
+    ) = None
+    """What it is doing. Only an image can be Incomplete."""
     progress: str | None = None
     """How much of a copy is done, such as 40%, if the provider says."""
     refusals: tuple[Refusal, ...] = ()

@@ -497,6 +497,13 @@ class Reason(BaseReason):
 
     Delete the object, and create another.
     """
+    IMAGE_INCOMPLETE = Stalled("ImageIncomplete")
+    """The copy lacks a volume, which was detached just before it was made. A schedule does not
+    count it as a good one.
+
+    Make another image. The disks in `status.disks` can still be used, through a machine's
+    `imageRef` or a volume's `source`.
+    """
     IMAGE_LOST = Stalled("ImageLost")
     """The image is gone from the provider.
 

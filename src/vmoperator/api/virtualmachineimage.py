@@ -76,11 +76,15 @@ class VirtualMachineImage(ExternalObject):
     """The image as the provider last reported it."""
 
     @property
+    def is_unfinished(self) -> bool:
+        """It is being made, or is yet to be."""
+        return self.status.phase in (None, "Pending", "Creating") and not self.deleting
+
+    @property
     def is_under_way(self) -> bool:
-        """It is being made, or is yet to be, and does not wait for the machine itself."""
+        """It is unfinished, and does not wait for the machine itself."""
         ready = self.status.ready
-        waits = ready and ready.reason == Reason.WAITING_FOR_MACHINE
-        return self.status.phase in (None, "Pending", "Creating") and not (waits or self.deleting)
+        return self.is_unfinished and not (ready and ready.reason == Reason.WAITING_FOR_MACHINE)
 
     @property
     def config(self) -> Key:

@@ -63,6 +63,8 @@ class StorageEnding:
                 return owned == [bound] and self._is_as_declared(kind, body, bound)
             case "VolumeFailed" | "ImageFailed":
                 return bound and bound.phase == "Failed"
+            case "ImageIncomplete":
+                return bound and self._lacks_a_volume(bound)
             case "MachineGone" | "VolumeLost" | "ImageLost":
                 return own_intent(body) and not any(knows(body, each) for each in owned)
             case "Duplicate":
@@ -88,6 +90,10 @@ class StorageEnding:
         # Without the tag, nobody can know which text the machine got.
         knowable = self._promises.roots.has_user_data(resource, body)
         return promises.roots.has(resource, body) and (knowable or self._was_untagged(resource))
+
+    def _lacks_a_volume(self, image):
+        vms = self._promises.versions_since(0, VIRTUAL_MACHINES, image.tags[names.MADE_FROM_TAG])
+        return any(refs_of(vm).keys() - {disk.name for disk in image.disks} for vm in vms)
 
     def _was_untagged(self, machine):
         past = self._promises.states(VIRTUAL_MACHINES, machine.id)

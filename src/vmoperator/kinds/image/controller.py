@@ -26,7 +26,7 @@ from vmoperator.framework.conditions import Condition
 from vmoperator.framework.controller import Reference, Watch
 from vmoperator.framework.objects import Json, Key, is_deleting, timestamp
 from vmoperator.kinds.image import messages
-from vmoperator.kinds.image.decide import IMAGE, Dependent, ImageActuator
+from vmoperator.kinds.image.decide import IMAGE, Dependent, ImageActuator, is_incomplete
 from vmoperator.kinds.machine.observation import MACHINE
 from vmoperator.kinds.volume.decide import VOLUME
 from vmoperator.tenancy.quota import Share
@@ -56,6 +56,8 @@ class ImageReconciler(CountedReconciler[VirtualMachineImage]):
     async def report(self, condition: Condition) -> None:
         obj, seen = self.obj, self.observe()
         facts = _facts(seen.bound) if seen.bound else {}
+        if seen.bound and is_incomplete(seen.bound) and not obj.deleting:
+            facts["phase"] = "Incomplete"
         if seen.refusals and not obj.deleting:
             facts["phase"] = "Failed"
         status = storage.next_status(obj, obj.status, seen, condition, self._context.now(), facts)

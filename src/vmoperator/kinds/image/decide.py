@@ -18,7 +18,7 @@ from vmoperator.external.observation import Provider, ResourceType
 from vmoperator.external.steps import Done, Step
 from vmoperator.external.storage import StorageActuator
 from vmoperator.framework.conditions import Condition
-from vmoperator.framework.objects import Key
+from vmoperator.framework.objects import Key, digest
 from vmoperator.kinds.image import messages
 from vmoperator.kinds.snapshot.messages import no_machine, refused, vm_not_managed
 from vmoperator.tenancy.quota import Share
@@ -51,6 +51,22 @@ def still_needs(obj: Dependent) -> bool:
     rebuilds = any(change.restart for change in obj.status.pending_changes) or unseen
     recreates = obj.spec.missing_policy == "Recreate"
     return recreates or (rebuilds and obj.spec.rebuild_policy == "OnChange")
+
+
+def volumes_tag(vm: VirtualMachine, machine: Machine) -> dict[str, str]:
+    """The volumes that a copy must have, as hashes, since their names may not fit in a tag."""
+    both = {each.name for each in vm.spec.volumes} & {each.name for each in machine.volumes}
+    return {names.VOLUMES_TAG: " ".join(sorted(map(_hashed, both)))} if both else {}
+
+
+def is_incomplete(image: Image) -> bool:
+    """The operator's own detaches wait for a copy, but one at the provider's console does not."""
+    expected = set(image.tags.get(names.VOLUMES_TAG, "").split())
+    return image.phase == "Ready" and bool(expected - {_hashed(d.name) for d in image.disks})
+
+
+def _hashed(name: str) -> str:
+    return digest(name, length=6)
 
 
 @dataclass
@@ -109,7 +125,7 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
     def _swaps(self, vm: VirtualMachine, machine: Machine) -> bool:
         """A volume that is about to make way for another may be detached by the time of the copy.
 
-        A swap that must wait stops no backup.
+        A swap that must wait stops no backup. One that is due waits for a copy that is admitted.
         """
         live = Capability.LIVE_ATTACH in getattr(self.seen.provider, "capabilities", ())
         pairs = ((each, self.named_volumes.get(each.name)) for each in machine.volumes)
@@ -127,6 +143,7 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
         assert self.machine, "there is no obstacle"
         tags = intent.owner.ownership_tags(intent.token) | claims.usage_tag(self.seen)
         tags |= {names.MADE_FROM_TAG: self.vm.key.name, names.CREATED_TAG: self.now}
+        tags |= volumes_tag(self.vm, self.machine)
         return ImageRequest(intent.token, self.obj.key.name, self.machine.id, tags)
 
     def before_create(self, provider: Provider, intent: Intent, request: object) -> Step | None:
@@ -139,6 +156,10 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
     def converge(self, provider: Provider, resource: Image) -> Step:
         mismatch = self.other_source(resource)
         return Done(mismatch) if mismatch else super().converge(provider, resource)
+
+    def describe(self, resource: Image) -> Condition:
+        lacks = is_incomplete(resource)
+        return messages.incomplete(image=resource.id) if lacks else super().describe(resource)
 
     def other_source(self, resource: Image) -> Condition | None:
         named, source = self.obj.spec.virtual_machine_ref, resource.tags.get(names.MADE_FROM_TAG)

@@ -22,6 +22,11 @@ lacks_volumes = Message(
     Reason.WAITING_FOR_MACHINE,
     'The machine of VirtualMachine "{vm}" lacks some of its volumes. See its conditions.',
 )
+incomplete = Message(
+    Reason.IMAGE_INCOMPLETE,
+    'Image "{image}" lacks a volume, which was detached just before the copy was made. Make another'
+    " image. The disks in status.disks can still be used.",
+)
 other_source = Message(
     Reason.SPEC_MISMATCH,
     'Image "{image}" has this name, and is a copy of VirtualMachine "{vm}". To use it, remove'

@@ -80,8 +80,7 @@ def _requested(backups: Iterable[VirtualMachineImage]) -> str | None:
     """One that is new, or whose request may have been sent, even if its status says it waits."""
     for image in backups:
         intent = identity.annotated_intent(image)
-        is_open = image.status.phase in (None, "Pending", "Creating") and not image.deleting
-        if is_open and (intent.is_admitted if intent else image.status.ready is None):
+        if image.is_unfinished and (intent.is_admitted if intent else image.status.ready is None):
             return image.key.name
     return None
 

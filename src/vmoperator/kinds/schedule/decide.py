@@ -27,7 +27,7 @@ from vmoperator.kinds.schedule.messages import Snapshot
 
 DEFAULT_KEEP = 7
 _NO_MACHINE = (Reason.VIRTUAL_MACHINE_NOT_FOUND, Reason.WAITING_FOR_MACHINE)
-_FINAL = ("Ready", "Failed", "Lost")
+_FINAL = ("Ready", "Incomplete", "Failed", "Lost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,14 +85,14 @@ def plan(obj: Schedule, snapshots: Sequence[Snapshot], now: datetime) -> Plan:
 
 
 def to_prune(obj: Schedule, snapshots: Sequence[Snapshot]) -> list[Snapshot]:
-    """Only good snapshots push one out that is good, or is lost and may come back.
+    """Only good snapshots push one out that has data, or is lost and may come back.
 
     A failed one stays while it is the newest.
     """
     mine, pruned, good, enough = _newest_first(snapshots), [], 0, keep(obj, snapshots)
     for snapshot in mine:
         phase, ready = snapshot.status.phase, snapshot.status.ready
-        old = phase in ("Ready", "Lost") and good >= enough
+        old = phase in ("Ready", "Incomplete", "Lost") and good >= enough
         protected = isinstance(snapshot, VirtualMachineImage) and snapshot.spec.deletion_protection
         failed = phase == "Failed" and snapshot is not mine[0]
         if not protected and (old or failed or _is_void(obj, snapshot)):
