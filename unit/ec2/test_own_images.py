@@ -30,6 +30,15 @@ async def test_each_disk_is_filled_from_the_copy_of_its_name_and_a_strangers_is_
     assert origins == [rig.volumes(source)["/dev/sdg"].id, stored.id]
 
 
+async def test_a_volume_that_went_just_before_the_copy_is_not_among_its_disks(rig, cloud):
+    source, _ = await rig.with_volume(await rig.machine(data_disks=(Disk("data", 1024),)))
+    image = await rig.image(source)
+    assert {disk.name for disk in image.disks} == {"data", "stored"}
+    ami = cloud.backend.amis[image.id]
+    ami.copied_disks = [each for each in ami.copied_disks if each["DeviceName"] != "/dev/sdg"]
+    assert (await rig.driver.images.get(image.id)).disks == (Disk("data", 1024),)
+
+
 async def test_a_repeat_that_sees_no_image_makes_no_second(rig, cloud):
     request = image_request(await rig.machine())
     before = cloud.lag.moment()

@@ -7,6 +7,7 @@ stand for the image until the last is deleted.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from vmoperator import driver
 from vmoperator.drivers.ec2 import images, reading, records
@@ -221,7 +222,9 @@ async def _reports(account: Account, amis: Sequence[Image]) -> list[driver.Image
 
 def _report_ami(ami: Image, parts: Sequence[EbsSnapshot]) -> driver.Image:
     if ami.state == "available":
-        return _report(ami.image_id, ami.tags, "Ready")
+        # The tags were chosen before the copy, and a volume may have been detached in between.
+        image, copied = _report(ami.image_id, ami.tags, "Ready"), images.disk_devices(ami)
+        return replace(image, disks=tuple(disk for disk in image.disks if disk.name in copied))
     if ami.state not in images.UNFINISHED:
         why = ami.reason[:400] or f"The AMI is {ami.state}."
         return _report(ami.image_id, ami.tags, "Failed", why)
