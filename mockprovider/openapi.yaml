@@ -1148,7 +1148,9 @@ components:
         diskMiB: {type: integer, minimum: 1, description: "The root disk. Give it once it is known."}
         disks:
           $ref: "#/components/schemas/DataDisks"
-          description: The data disks and volumes, by the names that they had in the machine.
+          description: >-
+            The data disks and volumes, by the names that they had in the machine. A Ready image must
+            list them all, or the operator reports it as Incomplete.
         consistency:
           enum: [CrashConsistent, Quiesced, Stopped]
           default: CrashConsistent

@@ -105,8 +105,8 @@ spec:
                   rule: self != '' && self == self.trim()
               keep:
                 type: integer
-                description: How many good snapshots to keep. Failed ones do not count. Without it, 7
-                  or as many as were kept before, whichever is more.
+                description: How many good snapshots to keep. Failed and Incomplete ones do not count.
+                  Without it, 7 or as many as were kept before, whichever is more.
                 x-kubernetes-validations:
                 - message: must be 1 to 64, for example 7
                   rule: self >= 1 && self <= 64

@@ -256,6 +256,7 @@ spec:
                   madeFrom:
                     type: string
                     description: A hash of each field that only a new machine can take, as it was sent.
+                      For an image, a hash of the name of each volume that it must have.
                   networkAliases:
                     description: A copy of status.networkAliases, for a backup that keeps no status.
                     items:

@@ -331,6 +331,22 @@ async def test_a_copy_that_lacks_a_volume_pushes_no_good_one_out(database):
     assert [disk.name for disk in database.images.machines[0].disks] == ["data"]
 
 
+async def test_a_copy_that_goes_ahead_of_a_detach_must_still_have_the_other_volumes(database):
+    database.add_volume("wal")
+    data, wal = ({"name": name, "volumeRef": name} for name in ("data", "wal"))
+    database.edit(volumes=[data, wal])
+    await database.until(lambda: len(database.machine.volumes) == 2)
+    locked = Fate(error=Busy("Locked.", retry_after=20))
+    database.fault(locked, "create", times=6)
+    database.add_image()
+    await database.reaches("WaitingForProvider", "backup", IMAGES)
+    database.edit(volumes=[data])
+    database.fault(locked, "update", times=30)
+    database.provider.update(database.machine.id, Detach(database.volumes.machines[0].id))
+    status = (await database.reaches("ImageIncomplete", "backup", IMAGES, within=300))["status"]
+    assert [disk["name"] for disk in status["disks"]] == ["wal"]
+
+
 async def test_a_schedule_prunes_no_protected_image(database):
     database.add_schedule(schedule="* * * * *", make="Image", keep=1)
     (first,) = await database.until(lambda: good(database), 120)

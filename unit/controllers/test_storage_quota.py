@@ -87,6 +87,7 @@ async def test_an_image_that_waits_for_quota_holds_no_detach_back(limited):
     await limited.reaches("QuotaExceeded", "backup", IMAGES)
     limited.edit(volumes=[])
     await limited.until(lambda: limited.machine.volumes == (), within=5)
+    await limited.reaches("ImageReady", "backup", IMAGES)
 
 
 async def test_a_volume_from_another_config_counts_whole_once_it_grows(limited):

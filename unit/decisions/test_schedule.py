@@ -10,6 +10,7 @@ from vmoperator.api import cron
 from vmoperator.api.names import SCHEDULE_LABEL
 from vmoperator.api.reasons import Reason
 from vmoperator.api.snapshots import VirtualMachineSnapshotSchedule
+from vmoperator.api.virtualmachineimage import VirtualMachineImage
 from vmoperator.framework.conditions import Condition, conditions
 from vmoperator.framework.objects import timestamp
 from vmoperator.kinds.schedule.decide import label, plan, to_prune
@@ -234,6 +235,15 @@ def test_only_a_good_snapshot_pushes_out_a_good_one():
         for lost in (s for s in snapshots if s.status.phase == "Lost"):
             newer = [s for s in snapshots[snapshots.index(lost) :] if s in good]
             assert (lost in pruned) == (len(newer) >= 2), phases
+
+
+def test_incomplete_images_push_out_only_each_other():
+    images = [
+        VirtualMachineImage(metadata=metadata(f"daily-2029120{day}-0300"), spec={}, status=status)
+        for day, status in enumerate([{"phase": "Ready"}, *[{"phase": "Incomplete"}] * 3], 1)
+    ]
+    assert to_prune(schedule(keep=2), images) == [images[1]]
+    assert plan(schedule(), images, NOW).status.last_snapshot == images[0].metadata.name
 
 
 def test_a_snapshot_that_a_user_labelled_does_not_stay_the_newest_by_its_name():

@@ -6,9 +6,15 @@ from e2e.harness.ec2.cloud import AMI
 from unit.ec2.rig import blueprint, token_and_tags
 from vmoperator.api import names
 from vmoperator.driver import Disk, Nic, Resize, Retag, Stop, TakeSnapshot
+from vmoperator.drivers.ec2 import records
 
 MADE_FROM = {"vmoperator-made-from": "x" * 99}
 RECORD = "vmoperator-instance"
+
+
+def test_no_tag_of_the_operator_passes_for_a_record_of_the_driver():
+    tags = {key: "x" for name, key in vars(names).items() if name.endswith("_TAG")}
+    assert records.shown(tags) == tags
 
 
 def launch(cloud, tags):

@@ -19,8 +19,8 @@ STORAGE = {
     ),
     "a copy that lacks a volume is not Ready": (
         "kinds/image/decide.py",
-        "tags |= volumes_tag(self.vm, self.machine)",
-        "pass",
+        "if intent.made_from else {}",
+        "if False else {}",
     ),
     "a copy that lacks a volume pushes no good one out": (
         "kinds/image/controller.py",

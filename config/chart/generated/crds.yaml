@@ -221,6 +221,7 @@ spec:
                   madeFrom:
                     type: string
                     description: A hash of each field that only a new machine can take, as it was sent.
+                      For an image, a hash of the name of each volume that it must have.
                   networkAliases:
                     description: A copy of status.networkAliases, for a backup that keeps no status.
                     items:
@@ -1095,6 +1096,7 @@ spec:
                   madeFrom:
                     type: string
                     description: A hash of each field that only a new machine can take, as it was sent.
+                      For an image, a hash of the name of each volume that it must have.
                   networkAliases:
                     description: A copy of status.networkAliases, for a backup that keeps no status.
                     items:
@@ -4142,8 +4144,8 @@ spec:
                   rule: self != '' && self == self.trim()
               keep:
                 type: integer
-                description: How many good snapshots to keep. Failed ones do not count. Without it, 7
-                  or as many as were kept before, whichever is more.
+                description: How many good snapshots to keep. Failed and Incomplete ones do not count.
+                  Without it, 7 or as many as were kept before, whichever is more.
                 x-kubernetes-validations:
                 - message: must be 1 to 64, for example 7
                   rule: self >= 1 && self <= 64
@@ -4413,6 +4415,7 @@ spec:
                   madeFrom:
                     type: string
                     description: A hash of each field that only a new machine can take, as it was sent.
+                      For an image, a hash of the name of each volume that it must have.
                   networkAliases:
                     description: A copy of status.networkAliases, for a backup that keeps no status.
                     items:
@@ -4760,6 +4763,7 @@ spec:
                   madeFrom:
                     type: string
                     description: A hash of each field that only a new machine can take, as it was sent.
+                      For an image, a hash of the name of each volume that it must have.
                   networkAliases:
                     description: A copy of status.networkAliases, for a backup that keeps no status.
                     items:

@@ -61,7 +61,8 @@ class Intent(Model):
     claim: Claim | None = Field(None, exclude_if=lambda claim: claim is None)
     """On a ClusterProviderConfig, the size that the resource has or may be about to get."""
     made_from: str | None = Field(None, exclude_if=lambda record: record is None)
-    """A hash of each field that only a new machine can take, as it was sent."""
+    """A hash of each field that only a new machine can take, as it was sent. For an image, a hash
+    of the name of each volume that it must have."""
     network_aliases: tuple[NetworkAlias, ...] = Field((), exclude_if=lambda aliases: not aliases)
     """A copy of status.networkAliases, for a backup that keeps no status."""
     addresses: tuple[ClaimedAddress, ...] = Field(

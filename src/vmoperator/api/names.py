@@ -40,7 +40,7 @@ RENAMED_FROM_TAG = f"{TAG_PREFIX}renamed-from"
 CREATED_TAG = f"{TAG_PREFIX}created"
 USER_DATA_TAG = f"{TAG_PREFIX}user-data"
 SOURCE_TAG = f"{TAG_PREFIX}source"
-VOLUMES_TAG = f"{TAG_PREFIX}volumes"
+EXPECTED_VOLUMES_TAG = f"{TAG_PREFIX}expected-volumes"
 RESTARTS_TAG = f"{TAG_PREFIX}restarts"
 
 

@@ -96,8 +96,8 @@ class ScheduleSpec(Model):
     time_zone: Annotated[str, name_of("a time zone", "Europe/Berlin", 64)] = "UTC"
     """The time zone of the schedule, by its IANA name."""
     keep: Annotated[int | None, between(1, 64, 7)] = None
-    """How many good snapshots to keep. Failed ones do not count. Without it, 7 or as many as were
-    kept before, whichever is more."""
+    """How many good snapshots to keep. Failed and Incomplete ones do not count. Without it, 7 or
+    as many as were kept before, whichever is more."""
 
 
 class ScheduleStatus(Status):

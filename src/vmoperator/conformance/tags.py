@@ -14,7 +14,7 @@ MADE_FROM = {names.MADE_FROM_TAG: "0123456789" * 10}
 FURTHER = MADE_FROM | {
     names.ACCOUNT_TAG: "0123456789abcdef",
     names.CREATED_TAG: "2030-01-01T00:00:00Z",
-    names.VOLUMES_TAG: " ".join(["012345"] * 16),
+    names.EXPECTED_VOLUMES_TAG: " ".join(["012345"] * 16),
 }
 ODD = {
     "xml": '<a b="c">&amp; ]]></a>',

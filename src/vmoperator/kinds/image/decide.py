@@ -15,7 +15,7 @@ from vmoperator.api.virtualmachinevolume import VirtualMachineVolume
 from vmoperator.external import claims, guards, identity
 from vmoperator.external.messages import gone
 from vmoperator.external.observation import Provider, ResourceType
-from vmoperator.external.steps import Done, Step
+from vmoperator.external.steps import Done, SaveIntent, Step
 from vmoperator.external.storage import StorageActuator
 from vmoperator.framework.conditions import Condition
 from vmoperator.framework.objects import Key, digest
@@ -53,19 +53,14 @@ def still_needs(obj: Dependent) -> bool:
     return recreates or (rebuilds and obj.spec.rebuild_policy == "OnChange")
 
 
-def volumes_tag(vm: VirtualMachine, machine: Machine) -> dict[str, str]:
-    """The volumes that a copy must have, as hashes, since their names may not fit in a tag."""
-    both = {each.name for each in vm.spec.volumes} & {each.name for each in machine.volumes}
-    return {names.VOLUMES_TAG: " ".join(sorted(map(_hashed, both)))} if both else {}
-
-
 def is_incomplete(image: Image) -> bool:
     """The operator's own detaches wait for a copy, but one at the provider's console does not."""
-    expected = set(image.tags.get(names.VOLUMES_TAG, "").split())
+    expected = set(image.tags.get(names.EXPECTED_VOLUMES_TAG, "").split())
     return image.phase == "Ready" and bool(expected - {_hashed(d.name) for d in image.disks})
 
 
 def _hashed(name: str) -> str:
+    """The names of all volumes may not fit in a tag."""
     return digest(name, length=6)
 
 
@@ -143,11 +138,24 @@ class ImageActuator(StorageActuator[VirtualMachineImage, Image]):
         assert self.machine, "there is no obstacle"
         tags = intent.owner.ownership_tags(intent.token) | claims.usage_tag(self.seen)
         tags |= {names.MADE_FROM_TAG: self.vm.key.name, names.CREATED_TAG: self.now}
-        tags |= volumes_tag(self.vm, self.machine)
+        tags |= {names.EXPECTED_VOLUMES_TAG: intent.made_from} if intent.made_from else {}
         return ImageRequest(intent.token, self.obj.key.name, self.machine.id, tags)
 
+    def save_first_intent(self, provider: Provider, intent: Intent) -> Step:
+        return SaveIntent(intent if self.seen.alive else self._with_volumes(intent))
+
     def before_create(self, provider: Provider, intent: Intent, request: object) -> Step | None:
+        if (current := self._with_volumes(intent)) != intent:
+            return SaveIntent(current)
         return claims.as_step(claims.admit(self.seen, intent, self.size))
+
+    def _with_volumes(self, intent: Intent) -> Intent:
+        """A copy must have the volumes of the last spec that the machine was seen to match."""
+        assert self.vm, "there is no obstacle"
+        assert self.machine, "there is no obstacle"
+        named, has = ({each.name for each in of.volumes} for of in (self.vm.spec, self.machine))
+        record = " ".join(sorted(map(_hashed, named))) or None
+        return intent.model_copy(update={"made_from": record}) if named <= has else intent
 
     def instead_of_recreate(self, provider: Provider, intent: Intent) -> Step:
         way_out = "If it comes back, it is used again. For a new copy, create this object anew."

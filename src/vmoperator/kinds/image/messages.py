@@ -25,7 +25,8 @@ lacks_volumes = Message(
 incomplete = Message(
     Reason.IMAGE_INCOMPLETE,
     'Image "{image}" lacks a volume, which was detached just before the copy was made. Make another'
-    " image. The disks in status.disks can still be used.",
+    " image. The disks in status.disks can still be used, through a machine's spec.imageRef or a"
+    " volume's spec.source.",
 )
 other_source = Message(
     Reason.SPEC_MISMATCH,

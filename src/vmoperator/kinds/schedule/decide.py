@@ -85,19 +85,23 @@ def plan(obj: Schedule, snapshots: Sequence[Snapshot], now: datetime) -> Plan:
 
 
 def to_prune(obj: Schedule, snapshots: Sequence[Snapshot]) -> list[Snapshot]:
-    """Only good snapshots push one out that has data, or is lost and may come back.
+    """Only good snapshots push one out that is good, or is lost and may come back.
 
-    A failed one stays while it is the newest.
+    An incomplete one goes for other incomplete ones too. A failed one stays while it is the newest.
     """
-    mine, pruned, good, enough = _newest_first(snapshots), [], 0, keep(obj, snapshots)
+    mine, pruned, enough = _newest_first(snapshots), [], keep(obj, snapshots)
+    good = incomplete = 0
     for snapshot in mine:
         phase, ready = snapshot.status.phase, snapshot.status.ready
-        old = phase in ("Ready", "Incomplete", "Lost") and good >= enough
+        old = phase in ("Ready", "Lost") and good >= enough
+        old |= phase == "Incomplete" and good + incomplete >= enough
         protected = isinstance(snapshot, VirtualMachineImage) and snapshot.spec.deletion_protection
         failed = phase == "Failed" and snapshot is not mine[0]
         if not protected and (old or failed or _is_void(obj, snapshot)):
             pruned.append(snapshot)
-        good += phase == "Ready" and not (ready and ready.reason in MISSING)
+        exists = not (ready and ready.reason in MISSING)
+        good += phase == "Ready" and exists
+        incomplete += phase == "Incomplete" and exists
     return pruned
 
 
